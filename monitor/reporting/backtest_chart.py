@@ -8,7 +8,6 @@ from monitor.messages import Alert
 from monitor.reporting.plot import GREY, INK, RED, Plot, round_step, round_ticks, xml
 from monitor.watching.backtest import AppHistory
 from monitor.watching.band import Band, expected_band
-from monitor.watching.drift import WHOLE
 from monitor.watching.incidents import to_datetime
 from monitor.watching.signals import (
     CRITERION,
@@ -19,6 +18,7 @@ from monitor.watching.signals import (
     slice_title,
     title,
 )
+from monitor.watching.slices import WHOLE
 
 _WIDTH, _LEFT, _RIGHT = 1000, 72, 968
 _MAX_APPS, _MAX_ALERTS = 8, 30

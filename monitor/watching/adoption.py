@@ -12,9 +12,9 @@ from monitor.messages import Alert
 from monitor.watching import backlog, signals
 from monitor.watching.app import RETIRED_AFTER, AppState
 from monitor.watching.attribution import Change
-from monitor.watching.drift import WHOLE, Slice
 from monitor.watching.incidents import Incident
 from monitor.watching.series import Moments, Series
+from monitor.watching.slices import WHOLE, Slice
 
 _RATES = (signals.FAIL, signals.REFUSAL, *signals.PIPELINE)
 _LIVENESS = (

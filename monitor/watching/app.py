@@ -14,15 +14,18 @@ from monitor.watching.bad_hours import BadHours
 from monitor.watching.canaries import Canaries
 from monitor.watching.course import Course, Latest
 from monitor.watching.diagnosis import RecentQuestions
-from monitor.watching.drift import DAYS_PER_MONTH, MIN_PER_MONTH, WHOLE, DriftDetector
+from monitor.watching.drift import DriftDetector
 from monitor.watching.evidence import NullHypothesis, ShiryaevRoberts
 from monitor.watching.impact import Failure, RecentFailures
 from monitor.watching.incidents import Incidents, found_late, resolved, to_datetime
+from monitor.watching.judge_drift import watch_judge
 from monitor.watching.liveness import AppLiveness
 from monitor.watching.repeats import Repeats
 from monitor.watching.series import DriftContext
 from monitor.watching.settings import WatchSettings
 from monitor.watching.signals import FAIL, NO_CONTEXT, STYLE, Observation, public_value, shorten
+from monitor.watching.slices import WHOLE
+from monitor.watching.thresholds import results_per_month
 from monitor.watching.weights import OVER_LIMIT, SessionCorrelation, WeightScale
 
 _DAY = 86_400
@@ -36,7 +39,6 @@ _LIMIT_RECOVERY, _MIN_LIMIT = 0.7, 0.01
 _MIN_WAIT, _MAX_WAIT, _WAIT_STEP = 200, 1000, 20  # The results for which a style alarm waits.
 _NO_EVIDENCE = 0.01  # Quality is steady if its evidence is under this share of the threshold.
 _RECOVERING = 1  # A style alarm waits on while its CUSUM for recovery is above this.
-_JUDGE_BACK = 0.25  # `judge_drift` ends when this share of the canaries' shift is left.
 
 
 @dataclass(slots=True)
@@ -92,7 +94,8 @@ class AppState:
             return []
         self.count += 1
         if is_canary:
-            return self._watch_judge(result, settings.drift.min_change)
+            at = min(max(result.judged_at.timestamp(), 0.0), self.judged_at)
+            return watch_judge(self.canaries, self.incidents, result, at, settings.drift.min_change)
         if at > self.clock:
             self.per_day, self.clock = self.traffic(at), at
         alerts = self._end_critical_before(arrival, settings) if self.incidents.open else []
@@ -192,8 +195,7 @@ class AppState:
         return False
 
     def _alert(self, kind: AlertKind, result: Result, at: float, **fields: Any) -> Alert:
-        cause = (result.id, result.judged_at) if kind == "judge_drift" else (result.id,)
-        alert_id = stable_id(self.name, kind, *cause)
+        alert_id = stable_id(self.name, kind, result.id)
         return Alert(
             id=alert_id, status="firing", kind=kind, app=self.name, at=to_datetime(at), **fields
         )
@@ -287,7 +289,7 @@ class AppState:
             if evidence.cusum(weight, total, _LIMIT_RECOVERY, break_even):
                 return self._recovered("low_quality", "The fail rate is under the limit again")
             return []
-        evidence.threshold = _LIMIT_MONTHS * max(MIN_PER_MONTH, DAYS_PER_MONTH * self.per_day)
+        evidence.threshold = _LIMIT_MONTHS * results_per_month(self.per_day)
         if OVER_LIMIT in context.muted or not evidence.add(1, weight, total, seen.at):
             return []
         change = debiased(*change_point(self.window.observations, FAIL, WHOLE, limit, evidence))
@@ -341,36 +343,6 @@ class AppState:
                 drift.reset_tests()
         why = "A new rubric or judge took over" if alarmed else "Back to normal"
         return self._recovered("drift", why)
-
-    def _watch_judge(self, result: Result, min_change: float) -> list[Alert]:
-        if result.score is None:
-            return []
-        at = min(max(result.judged_at.timestamp(), 0.0), self.judged_at)
-        self.canaries.add(result.record.id, signals.judging_of(result), result.score, at)
-        moved = self.canaries.shift(min_change)
-        if incident := self.incidents.open.get("judge_drift"):
-            if moved is None:
-                return self.incidents.resolve("judge_drift", at, "The canaries started afresh")
-            worst = abs((incident.alert.current or 0) - (incident.alert.baseline or 0))
-            if abs(moved.after - moved.before) < worst * _JUDGE_BACK:
-                why = "The canaries score as they used to"
-                return self.incidents.resolve("judge_drift", at, why, round(moved.after, 4))
-        adopted = any(alert.kind == "judge_drift" for alert in self.incidents.adopted)
-        if incident or adopted or moved is None or moved.ratio < 1:
-            return []
-        alert = self._alert(
-            "judge_drift",
-            result,
-            at,
-            severity="warning",
-            signal="canary_score",
-            summary=f"The judge has moved: the canaries' mean score went from {moved.before:.2f}"
-            f" to {moved.after:.2f}, though the records, rubric and judge's name are the same.",
-            baseline=round(moved.before, 4),
-            current=round(moved.after, 4),
-            started_at=to_datetime(moved.since),
-        )
-        return self.incidents.fire(alert)
 
 
 def _bernoulli(chance: float) -> NullHypothesis:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from monitor.messages import Example
 from monitor.watching import signals
-from monitor.watching.drift import SLICE_WARM_UP, WHOLE, DriftDetector
+from monitor.watching.drift import SLICE_WARM_UP, DriftDetector
 from monitor.watching.evidence import ShiryaevRoberts
 from monitor.watching.levels import Sample
 from monitor.watching.rhythm import HOUR_SECONDS
 from monitor.watching.signals import FAIL, STYLE, Excerpt, Observation, slice_parts, slice_title
+from monitor.watching.slices import WHOLE
 
 _WINDOW, _EXCERPTS, EXAMPLES = 400, 30, 3  # Results kept, excerpts kept a verdict, excerpts shown.
 _MAX_SUSPECTS, _MAX_ALSO_MOVED = 3, 5  # The most slices, and other signals, that an alert names.

@@ -7,9 +7,9 @@ from datetime import datetime
 from monitor.messages import Alert, Result
 from monitor.watching.app import AppState
 from monitor.watching.band import Expectation, expectation
-from monitor.watching.drift import WHOLE
 from monitor.watching.settings import WatchSettings
 from monitor.watching.signals import FAIL, Observation
+from monitor.watching.slices import WHOLE
 from monitor.watching.watcher import Watcher
 
 _MAX_BINS = 200

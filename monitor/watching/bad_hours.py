@@ -7,9 +7,10 @@ from statistics import fmean, median
 
 from monitor.messages import Alert, stable_id
 from monitor.watching import signals
-from monitor.watching.drift import WHOLE, DriftDetector
+from monitor.watching.drift import DriftDetector
 from monitor.watching.rhythm import Rhythm
 from monitor.watching.seasonality import DAY
+from monitor.watching.slices import WHOLE
 
 SIGNAL = "daily_rhythm"
 

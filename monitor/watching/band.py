@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from monitor.watching.drift import WHOLE, DriftDetector
+from monitor.watching.drift import DriftDetector
 from monitor.watching.signals import public_value
+from monitor.watching.slices import WHOLE
 
 _DEVIATIONS = 2
 

@@ -7,10 +7,11 @@ import math
 from dataclasses import dataclass
 
 from monitor.watching import signals
-from monitor.watching.drift import WHOLE, DriftDetector
+from monitor.watching.drift import DriftDetector
 from monitor.watching.series import DriftContext
 from monitor.watching.settings import DriftSettings
 from monitor.watching.signals import FAIL, NO_CONTEXT, Observation
+from monitor.watching.slices import WHOLE
 
 _DAY = 86_400
 _MOST_EARLIER, _MOST_AT_ONCE = 2000, 200  # These bound the records that one heartbeat adds.

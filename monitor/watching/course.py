@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from monitor.watching import signals
 from monitor.watching.attribution import Change, Window
-from monitor.watching.drift import WHOLE
 from monitor.watching.impact import Failure, ImpactTally, RecentFailures
 from monitor.watching.levels import Level, Sample, Step
 from monitor.watching.signals import FAIL, Observation
+from monitor.watching.slices import WHOLE
 
 _UPDATES_PER_HOUR, _HOUR = 3, 3600
 _SUSPECTS_EVERY = 200  # A new suspect must stand out in two checks, this many results apart.

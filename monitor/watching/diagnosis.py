@@ -17,9 +17,9 @@ from monitor.common.words import Question, terms_of
 from monitor.messages import Alert, Result
 from monitor.watching import signals
 from monitor.watching.attribution import EXAMPLES, Change
-from monitor.watching.drift import WHOLE
 from monitor.watching.keywords import Keywords, find_keywords
 from monitor.watching.signals import FAIL, STYLE, Excerpt, Observation
+from monitor.watching.slices import WHOLE
 
 _ROWS_IN_ALL, _MAX_ROWS, _MIN_ROWS, _MAX_APPS = 10_000, 3000, 150, 64
 # A change may be dated too late, to a streak of failures, or too early, which dilutes its words.

@@ -1,6 +1,5 @@
 """Tests each signal against its own baseline, for a whole app and for each slice of it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain, compress, groupby
 from operator import mul
@@ -14,19 +13,14 @@ from monitor.watching.signals import (
     FAIL,
     MAX_SIGNALS,
     NO_CONTEXT,
-    PIPELINE,
     STYLE,
     Observation,
     is_theme,
-    slice_parts,
 )
-from monitor.watching.weights import WeightScale
+from monitor.watching.slices import BATCH, WHOLE, Slice, make_space
+from monitor.watching.thresholds import DAYS_PER_MONTH, threshold
 
-WHOLE = ""  # The key of the slice that holds all of the traffic.
-MIN_PER_MONTH = 100_000  # Thresholds assume this much traffic, as a short file can't tell.
-DAYS_PER_MONTH = 30
 MIN_BASELINE = 20  # The least weight, in results, of a baseline that can be tested against.
-_BATCH = 25  # The fail rate is tested at every result, the other signals in batches.
 _WARM_UP, SLICE_WARM_UP = 200, 75  # The results before an app's, and a slice's, tests start.
 _MIN_MEMORY = 20_000  # A baseline remembers a month, and at least this many results.
 _MAX_BLOCK, _BLOCK_STEP = 500, 50  # A block grows by a step with every `_WARM_UP` results.
@@ -34,33 +28,7 @@ _INHERITED = 2000  # The weight, in results, of the app's baseline in a new slic
 _MAX_SLICE_RHYTHMS = 16  # The series of slices that keep a history of their own.
 _AFTER_FIX = 50  # The weight, in results, that a slice's baseline keeps when the app's has fallen.
 _SLICE_CREDIT = 0.7 * RECOVERED  # What the whole app's recovery adds to each slice's.
-_MAX_SLICES = 48  # For each app, shared equally by the model and the tags.
-_MAX_THEMES = 96  # Beside those, with space for themes that have just been replaced.
-_RARE, _IDLE = 5, 2000  # A slice gives way if it has so few results, or none in so many.
-_GONE_RESULTS, _GONE_GAPS = 200, 10  # A slice's alarm ends once it is absent for both of these.
 _GAP_MEMORY = 50  # The results over which a slice's `gap` is averaged.
-# How the false alarms are split among the signals, and between the whole app and its slices.
-_FAIL_SHARE, _CRITERIA_SHARE, _STYLE_SHARE, _PIPELINE_SHARE = 0.72, 0.18, 0.05, 0.05
-_WHOLE_SHARE, _SLICES_SHARE = 0.8, 0.2
-_THEMES_SHARE = 0.3  # Taken off the top, where there are themes. Only their fail rate is tested.
-
-
-@dataclass(slots=True)
-class Slice:
-    series: dict[str, Series] = field(default_factory=lambda: {FAIL: Series()})
-    # The weights, values and muted signals of the results since the last batch.
-    batch: list[tuple[float, Mapping[str, float], list[str]]] = field(default_factory=list)
-    hours: list[int] = field(default_factory=list)  # The hour of each result in the batch.
-    hour: int = -1  # The hour that the fail rate's test is set for.
-    scale: WeightScale = field(default_factory=WeightScale)
-    new: bool = False  # It appeared after the app's baseline was learnt, and is tested against it.
-    next_block: int = _BATCH
-    last_seen: int = 0
-    gap: float = 1.0  # The mean number of the app's results from one of this slice's to the next.
-
-    @property
-    def count(self) -> int:
-        return self.scale.count
 
 
 @dataclass(slots=True)
@@ -130,7 +98,7 @@ class DriftDetector:
                 self._add_to(key, part, seen, context)
         for key, signal in self.alarms[:]:
             part = self.slices[key]
-            if self._is_gone(part):
+            if part.is_gone(self.count):
                 part.series[signal].evidence.reset()
                 self.alarms.remove((key, signal))
             elif not part.series[signal].evidence.recovery:
@@ -158,13 +126,10 @@ class DriftDetector:
                 series.evidence.reset()
                 series.waiting, series.filling = Moments(), Moments()
 
-    def _is_gone(self, part: Slice) -> bool:
-        return self.count - part.last_seen > max(_GONE_RESULTS, _GONE_GAPS * part.gap)
-
     def _was_only_tried(self, key: str, part: Slice) -> bool:
         """Say whether a slice that never had a baseline is back, and so should count as new."""
         stays = part.new or is_theme(key) or any(key == alarm[0] for alarm in self.alarms)
-        return self.armed and not stays and part.count > 1 and self._is_gone(part)
+        return self.armed and not stays and part.count > 1 and part.is_gone(self.count)
 
     def _add_to(self, key: str, part: Slice, seen: Observation, context: DriftContext) -> None:
         weight = part.scale.relative(seen.weight)
@@ -185,7 +150,7 @@ class DriftDetector:
             weight *= context.trust.get(FAIL, 1.0)
             total = weight * (seen.values[FAIL] - series.shift.usual)
             self._test(key, FAIL, series, (1, weight, total, seen.at), context)
-        if not count % _BATCH:
+        if not count % BATCH:
             self._test_batch(key, part, seen.at, context)
             if key == WHOLE and hour >= self.next_fit:
                 self._learn_rhythms(hour, context)
@@ -272,7 +237,7 @@ class DriftDetector:
         series, whole = part.series[signal], self.slices[WHOLE].series.get(signal)
         rhythms = (series.rhythm, whole and whole.rhythm)
         series.spread = max((rhythm.spread for rhythm in rhythms if rhythm), default=0.0)
-        series.arm(signal, context, 1 / part.gap, self._threshold(key, signal, context))
+        series.arm(signal, context, 1 / part.gap, threshold(self.slices, key, signal, context))
 
     def _learn_rhythms(self, hour: int, context: DriftContext) -> None:
         """Fit the rhythms again: once a day, and when an incident has ended."""
@@ -316,28 +281,16 @@ class DriftDetector:
             elif warm and series.rhythm and not series.rhythm.history and signal != FAIL:
                 del part.series[signal]  # An earlier rubric's criterion, which this one lacks.
         part.new = part.new and part.count < _INHERITED
-        block = min(_MAX_BLOCK, part.count // _WARM_UP * _BLOCK_STEP or _BATCH)
+        block = min(_MAX_BLOCK, part.count // _WARM_UP * _BLOCK_STEP or BATCH)
         part.next_block = part.count + (_MAX_BLOCK if part.new else block)
 
     def _admit(self, key: str, context: DriftContext) -> Slice | None:
-        if is_theme(key):
-            return self._admit_theme(key)
-        dimension = slice_parts(key)[0] + "\n"
-        rivals = {other: part for other, part in self.slices.items() if other.startswith(dimension)}
-        if len(rivals) >= _MAX_SLICES // (1 + len(context.settings.tags)):
-            # One-off values push out each other, and never a slice that is in use.
-            alarmed = {alarm[0] for alarm in self.alarms}
-            spare = [
-                (part.count, part.last_seen, other)
-                for other, part in rivals.items()
-                if other not in alarmed
-                and (part.count < _RARE or self.count - part.last_seen > _IDLE)
-            ]
-            if not spare:
-                return None
-            del self.slices[min(spare)[2]]
+        """Start a slice from the app's baseline, or a theme from its own: some are just harder."""
+        alarmed = {alarm[0] for alarm in self.alarms}
+        if not make_space(self.slices, key, alarmed, len(context.settings.tags)):
+            return None
         part = self.slices[key] = Slice()
-        if self.armed:
+        if self.armed and not is_theme(key):
             part.new, part.next_block = True, _MAX_BLOCK
             for signal, whole in self.slices[WHOLE].series.items():
                 # A new slice may well have its own style or no retriever, but not a lower quality.
@@ -345,36 +298,6 @@ class DriftDetector:
                     part.series[signal] = Series(whole.baseline.plus(Moments(), _INHERITED))
                     self._arm(key, signal, context)
         return part
-
-    def _admit_theme(self, key: str) -> Slice | None:
-        """Give a theme a baseline of its own from the start: some questions are simply harder."""
-        themes = [(part.last_seen, other) for other, part in self.slices.items() if is_theme(other)]
-        if len(themes) >= _MAX_THEMES:
-            if any(min(themes)[1] == alarm[0] for alarm in self.alarms):
-                return None
-            del self.slices[min(themes)[1]]
-        return self.slices.setdefault(key, Slice())
-
-    def _threshold(self, key: str, signal: str, context: DriftContext) -> float:
-        """Return the results in a month divided by this test's share of the month's false alarms.
-
-        The shares add up to 1 (a Bonferroni split). A result is in only one slice of each
-        dimension, so those slices have one share between them.
-        """
-        if signal == FAIL:
-            share = _FAIL_SHARE
-        elif signal in STYLE:
-            share = _STYLE_SHARE / len(STYLE)
-        elif signal in PIPELINE:
-            share = _PIPELINE_SHARE / len(PIPELINE)
-        else:
-            criteria = len(self.slices[WHOLE].series) - len(STYLE) - len(PIPELINE) - 1
-            share = _CRITERIA_SHARE / max(1, criteria)
-        share *= _WHOLE_SHARE if key == WHOLE else _SLICES_SHARE / (1 + len(context.settings.tags))
-        if any(map(is_theme, self.slices)):
-            share = _THEMES_SHARE if is_theme(key) else share * (1 - _THEMES_SHARE)
-        per_month = max(MIN_PER_MONTH, DAYS_PER_MONTH * context.per_day)
-        return per_month / (context.settings.false_alarms_per_month * share)
 
 
 def _runs(hours: list[int]) -> list[tuple[int, slice]]:

@@ -9,8 +9,8 @@ from monitor.messages import Alert, AlertKind
 from monitor.watching import signals
 from monitor.watching.attribution import Change
 from monitor.watching.course import Course, Latest, News
-from monitor.watching.drift import WHOLE
 from monitor.watching.signals import FAIL, Observation, public_value
+from monitor.watching.slices import WHOLE
 
 _CONFIRMED = 4.0  # The log likelihood ratio at which fresh results confirm a held alert.
 _MIN_RATE, _MAX_SLOPE = 0.01, 1.5  # These bound what one result adds, so that it takes several.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
 
-from monitor.watching.drift import WHOLE
 from monitor.watching.signals import Observation
+from monitor.watching.slices import WHOLE
 
 _BLOCK, _BLOCKS = 20, 25  # A step is looked for after each block, among this many of them.
 _Z_WORSE, _Z_BETTER = 4.5, 4.0  # High, since the test is repeated for as long as it lasts.
