@@ -165,7 +165,7 @@ def one_stream(options, case):
 def report_rhythms(pool, options):
     print(
         f"| {options.per_day:,} a day, {options.months:g} months each | pages in days 1 to 14"
-        " | then a month | ADWIN's | delay to 10 points more | ADWIN's | rises tried"
+        " | then a month | ADWIN's | delay to 10 points more | ADWIN's | rises caught"
         " | firing a week on | pages as clocks change |\n" + "| --- " * 9 + "|"
     )
     names, seeds = options.shape or list(SHAPES), range(options.cold_starts)
@@ -182,7 +182,7 @@ def report_rhythms(pool, options):
             f"{sum(run.late for run in runs) / options.months:.2f}",
             f"{sum(run.adwin for run in runs) / options.months:.1f}",
             *(f"{statistics.median(each or [math.nan]):,.0f}" for each in (delays, adwin_delays)),
-            len(delays),
+            f"{sum(map(math.isfinite, delays))} of {len(delays)}",
             f"{sum(firing)} of {len(firing)}",
             ", ".join(map(str, clocks)),
         ]

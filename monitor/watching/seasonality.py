@@ -26,6 +26,7 @@ _MIN_CALM_HOURS, _MOST_DAYS = 6, 0.7  # A daily peak leaves so many hours, on th
 _Z_PEAK, _CALM_SHARE = 4.5, 0.35  # It is this clear, and so little of it is left in those hours.
 _ENOUGH_DAYS = 6  # From then on, a few large differences are a change rather than a spread.
 _OVERDISPERSED, _MIN_EVENTS = 1.8, 5  # The variance ratio, and events an hour, for hourly spread.
+_FEWEST_RISEN, _MOST_RISEN, _Z_RISEN = 3, 14, 3.0  # A lasting rise: its days, and its z-score.
 _MIN_VARIANCE = 1e-6
 
 
@@ -81,6 +82,7 @@ class Fit(NamedTuple):
     daily: list[float]  # By hour of the day, the distance from the level.
     shifts: list[float]  # The same by hour of the week, with all the patterns added up.
     spread: float  # The standard deviation of what the patterns and sampling don't explain.
+    risen_since: int | None  # The hour from which the latest days are worse than chance allows.
 
 
 class _Day(NamedTuple):
@@ -110,11 +112,13 @@ def fit(normal: Hours, plausible: Hours, now: int, variance: float | None) -> Fi
     days = _days(normal.minus(shifts), day_start)
     precisions = [1 / (spread + noise.at() / day.weight) for day in days]
     level = fmean([day.mean for day in days], precisions) if days else noise.level
+    first_risen = _first_risen_day(days, precisions)
+    risen_since = first_risen and _start_of(first_risen, day_start)
     spread += _hour_variance(left, noise)
     recent = _recent_rises(left, now, noise)
     daily = list(map(sum, zip(daily, recent, strict=True)))
     shifts = [shift + recent[hour % DAY] for hour, shift in enumerate(shifts)]
-    return Fit(level, daily, shifts, math.sqrt(spread))
+    return Fit(level, daily, shifts, math.sqrt(spread), risen_since)
 
 
 def calm_hours_level(span: Hours, noise: Noise) -> float | None:
@@ -137,6 +141,23 @@ def calm_hours_level(span: Hours, noise: Noise) -> float | None:
     halfway, days = (calm.mean + peaks.mean) / 2, _days(peaks, day_start)
     recurs = len(days) > 1 and sum(day.mean > halfway for day in days) > _MOST_DAYS * len(days)
     return calm.mean if recurs else None
+
+
+def _first_risen_day(days: list[_Day], precisions: list[float]) -> _Day | None:
+    """Return the first of the latest days, if together they stand clear of the earlier ones."""
+    means, found = [day.mean for day in days], []
+    for count in range(_FEWEST_RISEN, min(_MOST_RISEN, len(days) - _ENOUGH_DAYS) + 1):
+        before = fmean(means[:-count], precisions[:-count])
+        rise = fmean(means[-count:], precisions[-count:]) - before
+        error = math.sqrt(1 / sum(precisions[:-count]) + 1 / sum(precisions[-count:]))
+        # By the median too, so that one very bad day is no rise.
+        if rise > _Z_RISEN * error and median_low(means[-count:]) - before > rise / 2:
+            found.append((rise / error, count))
+    return days[-max(found)[1]] if found else None
+
+
+def _start_of(day: _Day, day_start: int) -> int:
+    return day.number * DAY + (day_start + DAY // 2) % DAY - DAY // 2
 
 
 def _noon(hour: int, day_start: int) -> int:

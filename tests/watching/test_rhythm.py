@@ -87,6 +87,14 @@ def test_a_lasting_rise_is_measured_from_the_hour_and_is_never_learnt():
     assert (expected(watcher, 2), expected(watcher, 12)) == pytest.approx((0.2, 0.04), abs=0.03)
 
 
+def test_a_lasting_rise_that_one_day_could_hide_still_pages():
+    shape, start = RANDOM_DAYS.but(spread=0.03), 3 * WEEK
+    watcher, _ = learnt(shape, 0, start, 400)
+    (alert,) = pages(run(watcher, shape.plus(0.09, start), start, start + 10 * DAY, 400))
+    assert (alert.kind, alert.baseline) == ("drift", pytest.approx(0.1, abs=0.025))
+    assert [firing.id for firing in watcher.firing()] == [alert.id]
+
+
 def test_an_incident_that_happened_once_pages_again_at_the_same_hour():
     watcher, start = learnt()[0], WEEK + 12
     twice = BAD_NIGHTS.plus(0.18, start, start + 8).plus(0.18, start + DAY, start + DAY + 8)
