@@ -108,6 +108,10 @@ def _count_conversation(result: Result) -> None:
         metrics.conversation_results.labels(app, result.review_result).inc()
         for name, criterion in result.criteria.items():
             metrics.conversation_criterion_score.labels(app, name).observe(criterion.score)
+        _count_left_out(result, app)
+
+
+def _count_left_out(result: Result, app: str) -> None:
     for name, field in result.left_out.items():
         metrics.criteria_left_out.labels(app, name, field).inc()
 
@@ -124,6 +128,7 @@ def _count(result: Result, tags: Sequence[str]) -> None:
     metrics.score.labels(app, rubric).observe(result.score)
     for name, criterion in result.criteria.items():
         metrics.criterion_score.labels(app, name).observe(criterion.score)
+    _count_left_out(result, app)
     if result.cause:  # One of the rubric's own few.
         metrics.failure_causes.labels(app, result.cause).inc()
     if result.theme:

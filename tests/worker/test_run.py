@@ -63,6 +63,18 @@ def test_records_become_results_metrics_and_one_signed_alert(tmp_path, cluster, 
     assert worker.log.count("the first result is published") == 1
 
 
+def test_criteria_that_a_record_gives_nothing_to_rate_are_counted(tmp_path, embedded, judge):
+    grounded = {"name": "grounded", "question": "Is it grounded?", "needs": ["context"]}
+    rubric = {"name": "rag", "criteria": [{"name": "right", "question": "Is it right?"}, grounded]}
+    (tmp_path / "rubric.yaml").write_text(json.dumps(rubric))
+    embedded.create()
+    embedded.send([make_record(1), make_record(2), make_record(3, context=["A passage."])])
+    config = write_config(tmp_path, embedded, judge.url, rubric="rubric.yaml")
+    with Worker(config, "score") as worker:
+        wait_for(lambda: worker.metric("results_total") == 3)
+        assert worker.metric("criteria_left_out_total", criterion="grounded", field="context") == 2
+
+
 def test_the_same_record_twice_is_one_result_id_counted_once(tmp_path, apache, judge):
     apache.create()
     apache.send([make_record(1), make_record(1), make_record(2)])
