@@ -38,6 +38,7 @@ _MESSAGE_OVERHEAD = 512  # Bytes around a message, should it have a batch and a 
 # The ACLs of an older installation may not cover these, so a worker goes on without them.
 _OPTIONAL_TOPICS: tuple[OwnTopic, ...] = ("feedback",)
 _LOOK_AGAIN_SECONDS = 10
+_UNLIMITED = nullcontext()
 
 
 class TopicRefused(MonitorError):
@@ -92,11 +93,10 @@ class Bus:
         if problem := await diagnose(self.settings):
             raise Unreachable(problem)
         self._new_consumer = await self._broker.connect()
-        forbid_topic_creation(self._producer._producer.producer.client)
-
-    @property
-    def _producer(self) -> Any:
-        return self._broker.config.broker_config.producer
+        # FastStream's own `publish` only adds headers that nobody reads, at 4% of a record's CPU.
+        wrapper: Any = self._broker.config.broker_config.producer
+        self._producer = wrapper._producer.producer
+        forbid_topic_creation(self._producer.client)
 
     @property
     def admin(self) -> Any:
@@ -229,8 +229,10 @@ class Bus:
 
         async def first_that_fits() -> int:
             for payload in payloads():
-                with suppress(TooLarge):
+                try:
                     return await self.send(topic, *payload, partition=partition)
+                except TooLarge:
+                    continue
             metrics.publish_errors.labels(topic).inc()
             raise Unreachable(f"{topic} refuses small messages. Raise its max.message.bytes.")
 
@@ -246,39 +248,41 @@ class Bus:
         partition: int | None = None,
     ) -> int:
         """Write a message, and return its offset once the broker has it. Raises TooLarge."""
-
-        size = _size_of((value, key, headers)) if self._unsent else 0
-        if self._unsent and size > self._unsent.most:
+        if self._unsent and _size_of((value, key, headers)) > self._unsent.most:
             raise TooLarge(f"A message for {topic} is larger than kafka.max_request_bytes.")
-
-        async def write() -> int:
-            try:
-                async with self._unsent.hold(size) if self._unsent else nullcontext():
-                    stored = await self._broker.publish(
-                        value, topic, key=key, headers=dict(headers or {}), partition=partition
-                    )
-            except _SIZE_FAULTS:
-                raise TooLarge(f"A message is too large for {topic}.") from None
-            except FAULTS as error:
-                metrics.publish_errors.labels(topic).inc()
-                if isinstance(error, _TOPIC_GONE) and topic.startswith(self.settings.topic_prefix):
-                    await self.create_own_topics()
-                denied = isinstance(error, errors.TopicAuthorizationFailedError)
-                if topic in self._missing_since or (denied and topic in self._optional):
-                    raise _refused(topic) from None
-                raise
-            return int(stored.offset)
-
+        write = partial(self._write, topic, (value, key, headers), partition)
         alone, doing = self._alone[topic], f"write to {topic}"
         if alone.locked():
             async with alone:
                 pass
-        with suppress(TooLarge):
+        try:
             return await self.with_retries(doing, write)
+        except TooLarge:
+            pass
         # The broker refuses a whole batch over one message in it, so each gets a try of its own.
         async with alone:
             await self._producer.flush()
             return await self.with_retries(doing, write)
+
+    async def _write(self, topic: str, payload: Payload, partition: int | None) -> int:
+        value, key, headers = payload
+        if value is None and key is None:  # aiokafka refuses a message that has neither.
+            value = b""
+        named = [(name, text.encode()) for name, text in headers.items()] if headers else []
+        try:
+            async with self._unsent.hold(_size_of(payload)) if self._unsent else _UNLIMITED:
+                queued = await self._producer.send(topic, value, key, partition, headers=named)
+                return int((await queued).offset)
+        except _SIZE_FAULTS:
+            raise TooLarge(f"A message is too large for {topic}.") from None
+        except FAULTS as error:
+            metrics.publish_errors.labels(topic).inc()
+            if isinstance(error, _TOPIC_GONE) and topic.startswith(self.settings.topic_prefix):
+                await self.create_own_topics()
+            denied = isinstance(error, errors.TopicAuthorizationFailedError)
+            if topic in self._missing_since or (denied and topic in self._optional):
+                raise _refused(topic) from None
+            raise
 
 
 def _size_of(payload: Payload) -> int:

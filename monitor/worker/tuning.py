@@ -9,6 +9,7 @@ from contextlib import suppress
 
 _ALLOCATIONS_PER_COLLECTION = 20_000  # At Python's 700, calls in flight are scanned many times.
 _M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES = -3, 1 << 20
+_M_TRIM_THRESHOLD, _SPARE_HEAP_BYTES = -1, 8 << 20
 
 
 def tune_process() -> Callable[[], asyncio.AbstractEventLoop] | None:
@@ -16,9 +17,12 @@ def tune_process() -> Callable[[], asyncio.AbstractEventLoop] | None:
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     if sys.platform == "linux":
-        # After it has freed one large block, glibc would keep all later ones in the process.
         with suppress(AttributeError, OSError):
-            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
+            mallopt = ctypes.CDLL(None).mallopt
+            # After it has freed one large block, glibc would keep all later ones in the process.
+            mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
+            # That alone would make it hand the heap's top back, and fault it in, for every batch.
+            mallopt(_M_TRIM_THRESHOLD, _SPARE_HEAP_BYTES)
     with suppress(ImportError):  # It has no build for Windows.
         import uvloop
 

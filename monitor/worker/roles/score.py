@@ -243,7 +243,9 @@ class ScoreRole(Role):
             for reason in reading.skips:
                 metrics.skipped.labels(reason).inc()
             bus, redactor = self.context.bus, self._scorer.redactor
-            if refused := await publish_feedback(bus, redactor, reading.feedback):
+            if reading.feedback and (
+                refused := await publish_feedback(bus, redactor, reading.feedback)
+            ):
                 await self._publisher.dead_letter(message, refused, [-1])  # No record failed.
             state, job = self.context.state, self._scorer.versions
             await finish_each_once(state, job, message, range(len(records)), score_and_free_slot)
