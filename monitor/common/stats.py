@@ -2,7 +2,6 @@
 
 import math
 import statistics
-from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from pydantic import PlainSerializer
@@ -27,13 +26,6 @@ def rate_interval(hits: float, total: float, z: float = Z95) -> Interval:
     centre = (rate + pull / 2) / (1 + pull)
     half = z * math.sqrt(max(0.0, rate * (1 - rate)) / total + pull / (4 * total)) / (1 + pull)
     return Interval(rate, max(0.0, centre - half), min(1.0, centre + half))
-
-
-def mean_interval(values: Sequence[float], z: float = Z95) -> Interval:
-    """Return the normal interval of a mean. For one value, the bounds are that value."""
-    mean = statistics.fmean(values)
-    half = z * statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else 0.0
-    return Interval(mean, mean - half, mean + half)
 
 
 Bounds = Annotated[Interval, PlainSerializer(Interval._asdict)]

@@ -40,6 +40,7 @@ def whole_characters(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
+NOT_IN_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 

@@ -32,7 +32,7 @@ from monitor.intake.runs.steps import Step, pack
 from monitor.intake.schema_registry import SCHEMA_HEADER, SchemaRegistry, split_frame
 from monitor.intake.settings import IntakeSettings
 from monitor.intake.times import parse_timestamp
-from monitor.intake.traces import Repeats
+from monitor.intake.traces import RepeatedRecords
 from monitor.intake.values import (
     Fields,
     check_depth,
@@ -175,7 +175,7 @@ class Intake:
         problems = [item for item in found.items if type(item) is RecordError]
         if self._mapping.active:
             self._mapping.add_details(partials, message)
-        records, repeats = [], Repeats()
+        records, repeats = [], RepeatedRecords()
         for index, partial in enumerate(partials):
             if is_truncated(partial["output"]):
                 skips.append("truncated")

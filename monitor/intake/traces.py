@@ -32,7 +32,7 @@ class CallsPerTrace:
         )
 
 
-class Repeats:
+class RepeatedRecords:
     """Finds a reply that is logged twice: by two instrumentations, or by a call and its trace."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ from monitor.common.retry import Backoff, retry
 from monitor.messages import Alert
 from monitor.notifying.alert_states import AlertStates
 from monitor.notifying.links import with_links
-from monitor.notifying.pages import Pages
+from monitor.notifying.pages import OpenPages
 from monitor.notifying.post import Post
 from monitor.notifying.receivers.base import Receiver
 from monitor.notifying.sending import DeliveryFailure, open_session, send
@@ -34,7 +34,7 @@ class AlertDispatcher:
         self._receiver = receiver
         self._desk_url = desk_url
         self._delivered = AlertStates(REMEMBERED)
-        self._pages = Pages()
+        self._pages = OpenPages()
         self._resolved: LruCache[str, tuple[Alert, float]] = LruCache(REMEMBERED)
         self._in_order = asyncio.Lock()
         self._one_request = asyncio.Lock()

@@ -12,7 +12,7 @@ class Page:
     resolution: Alert | None = None  # The lead's, kept back until the others have ended.
 
 
-class Pages:
+class OpenPages:
     """Holds one receiver's open pages. Call `message_for`, send that, and then call `add`."""
 
     def __init__(self) -> None:

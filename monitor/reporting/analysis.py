@@ -16,8 +16,9 @@ from monitor.reporting.breakdown import (
 from monitor.reporting.timeline import Period, Timeline, round_up, timeline
 from monitor.store.facets import ANSWERS, CONVERSATIONS, DAY, HOUR, MINUTE, Tally, Totals
 from monitor.store.incident import Incident
+from monitor.watching.conversations import is_about_conversations
 
-Course = Literal["resolved", "recovering", "not recovering", "too early to tell"]
+Recovery = Literal["resolved", "recovering", "not recovering", "too early to tell"]
 _ENOUGH_BEFORE, _ENOUGH_LATELY = 300, 40
 
 
@@ -29,7 +30,7 @@ class Analysis:
     lasted: float
     whole: Group
     lately: Tally
-    course: Course
+    course: Recovery
     users: int
     sessions: int
     """With `users`, those that got a failed answer."""
@@ -73,7 +74,7 @@ class Analysis:
 def analyse(totals: Totals, incident: Incident, others: Sequence[Incident], now: float) -> Analysis:
     """Compare an incident with the time before it. `others` keep their hours out of the usual."""
     app, since = incident.alert.app, incident.since
-    facet = CONVERSATIONS if incident.alert.signal.startswith("conversation:") else ANSWERS
+    facet = CONVERSATIONS if is_about_conversations(incident.alert) else ANSWERS
     end = max(since, incident.until or now)
     # An open incident runs to the end of the hour, whose sums are ready made.
     during = Period(since, end + 0.001 if incident.until else round_up(end + 1, HOUR))
@@ -134,7 +135,7 @@ def _lately(line: Timeline, since: float) -> Tally:
     return lately
 
 
-def _course(whole: Group, lately: Tally) -> Course:
+def _course(whole: Group, lately: Tally) -> Recovery:
     """Call it recovering once the latest results are clearly better, and over half way back."""
     earlier = Tally()
     earlier.add(whole.now)

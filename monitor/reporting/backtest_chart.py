@@ -5,7 +5,7 @@ from textwrap import wrap
 
 from monitor.common.text import one_line
 from monitor.messages import Alert
-from monitor.reporting.plot import GREY, INK, RED, Plot, round_step, round_ticks, xml
+from monitor.reporting.plot import GREY, INK, RED, Plot, Points, round_step, round_ticks, xml
 from monitor.watching.backtest import AppHistory
 from monitor.watching.band import Band, expected_band
 from monitor.watching.incidents import to_datetime
@@ -24,9 +24,6 @@ _WIDTH, _LEFT, _RIGHT = 1000, 72, 968
 _MAX_APPS, _MAX_ALERTS = 8, 30
 _SLICE_COLOURS = ("#0072b2", "#009e73", "#cc79a7", "#56b4e9")
 _ALERT_COLOURS = {"drift": RED, "low_quality": "#c77700"}
-
-Points = list[tuple[float, float] | None]
-"""A result's number and a value. None breaks the line."""
 
 
 def chart(histories: dict[str, AppHistory], max_fail_rate: float) -> str:
@@ -200,7 +197,7 @@ def _bands(history: AppHistory, signal: str) -> list[tuple[float, Band] | None]:
 
 def _points(history: AppHistory, key: str, signal: str) -> Points:
     """Return a moving mean, centred on each bin and wide enough to be more than noise."""
-    line, points = (key, signal), Points()
+    line, points = (key, signal), list[tuple[float, float] | None]()
     reach = _reach(history) * (1 if key == WHOLE else 2)
     for index in range(len(history.bins)):
         near = [

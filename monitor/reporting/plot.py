@@ -5,14 +5,12 @@ Each part has a colour for a file on its own, and a class by which a style sheet
 """
 
 import math
-import re
 from collections.abc import Sequence
 from html import escape
 
-from monitor.common.text import one_line
+from monitor.common.text import NOT_IN_XML, one_line
 
 INK, GREY, GRID, RED = "#1f2933", "#616e7c", "#e4e7eb", "#d92d20"
-_NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 _UNITS = 1000  # Across the inner drawing, which is stretched to the panel's width.
 
 Points = Sequence[tuple[float, float] | None]
@@ -21,7 +19,7 @@ Points = Sequence[tuple[float, float] | None]
 
 def xml(words: str, limit: int = 200) -> str:
     """Make logged text safe inside an element or a quoted attribute."""
-    return escape(_NOT_XML.sub("?", one_line(words, limit)))
+    return escape(NOT_IN_XML.sub("?", one_line(words, limit)))
 
 
 def round_step(least: float) -> float:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from monitor.common.text import one_line, whole_characters
+from monitor.common.text import duration_in_words, one_line, whole_characters
 from monitor.reporting import charts
 from monitor.reporting.charts import Link
 from monitor.reporting.timeline import iso
@@ -38,24 +38,12 @@ def environment(link: Link, *folders: Path) -> jinja2.Environment:
         "dollars": lambda usd: f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}",
         "date": lambda moment: iso(moment)[:16].replace("T", " "),
         "when": charts.when,
-        "duration": duration,
+        "duration": duration_in_words,
         "spaced": lambda name: name.replace("_", " "),
         "line": lambda text, limit=200: one_line(whole_characters(text[: 20 * limit]), limit),
         "md": markdown_text,
     }
     return templates
-
-
-def duration(seconds: float) -> str:
-    minutes = round(seconds / 60)
-    if minutes < 60:
-        return f"{minutes} min" if seconds >= 60 else f"{seconds:.0f} s"
-    hours, minutes = divmod(minutes, 60)
-    return (
-        f"{hours} h {minutes} min".removesuffix(" 0 min")
-        if hours < 48
-        else f"{hours / 24:.1f} days"
-    )
 
 
 def markdown_text(text: str, limit: int = 300) -> str:

@@ -10,13 +10,13 @@ from monitor.messages import Outcome, Result
 from monitor.reviewing import reviewed
 from monitor.reviewing.queue import Filters
 from monitor.reviewing.reviewed import ReviewedItem
-from monitor.store.facets import USUAL_PASS_SCORE
+from monitor.store.facets import pass_score_of
 from monitor.store.tables import items
 
 _NEAR_THE_MARK = 0.1
 
 
-class Kind(NamedTuple):
+class Mistake(NamedTuple):
     """Cases of one kind point to the same part of the rubric."""
 
     judge_said: Outcome
@@ -29,8 +29,8 @@ class Kind(NamedTuple):
 
 @dataclass(frozen=True)
 class Disagreements:
-    kinds: Counter[Kind]
-    cases: list[tuple[Kind, ReviewedItem]]
+    kinds: Counter[Mistake]
+    cases: list[tuple[Mistake, ReviewedItem]]
     """A page of them: the commonest kind first, and within it the newest."""
     reviewed: int
 
@@ -39,7 +39,7 @@ def find(db: Connection, filters: Filters, kind: str, offset: int, limit: int) -
     chosen = filters.on(items.c.reason)
     overruled = reviewed.newest_first(db, items.c.label != items.c.verdict, *chosen)
     kinds = {
-        one.item.seq: Kind(one.item.verdict, _detail(one.body.result))
+        one.item.seq: Mistake(one.item.verdict, _detail(one.body.result))
         for one in reviewed.load(db, overruled)
     }
     counts = Counter(kinds.values())
@@ -55,7 +55,7 @@ def _detail(result: Result | None) -> str:
         return "the verdict was sent with the trace"
     if failed := [name for name, check in result.checks.items() if not check.passed]:
         return f"the check {failed[0]} failed"
-    mark = USUAL_PASS_SCORE if result.rubric.pass_score is None else result.rubric.pass_score
+    mark = pass_score_of(result)
     # A failure above the mark comes from a criterion's floor, which moving the mark won't fix.
     distance = ((result.score or 0) - mark) * (1 if result.review_result == "pass" else -1)
     if 0 <= distance <= _NEAR_THE_MARK:

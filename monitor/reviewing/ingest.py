@@ -15,7 +15,7 @@ from monitor.reviewing.indexing import index_items
 from monitor.reviewing.settings import ReviewSettings
 from monitor.reviewing.verdicts import settle
 from monitor.store import feedback, incidents, rollups, tables, tombstones
-from monitor.store.facets import DAY, USUAL_PASS_SCORE, kind_of
+from monitor.store.facets import DAY, kind_of, pass_score_of
 from monitor.store.items import ItemBody, body_of, find_item, update_item
 from monitor.store.reviews import save_review
 from monitor.store.storable import as_json, key
@@ -114,7 +114,7 @@ def _judged(item_id: str, body: ItemBody, settings: ReviewSettings) -> dict[str,
     verdict = body.result.review_result if body.result else body.inline and body.inline.result
     reason = "fail" if verdict == "fail" else None
     if result := body.result:
-        mark = USUAL_PASS_SCORE if result.rubric.pass_score is None else result.rubric.pass_score
+        mark = pass_score_of(result)
         if result.origin == "canary":
             reason = None
         elif _measures_the_judge(result) and _is_drawn(item_id, settings.audit_rate):

@@ -13,8 +13,9 @@ from monitor.common.logging import log
 from monitor.common.retry import Backoff, retry
 from monitor.errors import BudgetSpent, RecordError, Unreachable
 from monitor.intake.redaction import Redacted
+from monitor.judging.check_runner import Checks
 from monitor.llm.embeddings import open_embedder
-from monitor.messages import Alert, CheckResult, Outcome, Record, Result, Review
+from monitor.messages import Alert, Outcome, Record, Result, Review
 from monitor.reviewing import audit, indexing, ingest, queue, verdicts
 from monitor.reviewing.memory.recall import Correction, Recall, augment
 from monitor.reviewing.settings import ReviewSettings
@@ -22,7 +23,6 @@ from monitor.store import leases, outbox, tables
 from monitor.store.database import Database
 from monitor.store.items import ItemBody
 
-Checks = dict[str, CheckResult]
 RunChecks = Callable[[Record], Awaitable[Checks]]
 JudgeRecord = Callable[[Record, Checks], Awaitable[Result]]
 Publish = Callable[[Review | Alert], Awaitable[None]]

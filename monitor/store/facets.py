@@ -10,7 +10,7 @@ from monitor.store.storable import key
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 TAG = "tag:"
-USUAL_PASS_SCORE = 2 / 3  # 7 on a scale of 1 to 10, for a Result that doesn't give its own
+_USUAL_PASS_SCORE = 2 / 3  # 7 on a scale of 1 to 10, for a Result that doesn't give its own
 _MOST_TAGS = 40
 _LAST_MOMENT = 2.0**37  # In the year 6325.
 _USER_TAGS = ("user_id", "userId", "user.id")
@@ -121,8 +121,12 @@ def labels_of(result: Result, thumb: Thumb | None = None) -> Iterator[Facet]:
         yield Facet(TAG + key(name), key(value))
 
 
+def pass_score_of(result: Result) -> float:
+    return _USUAL_PASS_SCORE if result.rubric.pass_score is None else result.rubric.pass_score
+
+
 def weak_criteria(result: Result) -> list[str]:
-    mark = USUAL_PASS_SCORE if result.rubric.pass_score is None else result.rubric.pass_score
+    mark = pass_score_of(result)
     return [name for name, criterion in result.criteria.items() if criterion.score < mark - 1e-9]
 
 

@@ -115,8 +115,7 @@ def _alarm(app: AppState, change: Change) -> None:
         drift = app.drifts[rows[-1].judging] = drift.successor()
     part = drift.slices.setdefault(change.where, Slice(last_seen=drift.count))
     if not (series := part.series.setdefault(signal, Series())).baseline.weight:
-        is_rate = signals.public_name(signal) in _RATES
-        squares = before if is_rate else before**2 + pvariance(values)
+        squares = before if signals.is_rate(signal) else before**2 + pvariance(values)
         series.baseline = Moments(*(_ALERT_WEIGHT * x for x in (1, before, squares)))
     if not (evidence := series.evidence).alarmed:
         evidence.alarmed = True

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from monitor.watching.rhythm import Span
+from monitor.watching.rhythm import HourSpan
 from monitor.watching.signals import STYLE
 
 _MAX_SPANS = 100
@@ -12,8 +12,8 @@ _MAX_SPANS = 100
 class AlarmLog:
     """Keeps one span for alarms that overlap. An alarm about style says nothing of quality."""
 
-    quality: list[Span] = field(default_factory=list)
-    style: list[Span] = field(default_factory=list)
+    quality: list[HourSpan] = field(default_factory=list)
+    style: list[HourSpan] = field(default_factory=list)
 
     def begin(self, signal: str, since: int, now: int, alarmed: list[str]) -> None:
         """Note a new alarm, given the signals that are alarmed already."""
@@ -36,17 +36,17 @@ class AlarmLog:
         cut = -1 if self._is_open(spans, alarmed) else len(spans)
         spans[:cut] = [span for span in spans[:cut] if span[1] not in hours]
 
-    def spans_for(self, signal: str, alarmed: list[str]) -> tuple[list[Span], list[Span]]:
+    def spans_for(self, signal: str, alarmed: list[str]) -> tuple[list[HourSpan], list[HourSpan]]:
         """Return the spans that bear on a signal: those that have ended, and the open ones."""
-        ended: list[Span] = []
-        still_open: list[Span] = []
+        ended: list[HourSpan] = []
+        still_open: list[HourSpan] = []
         for spans in (self.quality, self.style) if signal in STYLE else (self.quality,):
             cut = -1 if self._is_open(spans, alarmed) else len(spans)
             ended, still_open = ended + spans[:cut], still_open + spans[cut:]
         return ended, still_open
 
-    def _spans(self, signal: str) -> list[Span]:
+    def _spans(self, signal: str) -> list[HourSpan]:
         return self.style if signal in STYLE else self.quality
 
-    def _is_open(self, spans: list[Span], alarmed: list[str]) -> bool:
+    def _is_open(self, spans: list[HourSpan], alarmed: list[str]) -> bool:
         return any(self._spans(signal) is spans for signal in alarmed)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from monitor.common.text import duration_in_words, one_line
 from monitor.messages import Heartbeat
-from monitor.watching.liveness import Health, Symptom
+from monitor.watching.liveness import Checkup, Symptom
 
 SIGNAL = "falling_behind"
 _SPAN_SECONDS = 50  # The backlog must grow over each of two such spans.
@@ -27,7 +27,7 @@ class BacklogTrend:
     def __init__(self) -> None:
         self._readings: deque[_Reading] = deque()
 
-    def check(self, running: Sequence[Heartbeat], now: float, limit: float) -> Health:
+    def check(self, running: Sequence[Heartbeat], now: float, limit: float) -> Checkup:
         if not (scorers := [beat for beat in running if beat.scores]):
             return None
         slowest = max(scorers, key=lambda beat: beat.waited_seconds)

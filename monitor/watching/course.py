@@ -7,7 +7,7 @@ from typing import NamedTuple
 from monitor.watching import signals
 from monitor.watching.attribution import Change, Window
 from monitor.watching.impact import Failure, ImpactTally, RecentFailures
-from monitor.watching.levels import Level, Sample, Step
+from monitor.watching.levels import Level, LevelChange, Sample
 from monitor.watching.signals import FAIL, Observation
 from monitor.watching.slices import WHOLE
 
@@ -135,7 +135,7 @@ class Course:
         return News(f"A new suspect: {' and '.join(map(signals.slice_title, confirmed))}.", None)
 
 
-def _in_words(level: Level, step: Step) -> str:
+def _in_words(level: Level, step: LevelChange) -> str:
     old, new = (signals.public_value(level.signal, x) for x in (step.earlier, step.recent))
     words = f"{signals.title(level.signal)} {'rose' if new > old else 'fell'}"
     words += f" from {signals.in_words(level.signal, old)} to {signals.in_words(level.signal, new)}"

@@ -6,7 +6,7 @@ from operator import mul
 
 from monitor.watching.alarm_log import AlarmLog
 from monitor.watching.evidence import RECOVERED
-from monitor.watching.rhythm import HOUR_SECONDS, NO_SHIFT, Level, Rhythm, Shift
+from monitor.watching.rhythm import HOUR_SECONDS, NO_SHIFT, LearntLevel, Rhythm, Shift
 from monitor.watching.seasonality import DAY
 from monitor.watching.series import DriftContext, Moments, Series, Sums
 from monitor.watching.signals import (
@@ -254,7 +254,7 @@ class DriftDetector:
                 if series.evidence.lines:
                     self._arm(key, signal, context)
 
-    def _follow(self, signal: str, level: Level, hour: int) -> None:
+    def _follow(self, signal: str, level: LearntLevel, hour: int) -> None:
         """End the alarms that the app's rhythm now explains, and let the slices follow a fix."""
         for key, part in self.slices.items():
             if hour in level.explained and (key, signal) in self.alarms:

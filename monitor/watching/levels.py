@@ -46,7 +46,7 @@ class Sample(NamedTuple):
         return self.weight**2 / self.squared_weights
 
 
-class Step(NamedTuple):
+class LevelChange(NamedTuple):
     earlier: float
     recent: float
     blocks: int  # How many of the latest blocks are at the recent level.
@@ -83,10 +83,10 @@ class Level:
             self.settled = self.settled.plus(self.blocks.pop(0))
         return True
 
-    def find_step(self, trust: float) -> Step | None:
+    def find_step(self, trust: float) -> LevelChange | None:
         """Return the clearest step that is worth a word, by a two-sample z-test at each block."""
         whole, recent = reduce(Sample.plus, self.blocks, self.settled), Sample()
-        best: tuple[float, Step | None] = 1.0, None
+        best: tuple[float, LevelChange | None] = 1.0, None
         for count, block in enumerate(reversed(self.blocks), 1):
             recent = recent.plus(block)
             if recent.size == whole.size:
@@ -103,10 +103,10 @@ class Level:
                 z = _Z_BETTER if recent.mean <= back else math.inf
             sizes = 1 / recent.effective_size + 1 / max(size, earlier.effective_size)
             if (score := abs(recent.mean - level) / math.sqrt(variance * sizes) / z) > best[0]:
-                best = score, Step(level, recent.mean, count)
+                best = score, LevelChange(level, recent.mean, count)
         return best[1]
 
-    def report(self, step: Step) -> None:
+    def report(self, step: LevelChange) -> None:
         """Go on from the level after a step."""
         self.settled = reduce(Sample.plus, self.blocks[-step.blocks :])
         self.reported, self.blocks = step.recent, []

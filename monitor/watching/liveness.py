@@ -32,7 +32,7 @@ class Symptom(NamedTuple):
     current: float | None = None
 
 
-Health = Symptom | str | None
+Checkup = Symptom | str | None
 """A reason to fire, or the reason to resolve as text, or None when nothing should change."""
 
 
@@ -91,7 +91,7 @@ class AppLiveness:
             self.failing, self.batch = self.batch[0] / self.batch[1], (0, 0)
         return True
 
-    def dead_letters(self) -> Health:
+    def dead_letters(self) -> Checkup:
         if self.failing < _FAILING:
             return "Records are being scored again" if self.failing <= RECOVERED_SHARE else None
         summary = (
@@ -100,7 +100,7 @@ class AppLiveness:
         )
         return Symptom("critical", "dead_letters", summary, self.failing_since, None, self.failing)
 
-    def missing_context(self, settings: DriftSettings) -> Health:
+    def missing_context(self, settings: DriftSettings) -> Checkup:
         if not settings.enabled:
             return "Drift alerts were turned off"
         rise = self.context_skips.rise()
@@ -108,7 +108,7 @@ class AppLiveness:
 
     def silence(
         self, now: float, settings: NoTrafficSettings, running: Sequence[Heartbeat]
-    ) -> Health:
+    ) -> Checkup:
         if not settings.enabled:
             return "The alert was turned off"
         silent = now - self.last_scored
@@ -143,7 +143,7 @@ def alive(heartbeats: Sequence[Heartbeat], now: datetime) -> list[Heartbeat]:
     ]
 
 
-def judge_outage(running: Sequence[Heartbeat], after_seconds: float) -> Health:
+def judge_outage(running: Sequence[Heartbeat], after_seconds: float) -> Checkup:
     down = [(beat.judge_down_since, beat) for beat in running if beat.judge_down_since]
     if not down:
         # A scorer that has just started does not know yet, and must not end the alert.
@@ -159,7 +159,7 @@ def judge_outage(running: Sequence[Heartbeat], after_seconds: float) -> Health:
 
 def nothing_readable(
     running: Sequence[Heartbeat], now: float, settings: NoTrafficSettings
-) -> Health:
+) -> Checkup:
     """Check for unreadable input, which no app's silence can show before an app is seen."""
     if any(beat.apps for beat in running) or not settings.enabled:
         return "Records are being read" if settings.enabled else "The alert was turned off"
@@ -169,7 +169,7 @@ def nothing_readable(
     return Symptom("warning", "read_records", f"Nothing has been scored: {_NO_RECORDS}.", since)
 
 
-def budget(heartbeats: Sequence[Heartbeat], now: datetime, fired_at: float | None) -> Health:
+def budget(heartbeats: Sequence[Heartbeat], now: datetime, fired_at: float | None) -> Checkup:
     """Check the day's spend. `fired_at` is the daily budget in the open alert, if there is one."""
     today = [beat for beat in heartbeats if beat.day >= now.date()]
     if not (workers := [beat for beat in today if not beat.replay]):

@@ -35,7 +35,7 @@ _FIX_ERRORS, _FIX_SPREADS = 4, 2.5  # A fix exceeds so many standard errors and 
 _SPREAD_WHILE_RISEN = 0.4  # The share of the spread that days in a lasting rise are allowed.
 _TWICE, _DAYS_TO_ANNOUNCE = 2, 3
 
-Span = tuple[int, int]  # The first and the last hour of an alarm.
+HourSpan = tuple[int, int]  # The first and the last hour of an alarm.
 
 
 class Shift(NamedTuple):
@@ -56,8 +56,8 @@ class Lesson(NamedTuple):
     """Holds what a signal's history has to be read against."""
 
     now: int
-    ended: list[Span]
-    open: list[Span]
+    ended: list[HourSpan]
+    open: list[HourSpan]
     level: float
     variance: float | None  # None for a rate.
     min_change: float
@@ -65,7 +65,7 @@ class Lesson(NamedTuple):
     can_be_fixed: bool
 
 
-class Level(NamedTuple):
+class LearntLevel(NamedTuple):
     mean: float
     weight: float
     fixed: bool = False  # It fell and stayed down, so older results no longer count.
@@ -105,7 +105,7 @@ class Rhythm:
         """Return a copy with no history, for a baseline that starts again at another level."""
         return replace(self, history={})
 
-    def learn(self, lesson: Lesson) -> Level | None:
+    def learn(self, lesson: Lesson) -> LearntLevel | None:
         """Fit the history again. Return the level if it should replace the running baseline."""
         hours = self._hours(lesson.now)
         if not 0 < sum(hours.totals) < sum(hours.weights):
@@ -128,14 +128,14 @@ class Rhythm:
             found, known = _fit_before_any_rise(known, hours.without(implausible | after), lesson)
             self._adopt(found, days, known, lesson)
             if self.shifts or self.spread or recurring or found.risen_since:
-                level = Level(found.level, sum(known.weights), explained=frozenset(nightly))
+                level = LearntLevel(found.level, sum(known.weights), explained=frozenset(nightly))
         elif not lesson.open:
             self.days -= 1
         if since:
             self._forget_before(since)
             fixed = normal.without(set(range(normal.first, since)))
             mean = max(fixed.minus(self.shifts or [0.0]).mean, fixed.mean / 2)
-            return Level(mean, sum(fixed.weights), fixed=True)
+            return LearntLevel(mean, sum(fixed.weights), fixed=True)
         return level
 
     def _hours(self, now: int) -> Hours:

@@ -82,7 +82,7 @@ class Fit(NamedTuple):
     daily: list[float]  # By hour of the day, the distance from the level.
     shifts: list[float]  # The same by hour of the week, with all the patterns added up.
     spread: float  # The standard deviation of what the patterns and sampling don't explain.
-    risen_since: int | None  # The hour from which the latest days are worse than chance allows.
+    risen_since: int | None = None  # The hour from which the days are worse than chance allows.
 
 
 class _Day(NamedTuple):

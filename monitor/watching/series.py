@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from monitor.watching.evidence import NullHypothesis, ShiryaevRoberts
-from monitor.watching.rhythm import NO_SHIFT, Lesson, Level, Rhythm, Shift, Span
+from monitor.watching.rhythm import NO_SHIFT, HourSpan, LearntLevel, Lesson, Rhythm, Shift
 from monitor.watching.settings import DriftSettings
 from monitor.watching.signals import STYLE, is_rate
 
@@ -113,11 +113,11 @@ class Series:
         self,
         signal: str,
         hour: int,
-        alarms: tuple[list[Span], list[Span]],
+        alarms: tuple[list[HourSpan], list[HourSpan]],
         context: DriftContext,
         *,
         is_whole: bool,
-    ) -> Level | None:
+    ) -> LearntLevel | None:
         """Fit the rhythm again, given the ended and open alarms. Return the level, if it moved."""
         lesson = Lesson(
             hour,
@@ -132,7 +132,7 @@ class Series:
             self._move_to(level)
         return level
 
-    def _move_to(self, level: Level) -> None:
+    def _move_to(self, level: LearntLevel) -> None:
         """Take the level from the rhythm, which has also seen the results that are waiting."""
         weight = level.weight if level.fixed else max(level.weight, self.baseline.weight)
         squares = level.mean**2 + self.baseline.variance

@@ -264,7 +264,7 @@ class Watcher:
         self._counted = {beat.scorer: beat.at for beat in heartbeats}
 
     def _watch_worker(
-        self, now: datetime, heartbeats: Sequence[Heartbeat], outage: liveness.Health
+        self, now: datetime, heartbeats: Sequence[Heartbeat], outage: liveness.Checkup
     ) -> list[Alert]:
         app = self._admit(WORKER)
         wall, spending = now.timestamp(), app.incidents.open.get("budget")
@@ -284,7 +284,7 @@ class Watcher:
         return alerts + self._transition(app, "budget", status, wall)
 
     def _watch_scoring(
-        self, app: AppState, running: Sequence[Heartbeat], outage: liveness.Health, now: float
+        self, app: AppState, running: Sequence[Heartbeat], outage: liveness.Checkup, now: float
     ) -> list[Alert]:
         """Raise one `judge_failing` alert at a time. An outage outranks the backlog it causes."""
         kind: AlertKind = "judge_failing"
@@ -300,7 +300,7 @@ class Watcher:
         return self._transition(app, kind, outage if incident or is_down else behind, now)
 
     def _transition(
-        self, app: AppState, kind: AlertKind, status: liveness.Health, now: float
+        self, app: AppState, kind: AlertKind, status: liveness.Checkup, now: float
     ) -> list[Alert]:
         """Fire or resolve. The id counts the app's episodes, so a replayed tick repeats it."""
         episode, on_topic = app.liveness.episodes.get(kind, 0), self._on_topic.get((app.name, kind))

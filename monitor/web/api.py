@@ -22,7 +22,7 @@ _LARGEST_BODY = 8 * 2**20
 _MOST_MEMORIES = 100
 Model = TypeVar("Model", bound=BaseModel)
 Name = Annotated[str, Field(max_length=200)]
-Feedback = Annotated[str, Field(max_length=LONGEST_FEEDBACK)]
+FeedbackText = Annotated[str, Field(max_length=LONGEST_FEEDBACK)]
 
 
 class NewTrace(BaseModel):
@@ -35,7 +35,7 @@ class NewTrace(BaseModel):
     model: str | None = None
     metadata: dict[str, Any] | None = None
     review_result: Outcome | None = None
-    feedback_text: Feedback | None = None
+    feedback_text: FeedbackText | None = None
 
     def record(self) -> Record:
         tags = {name: _text(value) for name, value in (self.metadata or {}).items()}
@@ -76,11 +76,11 @@ class NewTrace(BaseModel):
 
 class NewReview(BaseModel):
     result: Outcome
-    feedback_text: Feedback | None = None
+    feedback_text: FeedbackText | None = None
     reviewer: Name | None = None
 
 
-class Question(BaseModel):
+class MemoryQuery(BaseModel):
     task: str
     limit: Annotated[int, Field(ge=0)] | None = None
     app: Name | None = None
@@ -147,8 +147,8 @@ def api_router(reviewing: Reviewing, token: str) -> APIRouter:
 
     @router.post("/memories/augment")
     async def augment(request: Request) -> Augmented:
-        question = await _parse(request, Question)
-        limit = 5 if question.limit is None else min(question.limit, _MOST_MEMORIES)
-        return await reviewing.augment(question.task, question.app or None, limit)
+        query = await _parse(request, MemoryQuery)
+        limit = 5 if query.limit is None else min(query.limit, _MOST_MEMORIES)
+        return await reviewing.augment(query.task, query.app or None, limit)
 
     return router

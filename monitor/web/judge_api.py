@@ -11,6 +11,7 @@ from monitor.intake.reader import Intake
 from monitor.intake.runs.assemble import assemble_run
 from monitor.messages import Record, Result
 from monitor.web.auth import bearer
+from monitor.web.requests import read_body
 
 _LARGEST_BODY = 8 << 20
 
@@ -23,14 +24,10 @@ def judge_route(
 
     @router.post("/v1/judge")
     async def judge_one(request: Request) -> Response:
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > _LARGEST_BODY:
-                raise HTTPException(413, f"The body is over {_LARGEST_BODY >> 20} MiB.")
+        body = await read_body(request, _LARGEST_BODY)
         try:
             async with asyncio.timeout(seconds):
-                reading = await intake.read(bytes(body), place=f"api:{uuid.uuid4().hex}")
+                reading = await intake.read(body, place=f"api:{uuid.uuid4().hex}")
                 if len({step.trace_id for step in reading.steps}) == 1:
                     reading.records.append(assemble_run(reading.steps))
                 if len(reading.records) != 1:

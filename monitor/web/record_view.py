@@ -23,7 +23,7 @@ _OWN_DIRECTION = ("bullet_list_open", "ordered_list_open", "blockquote_open", "t
 
 
 @dataclass
-class Step:
+class ShownTurn:
     """One turn of a conversation, with the results of the tools that it called."""
 
     turn: Turn
@@ -103,13 +103,13 @@ def _parsed(text: str) -> Any:
     return value
 
 
-def steps(turns: Sequence[Turn]) -> list[Step]:
+def steps(turns: Sequence[Turn]) -> list[ShownTurn]:
     """Put each tool's result with its call.
 
     A Record keeps no call ids, so they pair by order, and only where their numbers match.
     """
-    found: list[Step] = []
-    waiting: list[tuple[Step, int]] = []
+    found: list[ShownTurn] = []
+    waiting: list[tuple[ShownTurn, int]] = []
     for are_results, group in groupby(turns, lambda turn: turn.role in ("tool", "function")):
         run = list(group)
         if are_results and len(run) == len(waiting):
@@ -118,7 +118,7 @@ def steps(turns: Sequence[Turn]) -> list[Step]:
             waiting = []
             continue
         for turn in run:
-            found.append(step := Step(turn, [(call, None) for call in turn.tool_calls]))
+            found.append(step := ShownTurn(turn, [(call, None) for call in turn.tool_calls]))
             calls = [(step, index) for index in range(len(step.calls))]
             waiting = waiting + calls if calls else []
     return found

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from benchmarks.tuning import RUBRIC, RULE, blind_spot, refund_rows
-from monitor.improving.calibration.paired import Pair, compare_pairs
+from monitor.improving.calibration.paired import PairedAgreement, compare_pairs
 from tests.support.basics import make_record, make_result
 
 
@@ -59,13 +59,15 @@ def test_cases_without_text_are_refused(monitor, write, judge, command):
 def test_the_paired_interval_holds_when_a_sessions_cases_move_together():
     draw, covered, claimed = random.Random(0), 0, 0
     for _ in range(400):
-        sessions = [Pair(str(n), draw.random() < 0.8, draw.random() < 0.8) for n in range(40)]
+        sessions = [
+            PairedAgreement(str(n), draw.random() < 0.8, draw.random() < 0.8) for n in range(40)
+        ]
         found = compare_pairs(sessions * 5)
         covered += found.change.low <= 0 <= found.change.high
         claimed += found.p_value <= 0.025
     assert covered >= 0.92 * 400
     assert claimed <= 0.025 * 400
-    assert compare_pairs([Pair(str(n), False, True) for n in range(6)]).p_value == 1 / 64
+    assert compare_pairs([PairedAgreement(str(n), False, True) for n in range(6)]).p_value == 1 / 64
 
 
 def test_a_mark_that_gains_nothing_is_not_advised(monitor, write):

@@ -9,7 +9,7 @@ from monitor.common.stats import Z95, Bounds, Interval
 from monitor.messages import Message, Record, stable_id
 
 
-class Pair(NamedTuple):
+class PairedAgreement(NamedTuple):
     session: str
     agreed_before: bool
     agreed_after: bool
@@ -34,7 +34,7 @@ def session_of(record: Record) -> str:
     return stable_id(record.app, own) if own else stable_id(record.input, record.output)
 
 
-def compare_pairs(pairs: Sequence[Pair]) -> AgreementChange:
+def compare_pairs(pairs: Sequence[PairedAgreement]) -> AgreementChange:
     """Measure the change over at least one pair."""
     sessions: dict[str, list[int]] = defaultdict(list)
     for pair in pairs:

@@ -9,7 +9,12 @@ from monitor.errors import UsageError
 from monitor.improving.calibration.agreement import Calibration, Disagreement, calibrate
 from monitor.improving.calibration.labelled import Labelled
 from monitor.improving.calibration.labelled_file import LabelledCase
-from monitor.improving.calibration.paired import AgreementChange, Pair, compare_pairs, session_of
+from monitor.improving.calibration.paired import (
+    AgreementChange,
+    PairedAgreement,
+    compare_pairs,
+    session_of,
+)
 from monitor.improving.cases import require_text
 from monitor.judging.check_runner import Checks
 from monitor.judging.scorer import Scorer
@@ -52,7 +57,9 @@ async def rejudge_case(case: LabelledCase, scorer: Scorer) -> Rejudged:
 def compare_verdicts(cases: Sequence[Rejudged]) -> Rejudging:
     if not cases:
         raise UsageError("No labelled Result could be judged again. The lines above say why.")
-    pairs = [Pair(session_of(old.result.record), old.agrees, new.agrees) for old, new in cases]
+    pairs = [
+        PairedAgreement(session_of(old.result.record), old.agrees, new.agrees) for old, new in cases
+    ]
     changed = [new for old, new in cases if old.agrees != new.agrees]
     costs = [new.result.judge.cost_usd for _, new in cases if new.result.judge]
     return Rejudging(

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from monitor.common.text import one_line
+from monitor.common.text import NOT_IN_XML, one_line
 from monitor.improving.gate.decision import GateReport, ScoreChange
 
 _ROWS_SHOWN = 25
-_NOT_IN_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
 
 class ReportTable(NamedTuple):
@@ -123,4 +122,4 @@ def _tests(report: GateReport) -> Iterator[_Test]:
 
 
 def _plain(text: str, limit: int) -> str:
-    return _NOT_IN_XML.sub("\ufffd", one_line(text, limit))
+    return NOT_IN_XML.sub("\ufffd", one_line(text, limit))

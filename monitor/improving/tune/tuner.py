@@ -7,7 +7,7 @@ from typing import NamedTuple
 from monitor.errors import RecordError, UsageError
 from monitor.improving.calibration.agreement import Confusion
 from monitor.improving.calibration.labelled_file import LabelledCase
-from monitor.improving.calibration.paired import Pair, compare_pairs, session_of
+from monitor.improving.calibration.paired import PairedAgreement, compare_pairs, session_of
 from monitor.improving.tune.case_judge import CaseJudge, Judged, explain
 from monitor.improving.tune.fit import RatedCase, agreed, fit, least_gain
 from monitor.improving.tune.proposer import CASES_SHOWN, Overruled, Proposer
@@ -24,7 +24,7 @@ _PROPOSAL_BYTES = 3000 * (CASES_SHOWN + 1)
 _TRIED_SHOWN = 3
 
 
-class Candidate(NamedTuple):
+class TriedRubric(NamedTuple):
     rubric: Rubric
     results: Judged
     agreed: int
@@ -107,7 +107,7 @@ class Tuner:
             notes=self._all_notes(),
         )
 
-    async def _search(self, best: Candidate) -> Candidate:
+    async def _search(self, best: TriedRubric) -> TriedRubric:
         tried: list[str] = []
         seen, draw = {best.rubric.version}, random.Random(0)
         for _ in range(self._rounds):
@@ -145,12 +145,12 @@ class Tuner:
         ]
         return self._rubric.changed(instructions=proposed.instructions, criteria=criteria)
 
-    def _fitted(self, rubric: Rubric, results: Judged) -> Candidate:
+    def _fitted(self, rubric: Rubric, results: Judged) -> TriedRubric:
         rated = list(_rated(self._training, results).values())
         rubric = fit(rubric, rated)
-        return Candidate(rubric, results, agreed(rubric, rated))
+        return TriedRubric(rubric, results, agreed(rubric, rated))
 
-    def _overruled(self, candidate: Candidate) -> list[Overruled]:
+    def _overruled(self, candidate: TriedRubric) -> list[Overruled]:
         """List the distinct disagreements that wording could settle, unlike a failed check."""
         distinct = {}
         for index, rated in _rated(self._training, candidate.results).items():
@@ -172,7 +172,9 @@ class Tuner:
     def _test(self, rubric: Rubric, before: Judged, after: Judged) -> Finalist | None:
         old, new = _rated(self._held_out, before), _rated(self._held_out, after)
         pairs = [
-            Pair(session_of(case.record), old[i].agrees(self._rubric), new[i].agrees(rubric))
+            PairedAgreement(
+                session_of(case.record), old[i].agrees(self._rubric), new[i].agrees(rubric)
+            )
             for i, case in enumerate(self._held_out)
             if i in old and i in new
         ]

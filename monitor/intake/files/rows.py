@@ -22,7 +22,7 @@ from monitor.intake.files.runs import EndedRun, OpenRuns
 from monitor.intake.files.tables import Header, header_in, repeated_name, table_rows
 from monitor.intake.formats.parsed import skipped, unrecognised
 from monitor.intake.reader import GZIP, Intake
-from monitor.intake.traces import Repeats
+from monitor.intake.traces import RepeatedRecords
 from monitor.intake.values import Fields, encoding_of
 from monitor.messages import Record
 
@@ -84,7 +84,7 @@ def read_rows(file: str) -> Iterator[FileRow]:
 
 async def read_entries(file: str, intake: Intake) -> AsyncIterator[Entry]:
     """Yield a file's records and problems in its order, except that joined runs come last."""
-    runs, repeats = OpenRuns(), Repeats()
+    runs, repeats = OpenRuns(), RepeatedRecords()
     async for row in _rows_without_blocking(file):
         try:
             if row.value is None and row.problem:

@@ -18,7 +18,7 @@ _CALLS_SEARCHED = 8  # How many of the last model calls may have written the ans
 
 
 @dataclass
-class Answer:
+class RunAnswer:
     source: Node
     """The span that gave the answer, or that failed to."""
     output: str = ""
@@ -39,7 +39,7 @@ class AnswerFinder:
         self._latest = sorted(self.calls, key=_by_end, reverse=True)[:_CALLS_SEARCHED]
         self._replies: dict[str, Item] = {}
 
-    def find(self) -> Answer:
+    def find(self) -> RunAnswer:
         """Return the answer, with no output if the run visibly gave none, or raise Skipped."""
         last = self._last_call()
         for node in self._around(last):
@@ -48,7 +48,7 @@ class AnswerFinder:
             if node.error is not None:
                 if not self._tree.has_ended:  # Its caller may have tried again.
                     raise skipped("incomplete_run")
-                return Answer(node, call=last)
+                return RunAnswer(node, call=last)
         if last is None:
             has_output = any(contents.whole_output(node) is not None for node in self._around(None))
             reason = "reply_not_found" if has_output else "content_capture_off"
@@ -78,7 +78,7 @@ class AnswerFinder:
         is_alone = node.kind == "trace" and len(self._tree.nodes) == 1
         return is_alone and contents.whole_output(node) is not None
 
-    def _returned_by(self, node: Node, last: Node | None) -> Answer | None:
+    def _returned_by(self, node: Node, last: Node | None) -> RunAnswer | None:
         # A step that others followed returned something for them, not for the user.
         if (not node.attributes and not node.events) or self._work_after(node):
             return None
@@ -97,7 +97,7 @@ class AnswerFinder:
         is_structured = self._structured(last) if last else node.kind in ("agent", "trace")
         return self._answer(node, {"output": text(value)}, last) if is_structured else None
 
-    def _replied_by(self, call: Node) -> Answer:
+    def _replied_by(self, call: Node) -> RunAnswer:
         later, reply = self._work_after(call), self._reply(call)
         failed = next((node for node in [*later[::-1], call] if node.error is not None), None)
         is_final = isinstance(reply, dict) and not _open_calls(reply) and not later
@@ -105,12 +105,12 @@ class AnswerFinder:
             raise skipped("incomplete_run")
         is_blocked = isinstance(reply, RecordError) and reply.reason == "failed_call"
         if failed or is_blocked:
-            return Answer(failed or call, call=call)
+            return RunAnswer(failed or call, call=call)
         if isinstance(reply, RecordError):
             raise skipped(reply.reason if call.ended else "incomplete_run")
         return self._answer(call, reply, call)
 
-    def _answer(self, source: Node, found: PartialRecord, last: Node | None) -> Answer:
+    def _answer(self, source: Node, found: PartialRecord, last: Node | None) -> RunAnswer:
         output = found["output"]
         for call in found.get("tool_calls", []):
             if call.name.startswith(OUTPUT_TOOLS):
@@ -121,7 +121,7 @@ class AnswerFinder:
         writer = last if source is last else next(same, last)
         reply = self._reply(writer) if writer else None
         known = reply if isinstance(reply, dict) else {}
-        return Answer(source, output, _open_calls(found), writer, known)
+        return RunAnswer(source, output, _open_calls(found), writer, known)
 
     def _work_after(self, node: Node) -> list[Node]:
         """List the model calls, tools, retrievals and failed steps that began after a span."""

@@ -9,7 +9,7 @@ from monitor.intake.formats.genai import MAX_PASSAGES
 from monitor.intake.formats.outer import request_of
 from monitor.intake.formats.parsed import WRONG_SHAPE, PartialRecord, is_truncated, skipped
 from monitor.intake.formats.providers import WITHHELD
-from monitor.intake.runs.answer import Answer, AnswerFinder
+from monitor.intake.runs.answer import AnswerFinder, RunAnswer
 from monitor.intake.runs.steps import Node, Step
 from monitor.intake.runs.tools import ToolUse, tool_name, tool_uses
 from monitor.intake.runs.tree import Tree
@@ -107,7 +107,9 @@ def _asked(call: Node | None) -> PartialRecord:
     return {} if words in WITHHELD or (is_truncated(words) and len(words) < 100) else asked
 
 
-def _request(tree: Tree, answer: Answer, calls: list[Node], prompt: PartialRecord) -> PartialRecord:
+def _request(
+    tree: Tree, answer: RunAnswer, calls: list[Node], prompt: PartialRecord
+) -> PartialRecord:
     """Find the user's request: what the outermost span took, or else the first model call."""
     first = calls[0] if calls else answer.source
     around = [node for node in (*tree.ancestors(first), first) if node.kind != "model"]

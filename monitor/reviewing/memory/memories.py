@@ -22,7 +22,7 @@ _ALL_BUT_VECTOR = [column for column in memories.c if column.name != "vector"]
 
 
 @dataclass(frozen=True)
-class Group:
+class MergedMemory:
     """A memory together with the near-duplicates that were merged into it."""
 
     row: Row
@@ -46,7 +46,7 @@ class Group:
 class Listed:
     """A memory as its page shows it."""
 
-    group: Group
+    group: MergedMemory
     replaced: list[str]
     """The older lessons that it is served in place of."""
     refused: bool
@@ -182,7 +182,7 @@ def reviewed_by_people(db: Connection, rows: Collection[Row]) -> set[str]:
     return set(map(_id_of, db.scalars(query)))
 
 
-def groups(db: Connection, ids: Collection[str]) -> dict[str, Group]:
+def groups(db: Connection, ids: Collection[str]) -> dict[str, MergedMemory]:
     c, head = memories.c, memories.alias("head")
     # Written into the statement: the driver is slow to bind hundreds of values.
     among = sa.bindparam("ids", list(ids), sa.Text, expanding=True, literal_execute=True)
@@ -196,7 +196,7 @@ def groups(db: Connection, ids: Collection[str]) -> dict[str, Group]:
         sa.select(*_ALL_BUT_VECTOR).where(c.id.in_(among), c.outcome.is_not(None))
     ):
         count, passes, fails = more.get(row.id, (0, 0, 0))
-        found[row.id] = Group(
+        found[row.id] = MergedMemory(
             row, count + 1, max(0, row.passes + passes), max(0, row.fails + fails)
         )
     return found

@@ -142,7 +142,7 @@ class Recall:
 
     def _close(
         self, db: Connection, apps: Sequence[str], vector: Vector, floor: float
-    ) -> list[tuple[memories.Group, float]]:
+    ) -> list[tuple[memories.MergedMemory, float]]:
         cosines = self._index.nearest(db, apps, vector, floor, _CANDIDATES)
         groups = memories.groups(db, list(cosines))
         return [(groups[id], cosine) for id, cosine in cosines.items() if id in groups]
