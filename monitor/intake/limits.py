@@ -10,7 +10,7 @@ from monitor.errors import RecordError
 
 MAX_VALUES = 1_000_000
 _ENTRIES_PER_RECORD = 5  # Most spans of a trace, and most chunks of a stream, are no record.
-_OBJECT_WEIGHT, _SPAN_WEIGHT = 3, 20  # What each counts for, in plain values.
+OBJECT_WEIGHT, _SPAN_WEIGHT = 3, 20  # What each counts for, in plain values.
 SMALL_BYTES = 20_000  # A message up to this size can't hold enough to matter.
 _ATTRIBUTES = frozenset({"attributes", "tags", "fields", "logprobs"})
 _OPENS_NO_MESSAGE = bytes(byte for byte in range(256) if byte & 7 != 2)  # By protobuf wire type.
@@ -31,9 +31,9 @@ class TooMany(Exception):
 
 def check_json(data: bytes, max_values: int = MAX_VALUES) -> None:
     """Estimate the values from the punctuation, in strings too, as those may hold more JSON."""
-    if len(data) * _OBJECT_WEIGHT > max_values:
+    if len(data) * OBJECT_WEIGHT > max_values:
         opened = sum(map(data.count, (b"{", b"[", rb"\u007", rb"\u005")))
-        if _OBJECT_WEIGHT * opened + data.count(b",") + data.count(b"\n") > max_values:
+        if OBJECT_WEIGHT * opened + data.count(b",") + data.count(b"\n") > max_values:
             raise TooMany("values", "max_values", max_values)
 
 
@@ -87,19 +87,20 @@ def _are_numbers(values: list[Any]) -> bool:
 def _length_delimited(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int]]:
     """Yield the number, start and end of each field that could be a message. Damage ends it."""
     while at < end:
-        tag, at = _varint(data, at)
+        tag, at = varint(data, at)
         if tag & 7 == 2:
-            size, at = _varint(data, at)
+            size, at = varint(data, at)
             if at + size <= end:
                 yield tag >> 3, at, at + size
             at += size
         elif tag & 7 == 0:
-            at = _varint(data, at)[1]
+            at = varint(data, at)[1]
         else:
             at += {1: 8, 5: 4}.get(tag & 7, 0)
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
+def varint(data: bytes, at: int) -> tuple[int, int]:
+    """Return the number that starts at `at`, and where it ends. Protobuf and Avro share these."""
     value = 0
     for index, byte in enumerate(data[at : at + 10]):
         value |= (byte & 0x7F) << 7 * index

@@ -73,7 +73,7 @@ class Intake:
     def __init__(self, settings: IntakeSettings) -> None:
         self._settings = settings
         self._mapping = Mapping(settings.mapping)
-        self._registry = SchemaRegistry(settings.schema_registry)
+        self._registry = SchemaRegistry(settings)
 
     async def read(
         self, value: bytes | None, *, place: str, headers: Sequence[tuple[str, bytes | None]] = ()
@@ -224,11 +224,12 @@ class Intake:
                 reading.records.append(record.model_copy(update={"id": identifier}))
 
     def _recognise(self, count: EntryCount | None, value: Any) -> ParsedLog | None:
+        parsed = unpacked(value)
         if count and isinstance(value, str):
-            count.add(unpacked(value))
+            count.add(parsed)
         mapped = self._mapping.read(value) if self._mapping.active else None
         return mapped or recognise(
-            value,
+            parsed,
             lambda inner: self._recognise(count, inner),
             as_spans=self._settings.unit == "run",
         )

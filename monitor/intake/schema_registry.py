@@ -12,7 +12,8 @@ import orjson
 from monitor.common.lru import LruCache
 from monitor.common.proxies import proxy_for
 from monitor.errors import RecordError, Unreachable
-from monitor.intake.settings import RegistrySettings
+from monitor.intake.avro_limits import check_avro
+from monitor.intake.settings import IntakeSettings
 from monitor.intake.values import Fields, as_list, as_object, text
 
 if TYPE_CHECKING:
@@ -32,9 +33,9 @@ def split_frame(data: bytes) -> tuple[str, bytes] | None:
 
 
 class SchemaRegistry:
-    def __init__(self, settings: RegistrySettings) -> None:
-        self._settings = settings
-        self._schemas: LruCache[str, Any] = LruCache(1000)
+    def __init__(self, settings: IntakeSettings) -> None:
+        self._limits, self._settings = settings, settings.schema_registry
+        self._schemas: LruCache[str, tuple[Any, Fields] | RecordError] = LruCache(1000)
         self._fetching = asyncio.Lock()
         self._session: aiohttp.ClientSession | None = None
 
@@ -45,16 +46,19 @@ class SchemaRegistry:
         import fastavro
 
         async with self._fetching:
-            if (schema := self._schemas.get(path)) is None:
-                self._schemas.put(path, schema := await self._schema(path))
-        if isinstance(schema, RecordError):
-            raise RecordError(schema.reason, str(schema))
-        source = io.BytesIO(payload)
+            if (found := self._schemas.get(path)) is None:
+                self._schemas.put(path, found := await self._schema(path))
+        if isinstance(found, RecordError):
+            raise RecordError(found.reason, str(found))
+        (schema, named), source = found, io.BytesIO(payload)
         try:
+            check_avro(payload, schema, named, self._limits)
             value = fastavro.schemaless_reader(source, schema, handle_unicode_errors="replace")
             if source.read(1):
                 raise ValueError("bytes left over")
             return orjson.dumps(value, default=_plain)
+        except RecordError:
+            raise
         except Exception:  # fastavro raises whatever the bytes happen to cause.
             raise RecordError(
                 "invalid_avro", f"It doesn't fit {path}. Is this the producer's registry?"
@@ -64,16 +68,17 @@ class SchemaRegistry:
         if self._session:
             await self._session.close()
 
-    async def _schema(self, path: str) -> Any:
-        """Return the parsed schema, or the lasting reason why there is none."""
+    async def _schema(self, path: str) -> tuple[Any, Fields] | RecordError:
+        """Return the parsed schema and its named types, or the lasting reason for having none."""
         from fastavro.schema import SchemaParseException, UnknownType
 
         entry = await self._get(path)
         if entry.get("schemaType", "AVRO") != "AVRO":
             cause = "Protobuf" if entry["schemaType"] == "PROTOBUF" else "not valid JSON"
             return RecordError("unknown_schema", f"It is {cause}. Write Avro or JSON Schema.")
+        named: Fields = {}
         try:
-            return await self._parse(entry, {}, set())
+            return await self._parse(entry, named, set()), named
         except (SchemaParseException, UnknownType, ValueError, KeyError, TypeError):
             return RecordError("unknown_schema", f"{path} is not a valid Avro schema. Fix it.")
 

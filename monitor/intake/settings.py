@@ -117,7 +117,7 @@ class IntakeSettings(Settings):
     max_message_bytes: int = Field(16 * MIB, gt=0)
     """A larger message, or record of a file, is refused."""
     max_unpacked_bytes: int = Field(16 * MIB, gt=0)
-    """A gzipped message that unpacks to more is refused."""
+    """A gzipped or Avro message that unpacks to more is refused."""
     max_records: int = Field(10_000, gt=0)
     """A message with more records, or five times as many spans or other entries, is refused."""
     max_values: int = Field(MAX_VALUES, gt=0)

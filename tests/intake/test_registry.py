@@ -18,6 +18,35 @@ NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 GUID = uuid.UUID(int=9)
 REPLY = {"type": "record", "name": "Reply", "fields": [{"name": "text", "type": "string"}]}
 
+ROLE = {"type": "enum", "name": "Role", "symbols": ["a_role_with_a_long_name" * 9]}
+EMPTY = {"type": "record", "name": "Empty", "fields": []}
+LINK = {"type": "record", "name": "Link", "fields": [{"name": "next", "type": ["null", "Link"]}]}
+EVERY_TYPE = {
+    "prompt": ("string", "Q"),
+    "flag": ("boolean", True),
+    "sizes": ({"type": "map", "values": ["null", "int", "double"]}, {"a": None, "b": -3, "c": 0.5}),
+    "embedding": ({"type": "array", "items": "float"}, [0.5] * 70),
+    "hash": ({"type": "fixed", "name": "Hash", "size": 3}, b"abc"),
+    "hashes": ({"type": "array", "items": "Hash"}, [b"def"]),
+    "raw": ({"type": "bytes"}, b"\xff"),
+    "speaker": (ROLE, ROLE["symbols"][0]),
+    "chain": (LINK, {"next": {"next": None}}),
+    "response": ("string", "A"),
+}
+SCHEMAS = {
+    10: {"type": "array", "items": "null"},
+    11: {"type": "array", "items": EMPTY},
+    12: {"type": "array", "items": ROLE},
+    13: LINK,
+    14: "string",
+    15: EMPTY | {"fields": [{"name": name, "type": it[0]} for name, it in EVERY_TYPE.items()]},
+}
+
+
+def encoded(schema, value):
+    fastavro.schemaless_writer(out := io.BytesIO(), schema, value)
+    return out.getvalue()
+
 
 def call_schema(reply):
     time = {"type": "long", "logicalType": "timestamp-millis"}
@@ -27,10 +56,8 @@ def call_schema(reply):
 
 
 def payload():
-    out = io.BytesIO()
     call = {"prompt": "Q", "response": {"text": "A"}, "timestamp": NOON}
-    fastavro.schemaless_writer(out, call_schema(REPLY), call)
-    return out.getvalue()
+    return encoded(call_schema(REPLY), call)
 
 
 @pytest.fixture
@@ -42,7 +69,7 @@ async def registry():
         f"/schemas/guids/{GUID}": call,
         "/schemas/ids/8": {"schema": "", "schemaType": "PROTOBUF"},
         "/subjects/reply/versions/1": {"schema": json.dumps(REPLY)},
-    }
+    } | {f"/schemas/ids/{id}": {"schema": json.dumps(schema)} for id, schema in SCHEMAS.items()}
 
     async def answer(request):
         if request.headers.get("Authorization") != "Basic dTpw":
@@ -90,3 +117,29 @@ async def test_a_fault_of_the_registry_is_waited_for(registry):
         await read(value, schema_registry={"url": f"http://127.0.0.1:{free_port()}"})
     with pytest.raises(RecordError, match=r"Set intake\.schema_registry\.url"):
         await read(value)
+
+
+@pytest.mark.parametrize(
+    ("id", "data", "words"),
+    [
+        (10, encoded("long", 2**60) + b"\0", "intake.max_values"),
+        (11, encoded("long", -(2**60)) + b"\0\0", "intake.max_values"),
+        (12, encoded("long", 9000) + bytes(9001), "intake.max_unpacked_bytes"),
+        (13, b"\2" * 500_000 + b"\0", "levels deep"),
+        (14, encoded("string", "\0" * 200_000), "intake.max_unpacked_bytes"),
+    ],
+    ids=["nulls", "empty records", "symbols", "a linked list", "control characters"],
+)
+async def test_avro_that_would_grow_past_a_limit_is_refused_unread(
+    registry, monkeypatch, id, data, words
+):
+    monkeypatch.delattr(fastavro, "schemaless_reader")
+    limits = {"max_values": 10_000, "max_unpacked_bytes": 1_000_000}
+    with pytest.raises(RecordError, match=words):
+        await read(id.to_bytes(5) + data, schema_registry=registry, **limits)
+
+
+async def test_every_avro_type_is_measured_and_read(registry):
+    data = encoded(SCHEMAS[15], {name: it[1] for name, it in EVERY_TYPE.items()})
+    record = await one((15).to_bytes(5) + data, schema_registry=registry)
+    assert (record.input, record.output) == ("Q", "A")
