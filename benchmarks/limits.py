@@ -67,6 +67,16 @@ HOSTILE = {
         4,
         {"compression.type": "zstd"},
     ),
+    "100 texts of 5 MB, compressed by Kafka, on 100 partitions": lambda: (
+        (with_text(n, 5_000_000) for n in range(100)),
+        100,
+        {"compression.type": "zstd"},
+    ),
+    "a text of 300 MB, compressed by Kafka": lambda: (
+        [with_text(0, 300_000_000)],
+        1,
+        {"compression.type": "zstd", "message.max.bytes": 400 * MIB},
+    ),
     "12 messages of 15 MiB": lambda: ((with_text(n, 15 * MIB) for n in range(12)), 4, {}),
     "a reply of 200 MiB": lambda: ([{"input": "Say more.", "output": "HUGE"}], 1, {}),
 }

@@ -4,15 +4,19 @@ aiokafka prefetches a megabyte for each partition, and unpacks by count however 
 are. It has no setting for either, so the fetcher of each of our consumers becomes this subclass.
 """
 
+import asyncio
 from collections.abc import Collection
 from typing import Any, cast
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.consumer.fetcher import Fetcher, FetchResult
 
+from monitor.kafka.batches import FetchedBatches, batch_limit
+
 _MIB = 1 << 20
 _MOST_FETCHED_BYTES = 24 * _MIB  # As they came from the broker, perhaps compressed.
 _MOST_UNPACKED_BYTES = 8 * _MIB  # Waiting for a handler, or in the batch that it works on.
+_MOST_OPEN_BYTES = 16 * _MIB  # Compressed batches that are unpacked, and read only in part.
 _LARGEST_BATCH_BYTES = _MIB
 HUGE_BYTES = 4 * _MIB  # Nothing more is fetched while a message of this size waits.
 _MESSAGE_OVERHEAD = 300
@@ -25,8 +29,9 @@ def size_of(message: Any) -> int:
 
 
 class BoundedFetcher(Fetcher):  # type: ignore[misc]
-    """Fetches and unpacks only while there is space. Each limit may be passed by one message."""
+    """Fetches and unpacks only while there is space. One message or batch may pass a limit."""
 
+    max_batch_bytes: int
     _batch_bytes, _held_bytes, _free_bytes = _LARGEST_BATCH_BYTES, 0, _MOST_UNPACKED_BYTES
 
     def note_held(self, held: int, partitions: int) -> bool:
@@ -38,27 +43,42 @@ class BoundedFetcher(Fetcher):  # type: ignore[misc]
 
     def drop_if_full(self, partitions: Collection[TopicPartition]) -> None:
         """Make space for the others by dropping what was fetched for these paused partitions."""
-        if partitions and self._is_full():
-            for at in partitions:
-                self._records.pop(at, None)
+        if partitions and (self._is_full() or sum(self._open().values()) >= _MOST_OPEN_BYTES):
+            self.drop(partitions)
+
+    def drop(self, partitions: Collection[TopicPartition]) -> None:
+        for at in partitions:
+            if records := getattr(self._records.pop(at, None), "_partition_records", None):
+                records._records_iterator.close()  # Or a cycle keeps its memory for a long time.
 
     async def fetched_records(
         self, partitions: Any, timeout: float = 0, max_records: int | None = None
     ) -> Any:
         free = self._free_bytes = _MOST_UNPACKED_BYTES - self._held_bytes
+        if sum((opened := self._open()).values()) >= _MOST_OPEN_BYTES:
+            partitions = [at for at in opened if not partitions or at in partitions]
+            if not partitions:
+                await asyncio.sleep(min(timeout, _LOOK_AGAIN_SECONDS))
+                return {}
         # Asked for one message, aiokafka does the waiting and raises the errors.
         found = await super().fetched_records(partitions, timeout, 1)
         if not found:
             return found
         left = (max_records or _MIB) - 1
+        open_bytes = sum(self._open().values())
         for at in dict.fromkeys([*found, *self._records]):
             messages = found.get(at, [])
             size, fetched = sum(map(size_of, messages)), self._records.get(at)
             if type(fetched) is FetchResult and (not partitions or at in partitions):
-                most = min(self._batch_bytes, free)
-                while size < most and left and (message := fetched.getone()):
+                most, batches = min(self._batch_bytes, free), _batches_of(fetched)
+                open_bytes -= batches.unpacked_bytes
+                may_open = open_bytes < _MOST_OPEN_BYTES
+                while size < most and left and (may_open or batches.unpacked_bytes):
+                    if (message := fetched.getone()) is None:
+                        break
                     messages.append(message)
                     size, left = size + size_of(message), left - 1
+                open_bytes += batches.unpacked_bytes
                 if not fetched.has_more():
                     del self._records[at]
                     self._notify(self._wait_consume_future)
@@ -73,10 +93,28 @@ class BoundedFetcher(Fetcher):  # type: ignore[misc]
             requests, timeout = [], min(timeout, _LOOK_AGAIN_SECONDS)
         return requests, resets, timeout, *rest
 
+    async def _proc_fetch_request(self, *arguments: Any) -> Any:
+        batch_limit.set(self.max_batch_bytes)  # Each request has a task of its own.
+        return await super()._proc_fetch_request(*arguments)
+
+    def _fetched(self) -> dict[TopicPartition, FetchedBatches]:
+        return {
+            at: _batches_of(each)
+            for at, each in self._records.items()
+            if type(each) is FetchResult and each.has_more()
+        }
+
+    def _open(self) -> dict[TopicPartition, int]:
+        """Return the size of each batch that is unpacked, and read only in part."""
+        return {at: size for at, each in self._fetched().items() if (size := each.unpacked_bytes)}
+
     def _is_full(self) -> bool:
-        held = (getattr(each, "_partition_records", None) for each in self._records.values())
-        sizes = [records._records.size_in_bytes() for records in held if records]
+        sizes = [each.size_in_bytes() for each in self._fetched().values()]
         return bool(sizes) and (sum(sizes) >= _MOST_FETCHED_BYTES or max(sizes) > HUGE_BYTES)
+
+
+def _batches_of(fetched: FetchResult) -> FetchedBatches:
+    return cast(FetchedBatches, fetched._partition_records._records)
 
 
 def bounded_fetcher(consumer: AIOKafkaConsumer) -> BoundedFetcher:

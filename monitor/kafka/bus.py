@@ -118,7 +118,7 @@ class Bus:
             except BaseException:
                 await consumer.stop()
                 raise
-            bounded_fetcher(consumer)
+            bounded_fetcher(consumer).max_batch_bytes = self.settings.max_batch_bytes
             return consumer
 
         return await self.with_retries("connect", start)

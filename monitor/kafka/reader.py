@@ -1,9 +1,8 @@
 """Reading a topic with no consumer group: no commits, and nobody else is disturbed."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
@@ -13,7 +12,9 @@ from pydantic import BaseModel, ValidationError
 from monitor.common import metrics
 from monitor.common.logging import log
 from monitor.errors import RecordError
+from monitor.kafka.buffers import bounded_fetcher
 from monitor.kafka.bus import FAULTS, Bus
+from monitor.kafka.plain_message import PlainMessage
 
 Model = TypeVar("Model", bound=BaseModel)
 UNDECODABLE = (UnicodeDecodeError, errors.CorruptRecordException, errors.UnsupportedCodecError)
@@ -29,19 +30,6 @@ class KafkaMessage(Protocol):
     key: bytes | None
     value: bytes | None
     headers: Sequence[tuple[str, bytes | None]]
-
-
-@dataclass
-class PlainMessage:
-    """A KafkaMessage that did not come from a consumer."""
-
-    topic: str
-    partition: int
-    offset: int
-    timestamp: int = 0
-    key: bytes | None = None
-    value: bytes | None = None
-    headers: Sequence[tuple[str, bytes | None]] = ()
 
 
 class Undecodable(PlainMessage):
@@ -77,6 +65,14 @@ class TopicReader:
     def __init__(self, bus: Bus, consumer: AIOKafkaConsumer, topic: str) -> None:
         self._bus, self._consumer, self._topic = bus, consumer, topic
         self._partitions = sorted(consumer.assignment())
+        self._fetch_only(())
+
+    def _fetch_only(self, wanted: Collection[TopicPartition]) -> None:
+        """Keep the other partitions from filling the buffers, as nothing would empty them."""
+        others = set(self._partitions).difference(wanted)
+        self._consumer.pause(*others)
+        self._consumer.resume(*wanted)
+        bounded_fetcher(self._consumer).drop(others)
 
     async def _with_retries(self, call: Callable[..., Any], *arguments: object) -> Any:
         return await self._bus.with_retries(f"read {self._topic}", lambda: call(*arguments))
@@ -110,6 +106,7 @@ class TopicReader:
         left = {each for each in self._partitions if ranges.get(each.partition)}
         for each in left:
             self._consumer.seek(each, ranges[each.partition].start)
+        self._fetch_only(left)
         while left:
             for each, messages in (await self._poll(*left)).items():
                 for message in messages:
@@ -118,6 +115,7 @@ class TopicReader:
             for each in list(left):
                 if await self._consumer.position(each) >= ranges[each.partition].stop:
                     left.remove(each)
+                    self._fetch_only(left)
 
     async def read_one(self, partition: int, offset: int) -> KafkaMessage | None:
         if offset not in (await self.ranges()).get(partition, ()):
@@ -132,6 +130,7 @@ class TopicReader:
             take(message)
         for each in self._partitions:
             self._consumer.seek(each, ranges[each.partition].stop)
+        self._fetch_only(self._partitions)
         caught_up.set()
         while True:
             for messages in (await self._poll()).values():

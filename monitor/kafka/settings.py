@@ -107,6 +107,8 @@ class KafkaSettings(Settings):
     """For new topics. Default: 3, or 2 if that is refused, or else the brokers' own default."""
     max_request_bytes: int | None = Field(None, ge=100_000)
     """The most to write in one request. Default: 1,000,000 on Azure Event Hubs, else no limit."""
+    max_batch_bytes: int = Field(64 << 20, ge=1 << 20, lt=1 << 31)
+    """The messages of a compressed batch that unpacks to more are refused."""
     compression: Literal["gzip", "snappy", "lz4", "zstd"] | None = None
     """For what we write. Every codec is read."""
     session_timeout_seconds: float = Field(30, ge=1, le=1800)

@@ -9,7 +9,8 @@ from monitor.common.text import one_line
 from monitor.errors import RecordError
 from monitor.intake.reader import Intake
 from monitor.intake.runs.assemble import assemble_run
-from monitor.kafka.reader import KafkaMessage, PlainMessage, place_of
+from monitor.kafka.plain_message import PlainMessage
+from monitor.kafka.reader import KafkaMessage, place_of
 from monitor.messages import Record
 from monitor.worker.closed_runs import run_hash
 from monitor.worker.inputs import read_message, ready_to_publish

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from monitor.common.clock import utc_now
 from monitor.errors import RecordError
 from monitor.intake.reader import Intake, Reading
+from monitor.kafka.batches import Oversized
 from monitor.kafka.reader import KafkaMessage, Undecodable, place_of, undecodable_error
 from monitor.messages import Record, Source
 
@@ -15,6 +16,8 @@ async def read_message(intake: Intake, message: KafkaMessage) -> Reading:
     """Read a message's records, and under `unit: run` the spans that wait to be joined."""
     if isinstance(message, Undecodable):
         raise undecodable_error(place_of(message))
+    if isinstance(message, Oversized):
+        raise message.error()
     reading = await intake.read(message.value, place=place_of(message), headers=message.headers)
     reading.records[:] = [ready_to_publish(record, message) for record in reading.records]
     for index, event in enumerate(reading.feedback):

@@ -20,7 +20,8 @@ from monitor.intake.runs.assemble import assemble_run
 from monitor.intake.runs.gathering import RunGatherer
 from monitor.intake.runs.steps import Step
 from monitor.kafka.offsets import OffsetTracker
-from monitor.kafka.reader import KafkaMessage, PlainMessage
+from monitor.kafka.plain_message import PlainMessage
+from monitor.kafka.reader import KafkaMessage
 from monitor.messages import Record
 from monitor.worker.closed_runs import ClosedRuns, run_hash
 from monitor.worker.inputs import as_record_error, ready_to_publish

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from monitor.kafka.offsets import Commit, OffsetTracker
-from monitor.kafka.reader import PlainMessage
+from monitor.kafka.plain_message import PlainMessage
 from monitor.messages import Alert, Feedback, Heartbeat, Result, Review, Revision, Verdict
 from monitor.notifying.silences import Silence
 from monitor.watching.settings import WatchSettings

@@ -8,7 +8,7 @@ from itertools import chain, zip_longest
 import pytest
 
 from monitor.errors import Skipped
-from monitor.kafka.reader import PlainMessage
+from monitor.kafka.plain_message import PlainMessage
 from monitor.messages import Heartbeat
 from monitor.watching.conversations import ConversationWatcher
 from monitor.watching.settings import WatchSettings

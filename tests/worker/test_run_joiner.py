@@ -9,7 +9,7 @@ import pytest
 from monitor.intake.reader import Intake
 from monitor.intake.settings import IntakeSettings
 from monitor.kafka.offsets import Commit, OffsetTracker
-from monitor.kafka.reader import PlainMessage
+from monitor.kafka.plain_message import PlainMessage
 from monitor.worker import closed_runs
 from monitor.worker.closed_runs import ClosedRuns, run_hash
 from monitor.worker.run_joiner import RunJoiner

@@ -14,7 +14,8 @@ from monitor.common.concurrency import Capacity
 from monitor.errors import RecordError, Skipped
 from monitor.kafka.bus import partition_for
 from monitor.kafka.partition import AssignedPartition
-from monitor.kafka.reader import KafkaMessage, PlainMessage, open_reader, parse
+from monitor.kafka.plain_message import PlainMessage
+from monitor.kafka.reader import KafkaMessage, open_reader, parse
 from monitor.messages import Record, Result
 from monitor.watching.liveness import alive
 from monitor.worker.conversations.judged import JudgedSessions, Progress
