@@ -55,7 +55,8 @@ _TOO_LONG = re.compile(
 )
 _FILTERED = re.compile(
     "content_filter|content.?policy.?violation|responsibleaipolicy|invalid_prompt|input was flagged"
-    "|prohibited_content|content management policy"
+    "|prohibited_content|content (management|filtering) policy"
+    "|as a result of (our|the) safety system|prompt was flagged"
 )
 _UNSUPPORTED = re.compile("unsupported|not support")
 _BAD_KEY = re.compile("api.key.(not.valid|invalid)|(invalid|incorrect).api.key|valid api key")
@@ -93,7 +94,9 @@ def failure_of(status: int, body: Any, headers: Mapping[str, str]) -> CallFailur
     if isinstance(told, list):  # FastAPI's also echo the input, whose words must decide nothing.
         told = [(p.get("loc"), p.get("msg")) if isinstance(p, dict) else p for p in told]
     said = str(told)[:2000]
-    words = f"{error.get('code')} {error.get('type')} {said}".lower()
+    relayed = error.get("provider_specific_fields")  # LiteLLM's `code` is only the status.
+    upstream_code = relayed.get("code") if isinstance(relayed, dict) else ""
+    words = f"{error.get('code')} {upstream_code} {error.get('type')} {said}".lower()
     param = str(error.get("param") or "")
     wait = retry_after_seconds(headers, _LONGEST_RETRY_AFTER)
     return CallFailure(_kind(status, words), status, said, param=param, retry_after=wait)

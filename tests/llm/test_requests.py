@@ -115,6 +115,10 @@ async def test_a_cut_reply_gets_one_try_with_more_tokens_and_both_are_paid():
     [
         (lambda: error(400, "Answer 0.", code="content_filter"), "filtered", 1),
         (lambda: error(400, "litellm.ContentPolicyViolationError: no", code="400"), "filtered", 1),
+        (lambda: error(400, "It was rejected as a result of our safety system."), "filtered", 1),
+        (lambda: error(400, "Invalid prompt: your prompt was flagged"), "filtered", 1),
+        (lambda: error(400, "Output blocked by content filtering policy"), "filtered", 1),
+        (lambda: error(400, provider_specific_fields={"code": "content_filter"}), "filtered", 1),
         (lambda: web.json_response({"choices": [GEMINI_BLOCKED]}), "filtered", 1),
         (lambda: error(400, "max_tokens or model output limit was reached."), "reply_cut_off", 2),
         (lambda: completion("", "length", reasoning=verdict(right=5)), "reply_cut_off", 2),
