@@ -22,7 +22,7 @@ from monitor.store.tables import items, results, search
 ID_COLUMNS = ("item_id", "record_id", "span_id", "trace_id", "session_id", "user_id")
 _BITS = 24  # Of a position, below its second.
 LAST_POSITION = 2**62
-_MOST_SORTED = 10_000
+_MOST_SORTED, _SPARE_MATCHES, _MOST_GROWTH = 10_000, 20, 16
 _FTS = sa.table("search_index", sa.column("search_index"), sa.column("rowid"), sa.column("terms"))
 
 Condition = sa.ColumnElement[bool]
@@ -159,10 +159,10 @@ def _window_by_window(
 ) -> list[int]:
     """Search back in time, since GIN gives its matches in no order.
 
-    Each window is as wide as the matches so far suggest, and one with too many is tried narrower.
+    Each window is as wide as the last one suggests. One with too many matches is tried narrower.
     """
     position, found = search.c.position, list[int]()
-    width, widest, searched = position_of(HOUR), 2 * LAST_POSITION, 0
+    width, widest = position_of(HOUR), 2 * LAST_POSITION
     oldest = db.scalar(sa.select(sa.func.min(position))) or 0
     while len(found) < limit:
         newest = db.scalar(sa.select(sa.func.max(position)).where(position >= low, position < high))
@@ -178,7 +178,14 @@ def _window_by_window(
             width = widest = (newest - start) // 4
             continue
         found += [row[0] for row in rows]
-        high, searched = start, searched + newest - start + 1
-        width = min(widest, 2 * searched * (limit - len(found)) // len(found)) if found else widest
-        width = max(width, min(widest, searched))
+        high = start
+        width = min(widest, _next_width(newest - start + 1, len(rows), limit - len(found)))
     return found
+
+
+def _next_width(width: int, matches: int, missing: int) -> int:
+    """Aim a little past what is missing, since every match in a window costs a page's read."""
+    if not matches:
+        return 2 * LAST_POSITION
+    # A few matches say little about how dense they are, so the window grows only so fast.
+    return width * min(missing * 5 // 4 + _SPARE_MATCHES, _MOST_GROWTH * matches) // matches

@@ -236,3 +236,13 @@ async def test_an_incident_is_put_together_in_any_order_and_retention_drops_its_
     day = NOON.timestamp() // DAY * DAY
     totals = await database.read(lambda db: StoredTotals(db).by_facet("support", day, day + DAY))
     assert set(totals) == {ANSWERS, Facet("thumb", "up")}
+
+
+@pytest.mark.parametrize("first_matches", [1, 7, 40])
+def test_windows_read_few_more_matches_than_are_wanted_after_any_first_one(first_matches):
+    width, matches, read, windows = 1000, first_matches, first_matches, 1
+    while read < 1001:
+        width = search._next_width(width, matches, 1001 - read)
+        matches = width * 20 // 1000  # The true density, of which the first window was a sample.
+        read, windows = read + matches, windows + 1
+    assert read < 1400 and windows <= 5
