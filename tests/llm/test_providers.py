@@ -17,7 +17,7 @@ from tests.support.judges import bench
 from tests.support.scripted_judge import ScriptedJudge, completion, error, verdict
 
 MANUAL = (ROOT / "docs/providers.md").read_text()
-BLOCKS = dict(re.findall(r"(?ms)^## ([^\n]+)\n\n(?:Read|Run)\b.*?```yaml\n(.*?)```", MANUAL))
+BLOCKS = dict(re.findall(r"(?ms)^## ([^\n]+)\n\n```yaml\n(.*?)```", MANUAL))
 OPENAI_KEY = "sk-proj-" + "x" * 20
 
 
