@@ -16,7 +16,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from resource import RUSAGE_CHILDREN, getrusage
 
-from benchmarks import drift_rhythms
+from benchmarks import closer_look, closer_look_kafka, drift_rhythms
 from monitor.messages import Result
 from tests.watching.traffic import Phase, as_result, make_watcher, simulate, watch
 
@@ -157,7 +157,15 @@ def report_speed(count=60_000):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ["false-alerts", "delays", "rhythms", "rare-events", "speed"]
+    parts = [
+        "false-alerts",
+        "delays",
+        "rhythms",
+        "rare-events",
+        "closer-look",
+        "closer-look-kafka",
+        "speed",
+    ]
     parser.add_argument("--only", choices=parts, help="run one part")
     parser.add_argument("--streams", type=int, default=100, help="streams a case")
     parser.add_argument("--first-seed", type=int, default=1000)
@@ -169,6 +177,8 @@ def main():
     parser.add_argument(
         "--fail-rate-only", action="store_true", help="rhythms: run that one test, which is faster"
     )
+    closer_look.add_options(parser)
+    parser.add_argument("--processes", type=int, help="by default, one for each core")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.streams)
     sys.stdout.reconfigure(line_buffering=True)
@@ -177,7 +187,7 @@ def main():
         return
     if options.only in (None, "speed"):
         report_speed()
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(options.processes) as pool:
         if options.only in (None, "delays"):
             report_delays(pool, seeds)
         if options.only in (None, "false-alerts"):
@@ -186,6 +196,10 @@ def main():
             drift_rhythms.report_rhythms(pool, options)
         if options.only in (None, "rare-events"):
             drift_rhythms.report_rare_events(pool, seeds)
+        if options.only in (None, "closer-look"):
+            closer_look.report(pool, options)
+    if options.only == "closer-look-kafka":
+        closer_look_kafka.report(seeds[0])
 
 
 if __name__ == "__main__":

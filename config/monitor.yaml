@@ -12,6 +12,7 @@ judge:
 rubric: rubric.yaml
 sampling:
   rate: 0.1
+  closer_look: {rate: 1.0, max_extra: 0.25}
   max_record_age_hours: 24
   rules:
     - {span_name: "rewrite*", skip: true}

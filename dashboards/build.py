@@ -196,6 +196,12 @@ def quality() -> Dashboard:
                 "short",
                 {"{{app}} {{kind}}": gauge("sum", "alerts_firing", "app, kind", APP)},
             ),
+            lines(
+                "Sample rate",
+                "The share of outputs being judged, and why. It needs `sampling.closer_look`.",
+                "percentunit",
+                {"{{app}} {{reason}}": gauge("max", "sample_ratio", "app, reason", APP)},
+            ).span(24),
         ],
     }
     return board("Quality", [JOBS, APPS], firing(APP), rows)

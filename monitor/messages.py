@@ -172,11 +172,47 @@ class Source(Message):
     """The app's clock or time zone is wrong, so `logged_at` stands in for the record's time."""
 
 
+class Raise(Message):
+    """A higher sample rate that holds for a while, under `sampling.closer_look`."""
+
+    rate: Score
+    new_values: list[str] = Field(default_factory=list)
+    """`model`, or the tags, whose new value it is for. With none, it is for the whole app."""
+
+
+class Raised(Raise):
+    """The raise under which a record was drawn, and what would have become of it otherwise."""
+
+    base_probability: Score
+    """Its chance of being in the base sample."""
+    base: Literal["drawn", "forced", "skipped"]
+
+
 class Sampling(Message):
     probability: Score = 1.0
     """The chance that this record had of being in the random sample."""
     forced: bool = False
     """Outside the random sample: here because of a rule or a failed check."""
+    raised: Raised | None = Field(None, exclude_if=lambda raised: raised is None)
+
+    @property
+    def base(self) -> "Sampling | None":
+        """Return the sampling as it would be with no raise, or None for an extra record."""
+        if not (raised := self.raised):
+            return self
+        if raised.base == "skipped":
+            return None
+        forced = self.forced or raised.base == "forced"
+        return Sampling(probability=raised.base_probability, forced=forced)
+
+    @property
+    def base_probability(self) -> float:
+        return self.raised.base_probability if self.raised else self.probability
+
+    @property
+    def is_added(self) -> bool:
+        """Say whether only a raise put the record in the random sample."""
+        return self.raised is not None and self.raised.base != "drawn"
 
 
 class Result(Stored):
@@ -232,6 +268,11 @@ class Result(Stored):
         """Only these may feed a rate: the others were not drawn at random from live traffic."""
         drawn = not (self.sampling.forced or self.record.incomplete)
         return self.origin == "live" and drawn and self.score is not None
+
+    @property
+    def in_base_sample(self) -> bool:
+        """Only these may feed a rate that has no weights: raises come when things look bad."""
+        return self.in_live_sample and not self.sampling.is_added
 
 
 class Example(Message):
@@ -375,6 +416,15 @@ class Activity(Message):
     """Those skipped only for lack of the context that the rubric needs. Null if not counted."""
 
 
+class LookSpend(Message):
+    """What one scorer has judged in a UTC day, which bounds the raises of a closer look."""
+
+    day: date
+    judged: int = 0
+    extra: dict[str, int] = Field(default_factory=dict)
+    """By app, the records that were judged only because of a raise. `Activity` leaves them out."""
+
+
 class Heartbeat(Stored):
     """What a scorer says of itself every few seconds, on the state topic."""
 
@@ -400,6 +450,7 @@ class Heartbeat(Stored):
     daily_usd: float | None = None
     thinning: Score = 1.0
     """The share of the usual sample that the budget lets through."""
+    look_spend: LookSpend | None = Field(None, exclude_if=lambda spend: spend is None)
     empty_since: Time | None = None
     """Since then messages have come, and none held a record that could be read."""
     replay: bool = False

@@ -72,7 +72,7 @@ tasks = _gauge("tasks", "Tasks on the event loop.")
 
 # Quality, from the live random sample alone
 results = _counter(
-    "results_total", "Results in the live sample.", "app", "model", "rubric", "review_result"
+    "results_total", "Results in the live base sample.", "app", "model", "rubric", "review_result"
 )
 estimated_outputs = _counter(
     "estimated_outputs_total",
@@ -92,7 +92,9 @@ criteria_left_out = _counter(
     "field",
 )
 other_results = _counter(
-    "other_results_total", "Results outside the live sample: forced, canary or api.", "kind"
+    "other_results_total",
+    "Results outside the live base sample: forced, raised, canary or api.",
+    "kind",
 )
 user_feedback = _counter(
     "user_feedback_total", "Users' thumbs, up or down, read from the input topics.", "app", "rating"
@@ -140,6 +142,12 @@ rubric_reload_ok = _gauge(
 )
 budget_spent = _gauge("budget_spent_ratio", "The share of today's budget spent by all replicas.")
 budget_thinning = _gauge("budget_thinning_ratio", "The share of the usual sample still judged.")
+sample_rate = _gauge(
+    "sample_ratio",
+    "The share of an app's outputs being judged, under a closer look.",
+    "app",
+    "reason",
+)
 
 # Alerts
 alerts_firing = _gauge("alerts_firing", "Alerts that are firing.", "app", "kind")

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from monitor.intake.settings import Rule, SamplingSettings
-from monitor.messages import Record, Sampling, stable_id
+from monitor.messages import Raise, Raised, Record, Sampling, stable_id
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,11 @@ class Choice:
 
 
 def choose(
-    record: Record, settings: SamplingSettings, now: datetime, thinning: float = 1.0
+    record: Record,
+    settings: SamplingSettings,
+    now: datetime,
+    thinning: float = 1.0,
+    raise_: Raise | None = None,
 ) -> Choice:
     """Apply the rules and the rate, times `thinning`. A thinner sample is a subset of a fuller."""
     rules = [rule for rule in settings.rules if _matches(rule, record)]
@@ -35,7 +39,32 @@ def choose(
     else:
         skip = None if drawn or forced else "not_sampled"
     sampling = Sampling(probability=probability, forced=forced)
-    return Choice(_setting(rules, "rubric", None), sampling, skip)
+    choice = Choice(_setting(rules, "rubric", None), sampling, skip)
+    # A rate of 0 is as good as a rule that skips.
+    if raise_ and probability and skip in (None, "not_sampled"):
+        return _raised(choice, raise_, draw(record))
+    return choice
+
+
+def _raised(base: Choice, raise_: Raise, drew: float) -> Choice:
+    """Widen the sample around the base one. The draw is the same, so that keeps all it had."""
+    probability = max(base.sampling.probability, raise_.rate)
+    if drew >= probability:
+        return base
+    raised = Raised(
+        rate=raise_.rate,
+        new_values=raise_.new_values,
+        base_probability=base.sampling.probability,
+        base="skipped" if base.skip else "forced" if base.sampling.forced else "drawn",
+    )
+    return Choice(base.rubric, Sampling(probability=probability, raised=raised), None)
+
+
+def app_rate(app: str, settings: SamplingSettings) -> float:
+    """Return the rate for those of an app's records that no narrower rule matches."""
+    record = Record(app=app, input=None, output="")
+    rules = [rule for rule in settings.rules if _matches(rule, record)]
+    return 0.0 if _setting(rules, "skip", False) else float(_setting(rules, "rate", settings.rate))
 
 
 def _setting(rules: list[Rule], name: str, default: Any) -> Any:

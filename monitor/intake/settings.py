@@ -171,9 +171,18 @@ class Rule(Settings):
         return self
 
 
+class CloserLookSettings(Settings):
+    rate: float = Field(1.0, gt=0, le=1)
+    """The share to judge while drift is suspected, and of a new model's or tag value's records."""
+    max_extra: float = Field(0.25, ge=0, le=1000)
+    """The most extra records in a UTC day, as a share of the app's base sample in 24 hours."""
+
+
 class SamplingSettings(Settings):
     rate: float = Field(1.0, ge=0, le=1)
     """The share of sessions, or of records without one, to judge."""
+    closer_look: CloserLookSettings | None = None
+    """With this section, an app's sample is raised for a while when that tells most."""
     max_record_age_hours: float | None = Field(None, gt=0)
     """Older records are counted skips."""
     rules: list[Rule] = Field(default_factory=list)

@@ -14,7 +14,7 @@ from monitor.judging.rubric import Rubric, load_rubric
 from monitor.judging.settings import ScoringSettings
 from monitor.llm.budget import Budget
 from monitor.llm.fencing import is_own_call
-from monitor.messages import Origin, Record, Result, Sampling
+from monitor.messages import Origin, Raise, Record, Result, Sampling
 
 FindCorrections = Callable[[Record], Awaitable[Sequence[CorrectionLike]]]
 
@@ -83,6 +83,11 @@ class Scorer:
         choice = choose(record, self._config.sampling, record.timestamp or datetime.now(UTC))
         return self._rubric(record, choice)
 
+    def chance_of(self, record: Record) -> float:
+        """Return the record's chance of being in the base sample, however old it is."""
+        choice = choose(record, self._config.sampling, record.timestamp or datetime.now(UTC))
+        return 0.0 if choice.skip == "rule" else choice.sampling.probability
+
     def estimate_usd(self, record: Record, now: datetime) -> float | None:
         """Estimate what `sample_and_score` would cost, or raise Skipped if it would skip."""
         choice = self._choose(record, now)
@@ -132,11 +137,12 @@ class Scorer:
         now: datetime,
         *,
         thinning: float = 1.0,
+        raise_: Raise | None = None,
         origin: Origin = "live",
         corrections: FindCorrections | None = None,
     ) -> Result:
         """Judge a record if it is sampled. Otherwise raise Skipped, unless it fails a check."""
-        choice = self._choose(record, now, thinning)
+        choice = self._choose(record, now, thinning, raise_)
         rubric = self._rubric(record, choice)
         skipped = (
             Skipped(choice.skip, "The sampling settings leave it out.") if choice.skip else None
@@ -187,10 +193,12 @@ class Scorer:
             return self.rubrics[self._config.conversations.rubric]
         return self.rubrics[choice.rubric or self._config.rubric]
 
-    def _choose(self, record: Record, now: datetime, thinning: float = 1.0) -> Choice:
+    def _choose(
+        self, record: Record, now: datetime, thinning: float = 1.0, raise_: Raise | None = None
+    ) -> Choice:
         if is_own_call(record):
             raise Skipped("own_call", "It is one of the monitor's own model calls.")
-        return choose(record, self._config.sampling, now, thinning)
+        return choose(record, self._config.sampling, now, thinning, raise_)
 
     def _finish(self, result: Result, origin: Origin, sampling: Sampling) -> Result:
         if result.record.incomplete:  # An older watcher knows only this reason to leave one out.

@@ -142,6 +142,6 @@ def _course(whole: Group, lately: Tally) -> Recovery:
     earlier.add(lately, -1)
     if lately.results < FEW or earlier.results < FEW:
         return "too early to tell"
-    fall = z_between(lately.fail_rate, lately.results, earlier.fail_rate, earlier.results)
+    fall = z_between(lately.fail_rate, lately.size, earlier.fail_rate, earlier.size)
     halfway = ((whole.rate_before or 0) + (earlier.fail_rate or 0)) / 2
     return "recovering" if fall > 1.5 and (lately.fail_rate or 0) < halfway else "not recovering"

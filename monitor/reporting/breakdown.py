@@ -68,7 +68,7 @@ class Group:
         """1 if the rate has clearly risen, -1 if it has clearly fallen, and otherwise 0."""
         whole = self.all_before, self.all_now
         before, now = whole if self.is_cause else (self.before, self.now)
-        z = z_between(self.rate_before, before.results, self.rate, now.results)
+        z = z_between(self.rate_before, before.size, self.rate, now.size)
         return (z > _Z) - (z < -_Z)
 
     @property
@@ -77,7 +77,7 @@ class Group:
         if self.is_cause:
             return ((self.rate or 0) - (self.rate_before or 0)) * self.all_now.results
         usual = self.before if self.before.results >= FEW else self.all_before
-        return ((self.rate or 0) - (usual.fail_rate or 0)) * self.now.results
+        return ((self.rate or 0) - (usual.fail_rate or 0)) * self.share * self.all_now.results
 
     @property
     def rest(self) -> Tally:
@@ -154,10 +154,11 @@ def _standing_out(group: Group) -> float:
     least = _Z + 0.1 if group.is_new and group.share > 0.7 else 0
     if rest.results < 5:
         return least
-    gap = group.excess / group.now.results - (total - group.excess) / rest.results
+    inside = group.share * whole.results  # Its results, had it been sampled like the rest.
+    gap = group.excess / inside - (total - group.excess) / (whole.results - inside)
     rate = min(0.5, max(whole.fail_rate or 0, group.rate or 0))
-    earlier = 1 / group.before.results if group.before.results >= FEW else 0
-    variance = rate * (1 - rate) * (1 / group.now.results + 1 / rest.results + earlier)
+    earlier = 1 / group.before.size if group.before.results >= FEW else 0
+    variance = rate * (1 - rate) * (1 / group.now.size + 1 / rest.size + earlier)
     return max(least, gap / math.sqrt(variance))
 
 

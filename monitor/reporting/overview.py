@@ -32,8 +32,8 @@ class AppOverview:
 
     @property
     def pass_rate(self) -> Interval | None:
-        rate, results = self.answers.now.pass_rate, self.answers.now.results
-        return None if rate is None else rate_interval(rate * results, results)
+        rate, size = self.answers.now.pass_rate, self.answers.now.size
+        return None if rate is None else rate_interval(rate * size, size)
 
 
 def overview(
@@ -75,7 +75,7 @@ def _worst(groups: list[Group]) -> list[Group]:
 
     def least_rate(group: Group) -> float:
         whole = group.all_now if group.is_cause else group.now
-        return rate_interval(group.now.failed, max(whole.results, group.now.failed)).low
+        return rate_interval((group.rate or 0) * whole.size, whole.size).low
 
     return sorted((g for g in groups if g.now.results), key=least_rate, reverse=True)[:_WORST]
 

@@ -87,7 +87,7 @@ def timeline(
         (span, tally), (last, rest) = steps[-2:]
         tally.add(rest)
         steps[-2:] = [(Period(span.since, last.until), tally)]
-    points = [Point(span, tally, _expected(usual, span, tally.results)) for span, tally in steps]
+    points = [Point(span, tally, _expected(usual, span, tally.size)) for span, tally in steps]
     return Timeline(app, facet, period, points, incidents)
 
 
@@ -95,7 +95,7 @@ def _fit_usual(hours: dict[int, Tally], incidents: Sequence[Incident], until: fl
     """Fit the fail rate's rhythm outside incidents, by the method that the watcher uses."""
     first, last = int(max(0, until - _HISTORY) // DAY) * DAY, int(until // HOUR) * HOUR
     tallies = [hours.get(hour, Tally()) for hour in range(first, round_up(last + 1, DAY), HOUR)]
-    failures = [tally.results * (tally.fail_rate or 0) for tally in tallies]
+    failures = [tally.size * (tally.fail_rate or 0) for tally in tallies]
     abnormal = {
         hour
         for each in incidents
@@ -104,7 +104,7 @@ def _fit_usual(hours: dict[int, Tally], incidents: Sequence[Incident], until: fl
             int(max(each.since, first) // HOUR), int(min(each.until or last, last) // HOUR) + 1
         )
     }
-    normal = Hours(first // HOUR, [tally.results for tally in tallies], failures).without(abnormal)
+    normal = Hours(first // HOUR, [tally.size for tally in tallies], failures).without(abnormal)
     if sum(normal.weights) < _LEAST_HISTORY:
         return None
     if not 0 < normal.mean < 1:

@@ -132,7 +132,7 @@ def _judged(item_id: str, body: ItemBody, settings: ReviewSettings) -> dict[str,
 
 def _measures_the_judge(result: Result) -> bool:
     """Say whether a Result feeds calibration. A conversation has another rubric, so it doesn't."""
-    return result.in_live_sample and kind_of(result) == "answer"
+    return result.in_base_sample and kind_of(result) == "answer"
 
 
 def _is_drawn(item_id: str, rate: float) -> bool:

@@ -41,6 +41,7 @@ class Tally:
     failed_weight: float = 0
     amount: float = 0
     """The sum of weighted scores for a criterion, and of dollars for the cost."""
+    squared_weight: float = 0
 
     def add(self, other: "Tally", times: int = 1) -> None:
         self.results += other.results * times
@@ -48,6 +49,14 @@ class Tally:
         self.weight += other.weight * times
         self.failed_weight += other.failed_weight * times
         self.amount += other.amount * times
+        self.squared_weight += other.squared_weight * times
+
+    @property
+    def size(self) -> int:
+        """Return how many equally weighted results would be as precise (Kish), for intervals."""
+        if self.results <= 0 or self.squared_weight <= 0:
+            return self.results
+        return max(1, min(self.results, round(self.weight**2 / self.squared_weight)))
 
     @property
     def fail_rate(self) -> float | None:
@@ -68,7 +77,8 @@ class Share(NamedTuple):
     amount: float = 0
 
     def tally(self) -> Tally:
-        return Tally(1, int(self.failed), self.weight, self.weight * self.failed, self.amount)
+        weight = self.weight
+        return Tally(1, int(self.failed), weight, weight * self.failed, self.amount, weight**2)
 
 
 class Totals(Protocol):

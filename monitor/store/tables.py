@@ -216,6 +216,7 @@ rollups = Table(
     Column("weight", Double, nullable=False),
     Column("failed_weight", Double, nullable=False),
     Column("amount", Double, nullable=False),
+    Column("squared_weight", Double, nullable=False, server_default="0"),
     Column("updated_at", Double, nullable=False),
     Index("rollups_series", "grain", "dimension", "value", "app", "period"),
     sqlite_with_rowid=False,

@@ -63,7 +63,7 @@ def _assign(
             for number, batch in enumerate(batches):
                 rows = [(each, redactor.question_of(each.record)) for each in batch]
                 found = runner.run(embed({question.text for _, question in rows} - {""}))
-                drawn = [(r.record.app, q) for r, q in rows if q.text and r.in_live_sample]
+                drawn = [(r.record.app, q) for r, q in rows if q.text and r.in_base_sample]
                 if number == 0:  # Looking ahead gives the first results their themes too.
                     seen: Counter[str] = Counter()
                     for app, question in drawn:

@@ -20,6 +20,7 @@ from monitor.watching.impact import Failure, RecentFailures
 from monitor.watching.incidents import Incidents, found_late, resolved, to_datetime
 from monitor.watching.judge_drift import watch_judge
 from monitor.watching.liveness import AppLiveness
+from monitor.watching.raised import weigh_raised
 from monitor.watching.repeats import Repeats
 from monitor.watching.series import DriftContext
 from monitor.watching.settings import WatchSettings
@@ -105,13 +106,17 @@ class AppState:
             return alerts
         self.per_day += 1
         seen = signals.observation_of(result, at, settings.drift.tags)
+        raised = result.sampling.raised
+        boosts = weigh_raised(seen, raised, self.scale, self.window) if raised else None
         seen.weight *= novelty
         self.window.add(seen, signals.excerpt_of(result))
         arrival.questions.add(result, seen)
         limit, session = settings.low_quality.max_fail_rate, result.record.session_id
         key = zlib.crc32(session.encode()) if session else None
         muted = self.sessions.add(key, seen.values, limit)
-        context = DriftContext(settings.drift, self.per_day, self.sessions.trust, muted, limit)
+        context = DriftContext(
+            settings.drift, self.per_day, self.sessions.trust, muted, limit, boosts
+        )
         alerts += self._follow_incidents(arrival, seen)
         alerts += self._watch_limit(arrival, seen, limit, context)
         alerts += self._watch_drift(arrival, seen, context)

@@ -132,11 +132,12 @@ class DriftDetector:
         return self.armed and not stays and part.count > 1 and part.is_gone(self.count)
 
     def _add_to(self, key: str, part: Slice, seen: Observation, context: DriftContext) -> None:
-        weight = part.scale.relative(seen.weight)
+        boost = context.boosts.get(key, 1) if context.boosts else 1
+        weight = part.scale.relative(seen.weight * boost)
         count, now = part.scale.count, self.slices[WHOLE].scale.count
         if count > 1:
             memory = count - 1 if count < _GAP_MEMORY else _GAP_MEMORY
-            part.gap += (now - part.last_seen - part.gap) / memory
+            part.gap += ((now - part.last_seen - 1) * boost + 1 - part.gap) / memory
         part.last_seen = now
         values = {FAIL: seen.values[FAIL]} if is_theme(key) else seen.values
         part.batch.append((weight, values, context.muted))

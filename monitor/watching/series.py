@@ -30,6 +30,7 @@ class DriftContext(NamedTuple):
     trust: dict[str, float]  # By signal, 1 / the design effect of sessions.
     muted: list[str]  # The signals for which this result's session has counted enough.
     max_fail_rate: float
+    boosts: dict[str, float] | None = None  # How many times more a slice is sampled than the rest.
 
 
 @dataclass(slots=True)

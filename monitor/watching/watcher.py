@@ -206,6 +206,10 @@ class Watcher:
                         found[key] = max(found.get(key, 0.0), min(ratio, _MAX_RATIO))
         return found
 
+    def apps(self) -> list[AppState]:
+        """List the apps that have results enough to alert."""
+        return list(self._apps.values())
+
     def app(self, name: str) -> AppState | None:
         return self._apps.get(name) or self._newcomers.entries.get(name)
 

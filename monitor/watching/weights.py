@@ -26,6 +26,11 @@ class WeightScale:
     heaviest: float = 0.0
     heaviest_before: float = 0.0
 
+    @property
+    def unit(self) -> float:
+        """Return the weight that counts as one whole result."""
+        return max(self.heaviest, self.heaviest_before)
+
     def relative(self, weight: float) -> float:
         self.count += 1
         if not self.count % _SCALE_MEMORY:

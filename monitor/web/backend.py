@@ -1,5 +1,6 @@
 """What the pages and the API need from the worker that serves them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Protocol
@@ -7,6 +8,7 @@ from typing import Protocol
 from monitor.messages import Alert
 from monitor.notifying.links import LinkSettings
 from monitor.notifying.silences import Silence
+from monitor.reporting.sample_rate import SampleRate
 from monitor.reviewing.forgetting import Forgotten, Subject
 from monitor.reviewing.service import Reviewing
 from monitor.store.selection import Pseudonym
@@ -40,3 +42,5 @@ class Backend:
     actions: Actions
     pseudonym: Pseudonym
     links: LinkSettings
+    sample_rate: Callable[[str], SampleRate] | None = None
+    """It gives an app's present rate, where a closer look moves that."""

@@ -39,6 +39,7 @@ def overview_router(pages: Pages) -> APIRouter:
             app=app,
             chosen=range,
             ranges=RANGES,
+            sample_rate=pages.backend.sample_rate,
             corrected=reviewing.corrected,
             firing=await reviewing.database.read(incidents.listed, status="firing", limit=10),
             backlog=await reviewing.database.read(index.backlog_size),

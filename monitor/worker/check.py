@@ -6,6 +6,7 @@ from contextlib import aclosing
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
+from monitor.common.text import one_line
 from monitor.config.sections import Config
 from monitor.errors import Unreachable, UsageError
 from monitor.intake.reader import SKIP_ADVICE, Intake
@@ -13,8 +14,10 @@ from monitor.judging.rubric import load_rubric
 from monitor.judging.scorer import Scorer
 from monitor.kafka.bus import Bus
 from monitor.notifying.dispatcher import AlertDispatcher
+from monitor.watching.closer_look.forecast import AFTER, BEFORE, seconds_to_catch
 from monitor.worker.canaries import read_canaries
 from monitor.worker.clock_skew import skewed_apps
+from monitor.worker.closer_look import limits_of
 from monitor.worker.survey import Survey, survey
 
 
@@ -70,6 +73,8 @@ async def _check_kafka(
                 yield finding
             if found.judged:
                 yield _cost(found, config)
+            if catch := _time_to_catch(found, config):
+                yield catch
 
 
 def _reading(topic: str, found: Survey) -> list[Finding]:
@@ -118,9 +123,41 @@ def _cost(found: Survey, config: Config) -> Finding:
     text = (
         f"about ${calls * each:,.2f} a day: {calls:,.0f} records at ${each * 1000:.2f} a thousand"
     )
+    if look := config.sampling.closer_look:
+        drawn, outputs = sum(found.chances.values()), found.outputs.total()
+        if (more := min(look.max_extra, look.rate * outputs / drawn - 1) if drawn else 0) > 0:
+            text += f", and at most ${calls * each * more:,.2f} for a closer look"
     if budget and calls * each > budget:
         return Finding("warn", "cost", f"{text}. That is over the budget; lower sampling.rate.")
     return Finding("ok", "cost", text)
+
+
+def _time_to_catch(found: Survey, config: Config) -> Finding | None:
+    """Say what the sample buys, for the busiest app."""
+    if not config.alerts.drift.enabled:
+        text = "sampling.closer_look does nothing while alerts.drift.enabled is false"
+        return Finding("warn", "drift", text) if config.sampling.closer_look else None
+    if not (found.messages_a_day and found.outputs):
+        return None
+    [(app, outputs)] = found.outputs.most_common(1)
+    traffic = found.messages_a_day * outputs / found.messages, found.chances[app] / outputs
+    text = f"a rise from {BEFORE:.0%} to {AFTER:.0%}"
+    text += f" in {one_line(app, 60)}" if len(found.outputs) > 1 else ""
+    if (fixed := seconds_to_catch(*traffic, config.alerts.drift, None)) is None:
+        return Finding("warn", "drift", f"{text} would be missed. Lower alerts.drift.min_change.")
+    text += " would be caught in about"
+    limits = limits_of(config) if config.sampling.closer_look else None
+    closer = limits and seconds_to_catch(*traffic, config.alerts.drift, limits)
+    if closer and _roughly(closer) != _roughly(fixed) and closer < fixed:
+        text += f" {_roughly(closer)}, against {_roughly(fixed)} with no closer look"
+        return Finding("ok", "drift", text)
+    return Finding("ok", "drift", f"{text} {_roughly(fixed)}")
+
+
+def _roughly(seconds: float) -> str:
+    units = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+    name, size = next((unit for unit in units if seconds >= 1.5 * unit[1]), units[-1])
+    return f"{max(2, round(seconds / size)):,} {name}s"
 
 
 async def _check_receivers(config: Config, send: bool) -> AsyncIterator[Finding]:

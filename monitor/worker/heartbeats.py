@@ -20,6 +20,8 @@ _HEARTBEAT_SECONDS = 2
 _MAX_APPS = 500
 _EMPTY_MESSAGES_TO_REPORT = 10
 
+Counted = Literal["seen", "scored", "skipped", "failed", "no_context"]
+
 
 class ActivityCounter:
     """Counts each app's records by what became of them."""
@@ -31,9 +33,7 @@ class ActivityCounter:
         self.waits: dict[tuple[str, int], float] = {}
         """By topic and partition, the seconds that its latest message had waited."""
 
-    def count(
-        self, app: str, outcome: Literal["seen", "scored", "skipped", "failed", "no_context"]
-    ) -> None:
+    def count(self, app: str, outcome: Counted) -> None:
         if app not in self._apps:
             if len(self._apps) >= _MAX_APPS:
                 # The quieter half goes, so that a flood of one-off names keeps no real app out.
@@ -66,7 +66,7 @@ class HeartbeatPublisher:
     ) -> None:
         self.budget = SharedBudget(budget, self._others, self._announce)
         self._state, self._status = state, status
-        self._name = uuid.uuid4().hex[:12]
+        self.name = uuid.uuid4().hex[:12]
         self._in_order = asyncio.Lock()
 
     async def run(self) -> None:
@@ -84,7 +84,7 @@ class HeartbeatPublisher:
         budget = self.budget
         async with self._in_order:
             heartbeat = Heartbeat(
-                scorer=self._name,
+                scorer=self.name,
                 at=utc_now(),
                 day=budget.day,
                 spent_usd=budget.spent_usd,
@@ -95,10 +95,10 @@ class HeartbeatPublisher:
                 stopped=stopped,
                 **self._status(),
             )
-            return await self._state.write(f"heartbeat/{self._name}", heartbeat)
+            return await self._state.write(f"heartbeat/{self.name}", heartbeat)
 
     async def _announce(self) -> None:
         await self._state.read_through(await self.beat())
 
     def _others(self) -> list[Heartbeat]:
-        return [each for each in self._state.heartbeats.values() if each.scorer != self._name]
+        return [each for each in self._state.heartbeats.values() if each.scorer != self.name]

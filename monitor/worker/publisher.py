@@ -121,10 +121,13 @@ def _count(result: Result, tags: Sequence[str]) -> None:
         metrics.other_results.labels("forced" if result.origin == "live" else result.origin).inc()
         return
     app, rubric = metrics.app_label(result.record.app), result.rubric.name
-    model = metrics.model_label(result.record.model)
-    metrics.results.labels(app, model, rubric, result.review_result).inc()
     weight = 1 / (result.sampling.probability or 1)
     metrics.estimated_outputs.labels(app, result.review_result).inc(weight)
+    if result.sampling.is_added:  # The rest have no weights, and raises come at bad times.
+        metrics.other_results.labels("raised").inc()
+        return
+    model = metrics.model_label(result.record.model)
+    metrics.results.labels(app, model, rubric, result.review_result).inc()
     metrics.score.labels(app, rubric).observe(result.score)
     for name, criterion in result.criteria.items():
         metrics.criterion_score.labels(app, name).observe(criterion.score)

@@ -112,7 +112,8 @@ class _Job:
         self._publisher = ResultPublisher(self._bus, keep_bytes=False)
         self._intake = Intake(config.intake)
         # A dead letter is fixed once; a time range is new work under each rubric and judge.
-        judged_by = [self._scorer.versions, config.judge.model, config.sampling.model_dump_json()]
+        sampling = config.sampling.model_dump_json(exclude={"closer_look"})  # It raises no replay.
+        judged_by = [self._scorer.versions, config.judge.model, sampling]
         judged_by += ["run"] if config.intake.unit == "run" else []
         self._name = (
             "dead-letters" if plan.dead_letters else stable_id(plan.since, plan.until, *judged_by)

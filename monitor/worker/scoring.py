@@ -1,7 +1,7 @@
 """The scorer that the roles of one process share, with the budget that all replicas share."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
@@ -9,7 +9,7 @@ from monitor.common import metrics
 from monitor.common.concurrency import within
 from monitor.errors import Unreachable
 from monitor.judging.scorer import Scorer
-from monitor.messages import CheckResult, Record, Result
+from monitor.messages import CheckResult, LookSpend, Record, Result
 from monitor.worker.heartbeats import ActivityCounter, HeartbeatPublisher
 from monitor.worker.paid_work import drain_paid_work
 from monitor.worker.role import Role, RoleContext
@@ -28,7 +28,8 @@ class Scoring(Role):
         super().__init__(context)
         self.activity = ActivityCounter()
         self._heartbeats = HeartbeatPublisher(context.state, self.config.budget, self._status)
-        self.budget = self._heartbeats.budget
+        self.name, self.budget = self._heartbeats.name, self._heartbeats.budget
+        self.look_spend: Callable[[], LookSpend | None] = lambda: None
         self.reloader = RubricReloader(self.config.rubric_names)
         self.scorer = Scorer(self.config, self.budget)
 
@@ -87,6 +88,7 @@ class Scoring(Role):
             "waited_seconds": round(self._waited_seconds(), 1),
             "bottleneck": self._bottleneck() if inputs and inputs.lag else None,
             "apps": self.activity.apps(),
+            "look_spend": self.look_spend(),
             "empty_since": self.activity.empty_since,
             "scores": inputs is not None,
             "lag": inputs.lag if inputs else 0,

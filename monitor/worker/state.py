@@ -7,6 +7,7 @@
 | checkpoint/conversations/…  | the watcher's memory of conversations     |
 | checkpoint/sessions/…       | how far each session has been judged      |
 | checkpoint/themes/…         | one app's themes                          |
+| checkpoint/looks/v1/APP     | a Look: one app's raised sample rate      |
 | accept/ALERT                | a Note: take the new level as normal      |
 | silence/SCOPE               | a Silence: deliveries to hold back        |
 | first-start/GROUP/TOPIC/N   | a Note: where it ended at the first start |

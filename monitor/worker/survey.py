@@ -37,6 +37,10 @@ class Survey:
     judged: int = 0
     cost_usd: float | None = 0.0
     """Of the `judged` records, which are those that sampling picks."""
+    outputs: Counter[str] = field(default_factory=Counter)
+    """By app, the records that the random sample is drawn from."""
+    chances: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """By app, the sum of their probabilities."""
     calls: CallsPerTrace = field(default_factory=CallsPerTrace)
     messages_a_day: float | None = None
     """None when there is too little traffic to tell."""
@@ -99,6 +103,9 @@ def _note(found: Survey, record: Record, scorer: Scorer) -> None:
         found.skips[reason] += 1
         return
     found.scorable += 1
+    if chance := scorer.chance_of(record):
+        found.outputs[record.app] += 1
+        found.chances[record.app] += chance
     try:
         cost = scorer.estimate_usd(record, record.timestamp or utc_now())
     except Skipped:

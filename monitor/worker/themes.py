@@ -69,7 +69,7 @@ class ThemeAssigning(Role):
             self._down.set()
             return result
         app = result.record.app
-        if result.in_live_sample:
+        if result.in_base_sample:
             self._learner.add(app, question, vector)
             if app not in self._queued and self._learner.is_due(app):
                 self._queued.add(app)

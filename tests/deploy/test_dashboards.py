@@ -102,6 +102,7 @@ def test_every_query_finds_data_in_a_prometheus_that_scrapes_a_running_worker(ap
             judge.url,
             http={"token": "test-token"},
             conversations={"idle_minutes": 0.01},
+            sampling={"closer_look": {}},
             budget={"daily_usd": 100},
             alerts={"receivers": [hook.settings], "drift": {"tags": ["plan"]}},
             judge={"causes": True},

@@ -181,7 +181,9 @@ class Reviewer:
 
 
 @asynccontextmanager
-async def open_replica(*, redact=lambda record: record, pseudonym=str, background=True, **settings):
+async def open_replica(
+    *, redact=lambda record: record, pseudonym=str, background=True, sample_rate=None, **settings
+):
     replica = Replica()
     async with open_reviewing(
         ReviewSettings(**({"audit_rate": 0} | settings)),
@@ -191,7 +193,9 @@ async def open_replica(*, redact=lambda record: record, pseudonym=str, backgroun
         redact=redact,
     ) as replica.reviewing:
         replica.app = FastAPI()
-        for router in routers(Backend(replica.reviewing, NoKafka(), pseudonym, LINKS), TOKEN):
+        for router in routers(
+            Backend(replica.reviewing, NoKafka(), pseudonym, LINKS, sample_rate), TOKEN
+        ):
             replica.app.include_router(router)
         replica.api = replica.browser(headers={"Authorization": f"Bearer {TOKEN}"})
         tasks = [asyncio.create_task(replica.reviewing.keep_up())] if background else []

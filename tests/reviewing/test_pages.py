@@ -8,9 +8,13 @@ from datetime import UTC, datetime
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from tests.reviewing.replica import TOKEN, listening, on_sqlite
+from monitor.reporting.sample_rate import sample_rate
+from monitor.watching.closer_look.follower import Status
+from monitor.watching.closer_look.look import Look
+from tests.reviewing.replica import TOKEN, listening, on_sqlite, open_replica
 from tests.reviewing.results import answer, at, make_alert, thumb
 from tests.reviewing.test_desk import MARKUP, QUIET, chromium
+from tests.support.basics import make_result
 from tests.support.week import alerts_of, week
 
 FLAGS = [*QUIET, "--disable-gpu", "--no-first-run"]
@@ -117,6 +121,18 @@ async def test_pages_open_with_nothing_stored_and_for_alerts_that_are_not_about_
     for path in ("incidents/x", "results/x", "session?id=x", "session"):
         assert (await replica.api.get(f"/review/{path}")).status_code == 404
     assert "range must be" in (await replica.api.get("/review/overview?range=1y")).text
+
+
+async def test_the_overview_says_why_the_sample_is_raised(tmp_path):
+    now = datetime.now(UTC)
+    look = Look(at=now, until=now, reason="new_value", rate=1, slices=["model\n<b>m-4"])
+    async with open_replica(
+        database_url=f"sqlite:///{tmp_path}/review.db",
+        sample_rate=lambda _: sample_rate(0.05, 1, Status(look, 1, None)),
+    ) as replica:
+        await replica.add(make_result(1))
+        page = (await replica.api.get("/review/overview")).text
+    assert "Judging 100% of outputs from the new model &lt;b&gt;m-4, and 5% of the rest." in page
 
 
 async def test_conversations_are_shown_apart_from_the_answers_rate(replica):

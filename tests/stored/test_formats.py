@@ -12,6 +12,7 @@ from monitor.kafka.offsets import Commit, OffsetTracker
 from monitor.kafka.plain_message import PlainMessage
 from monitor.messages import Alert, Feedback, Heartbeat, Result, Review, Revision, Verdict
 from monitor.notifying.silences import Silence
+from monitor.watching.closer_look.look import Look
 from monitor.watching.settings import WatchSettings
 from monitor.watching.watcher import Watcher
 from monitor.worker.dead_letters import original_of
@@ -38,12 +39,20 @@ def holds(read, written):
 
 
 @pytest.mark.parametrize(
-    "model", [Result, Alert, Review, Revision, Verdict, Heartbeat, Note, Feedback, Silence]
+    "model", [Result, Alert, Review, Revision, Verdict, Heartbeat, Note, Feedback, Silence, Look]
 )
 def test_a_message_opens_whole(model):
     assert stored(model)
     for written, read in stored(model):
         assert holds(read.model_dump(mode="json"), written)
+
+
+def test_a_raised_result_keeps_both_of_its_probabilities():
+    written = json.loads((V1 / "raised-result.json").read_text())
+    result = Result.model_validate(written)
+    assert holds(result.model_dump(mode="json"), written)
+    assert (result.sampling.probability, result.sampling.base_probability) == (1, 0.05)
+    assert result.in_live_sample and not result.in_base_sample
 
 
 def test_commit_metadata_still_says_what_was_finished():

@@ -27,11 +27,17 @@ def test_it_shows_the_format_the_fields_and_what_the_rubric_can_score(
 def test_the_daily_cost_follows_the_traffic_and_the_sample_rate(tmp_path, apache, judge):
     apache.create()
     apache.send(map(make_record, range(1000)), timestamp=int((time.time() - 6 * 3600) * 1000))
-    write_config(tmp_path, apache, judge.url, sampling={"rate": 0.5})
+    write_config(tmp_path, apache, judge.url, sampling={"rate": 0.5, "closer_look": {}})
     done = run_monitor("check", "--sample", 1000, cwd=tmp_path)
     cost, calls, each = re.search(r"\$(\S+) a day: (\S+) records at \$(\S+)", done.stdout).groups()
     assert int(calls.replace(",", "")) == pytest.approx(2000, rel=0.1)
     assert float(cost) == pytest.approx(2 * float(each), rel=0.15)
+    extra = re.search(r"at most \$(\S+) for a closer look", done.stdout)[1]
+    assert float(extra) == pytest.approx(float(cost) / 4, abs=0.01)
+    times = re.search(
+        r"10% to 20% would be caught in about (\d+) minutes, against 2 hours", done.stdout
+    )
+    assert 60 < int(times[1]) < 90
 
 
 def test_a_misspelt_topic_fails_the_check_and_is_not_created(tmp_path, apache, judge):

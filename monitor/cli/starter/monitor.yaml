@@ -25,6 +25,9 @@ rubric: rubric.yaml             # or built in: general, groundedness, correctnes
 
 sampling:
   rate: 1.0                     # the share of sessions to judge; `monitor check` gives the cost
+  closer_look:                  # with a rate under 1, judge more on suspicion and after a release
+    rate: 1.0                   # the share to judge then
+    max_extra: 0.25             # it adds at most this much to a day's base spend
 
 budget:
   daily_usd: null               # near this, sampling thins out to last the day

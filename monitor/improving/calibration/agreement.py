@@ -125,7 +125,8 @@ class Calibration(Stored):
 
 
 def in_random_sample(result: Result) -> bool:
-    return result.origin != "canary" and not result.sampling.forced
+    """Say whether a result is in the base sample, which alone is audited."""
+    return result.origin != "canary" and not (result.sampling.forced or result.sampling.is_added)
 
 
 def calibrate(labelled: Sequence[Labelled], unlabelled: Iterable[Unlabelled] = ()) -> Calibration:
@@ -134,7 +135,7 @@ def calibrate(labelled: Sequence[Labelled], unlabelled: Iterable[Unlabelled] = (
     without_label = round(sum(verdicts.times for verdicts in rest))
     for item in labelled:
         if in_random_sample(result := item.result):
-            verdicts = _group(result.review_result, 1, result.sampling.probability)
+            verdicts = _group(result.review_result, 1, result.sampling.base_probability)
             if item.at_random:
                 drawn.append(verdicts._replace(people=item.people_pass))
             else:

@@ -108,7 +108,7 @@ async def calibrate_all(
         if isinstance(item, Labelled):
             by_id[item.result.id] = item
         elif in_random_sample(item):
-            unlabelled[item.id] = item.review_result, item.sampling.probability
+            unlabelled[item.id] = item.review_result, item.sampling.base_probability
     labelled = list(by_id.values())
     if traffic:
         found = calibrate_traffic(labelled, list(traffic.values()))

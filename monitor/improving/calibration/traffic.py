@@ -26,7 +26,7 @@ class Traffic(Stored):
 
 def rough_probability(result: Result) -> float:
     """Round the sampling probability. A budget moves it all day, and each value takes a count."""
-    return float(f"{result.sampling.probability:.2g}")
+    return float(f"{result.sampling.base_probability:.2g}")
 
 
 def counts_without(

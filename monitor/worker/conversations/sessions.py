@@ -65,9 +65,10 @@ class OpenSessions:
             return False
         session.offsets[turn.id] = message.offset
         session.timestamp, session.thinning = max(session.timestamp, message.timestamp), thinning
+        base = turn.sampling.base or turn.sampling
         session.sampling = Sampling(
-            probability=min(session.sampling.probability, turn.sampling.probability),
-            forced=session.sampling.forced or turn.sampling.forced,
+            probability=min(session.sampling.probability, base.probability),
+            forced=session.sampling.forced or base.forced,
         )
         # With no score, it is here only for a failed check, and the turns that passed are not.
         session.has_gaps |= turn.trimmed or (turn.score is None and not turn.record.errors)
@@ -92,5 +93,7 @@ def session_key(turn: Result) -> str | None:
     """Name the session that a result is a turn of, or return None if it is part of none."""
     record = turn.record
     if turn.origin != "live" or not record.session_id or record.unit == "conversation":
+        return None
+    if not turn.sampling.base:  # A raise begins and ends in the middle of its extra sessions.
         return None
     return f"{record.app}\n{record.session_id}"

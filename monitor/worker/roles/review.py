@@ -17,6 +17,7 @@ from monitor.reviewing.service import open_reviewing, outlasting_outages
 from monitor.web.backend import Backend
 from monitor.web.routes import routers
 from monitor.worker.actions import KafkaActions
+from monitor.worker.closer_look import LookFollowing
 from monitor.worker.role import Role, RoleContext
 from monitor.worker.scoring import Scoring
 
@@ -40,6 +41,7 @@ class ReviewRole(Role):
                 " MONITOR_HTTP__TOKEN to a long secret, such as `openssl rand -hex 32` gives."
             )
         self._token, self._scoring = context.token, context.require(Scoring)
+        self._looks = context.require(LookFollowing) if self.config.sampling.closer_look else None
         self._models = {self.config.kafka.topic(name): model for name, model in _STORED.items()}
         if self.config.conversations:
             context.bus.extra_topics.add("conversations")
@@ -62,7 +64,8 @@ class ReviewRole(Role):
     def routes(self) -> Sequence[APIRouter]:
         actions = KafkaActions(self.context, self._reviewing.database)
         pseudonym = self._scoring.scorer.redactor.pseudonym
-        backend = Backend(self._reviewing, actions, pseudonym, self.config.links)
+        sample_rate = self._looks.sample_rate if self._looks else None
+        backend = Backend(self._reviewing, actions, pseudonym, self.config.links, sample_rate)
         return routers(backend, self._token)
 
     async def run(self) -> None:

@@ -25,6 +25,7 @@ from monitor.worker.batch_progress import finish_each_once, forget_progress
 from monitor.worker.canaries import canaries_are_due, judge_canaries, read_canaries
 from monitor.worker.clock_skew import ClockSkews
 from monitor.worker.closed_runs import ClosedRuns
+from monitor.worker.closer_look import LookFollowing
 from monitor.worker.conversations.role import ConversationJudging
 from monitor.worker.dead_letters import run_headers
 from monitor.worker.feedback import publish_feedback
@@ -68,6 +69,7 @@ class ScoreRole(Role):
 
             self._corrections = context.require(ReviewRole).corrections
         self._themes = context.require(ThemeAssigning) if self.config.themes.enabled else None
+        self._looks = context.require(LookFollowing) if self.config.sampling.closer_look else None
         if self.config.conversations:
             context.require(ConversationJudging)
         self._consumer = context.consume(
@@ -264,21 +266,21 @@ class ScoreRole(Role):
         self._activity.count(record.app, "seen")
         source = source_of(message, index, self._consumer.arrived_at(message))
         source, now = self._skews.correct(record, source, utc_now())
+        thinning = self._scoring.budget.offer()
+        offered = self._looks and self._looks.offer(record, now, thinning)
+        raise_, count = offered or (None, self._activity.count)
         try:
             result = await self._scorer.sample_and_score(
-                record,
-                now,
-                thinning=self._scoring.budget.offer(),
-                corrections=self._corrections,
+                record, now, thinning=thinning, raise_=raise_, corrections=self._corrections
             )
         except Skipped as skip:
             metrics.skipped.labels(skip.reason).inc()
-            self._activity.count(record.app, "skipped")
+            count(record.app, "skipped")
             if skip.reason == "no_context":
-                self._activity.count(record.app, "no_context")
+                count(record.app, "no_context")
             return None
         except Exception as error:
-            self._activity.count(record.app, "failed")
+            count(record.app, "failed")
             critical = None
             with suppress(Exception):  # The dead letter names the first fault.
                 critical = await self._scorer.critical_failure(record, error)
@@ -288,7 +290,7 @@ class ScoreRole(Role):
         if self._themes:
             result = await self._themes.assign(result, record)
         await self._publish(result, source)
-        self._activity.count(record.app, "scored")
+        count(record.app, "scored")
         return None
 
     async def _publish(self, result: Result, source: Source) -> None:

@@ -23,6 +23,7 @@ from monitor.watching.liveness import alive
 from monitor.watching.quotes import without_examples
 from monitor.watching.watcher import Watcher
 from monitor.worker.checkpointing import CheckpointPace, CheckpointReader, Newest
+from monitor.worker.closer_look import Looks
 from monitor.worker.deliveries import deliver
 from monitor.worker.exporting import Exporting
 from monitor.worker.first_start import note_first_start, was_there_at_first_start
@@ -58,6 +59,7 @@ class WatchRole(Role):
             self._bus.extra_topics.add("conversations")
             context.consume("watch.conversations", [self._conversations], self._consume)
         context.require(Exporting)
+        self._looks = context.require(Looks) if self.config.sampling.closer_look else None
         briefly = partial(drain, min(_DELIVERY_DRAIN_SECONDS, kafka.drain_seconds))
         for receiver in self._settings.receivers:
             handler = partial(deliver, self._bus, self._state, receiver, desk_url)
@@ -83,6 +85,8 @@ class WatchRole(Role):
         async with open_reader(self._bus, partition.topic) as reader:
             end = (await reader.ranges())[partition.number].stop
         watcher = await self._restore(partition, newest, end)
+        looks = self._looks if partition.topic != self._conversations else None
+        planner = looks.planner() if looks else None
         read_through = partition.start - 1
         ticked_at = stale_at = time.monotonic()
         pace = CheckpointPace(ticked_at)
@@ -113,6 +117,8 @@ class WatchRole(Role):
                     await self._publish(alert)
                 if ticks and read_through + 1 >= end:  # All that a former owner read is replayed.
                     await self._reconcile(watcher, partition, alerts)
+                    if looks and planner:
+                        await looks.write(planner.plan(watcher.apps(), now, heartbeats, owns))
                 if batch:
                     partition.finish_through(read_through)
                     pace.note_results(time.monotonic())
