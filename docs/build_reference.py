@@ -1,4 +1,4 @@
-"""Writes docs/reference and config/schemas from the code: `python -m docs.build_reference`."""
+"""Writes config/schemas and three reference pages: `python -m docs.build_reference`."""
 
 import json
 from collections.abc import Iterator
@@ -86,10 +86,13 @@ def keys_table(model: Any) -> str:
 def config_page() -> str:
     return f"""# Config and rubric keys
 
-The config is YAML, read from `-c PATH` or `./monitor.yaml`. Relative paths start at the file.
+The config is a YAML file. A command reads it from `-c PATH`, or else from `./monitor.yaml`. \
+A relative path in the config starts at the config's own folder.
 
-- `${{VAR}}` and `${{VAR:-default}}` are read from the environment; `$${{VAR}}` is the text itself.
-- `MONITOR_JUDGE__MODEL` overrides `judge.model`, and so for every key. A list is `[a, b]`.
+- Write `${{VAR}}` or `${{VAR:-default}}` to read a value from the environment. \
+Write `$${{VAR}}` if you mean that text itself.
+- An environment variable can override any key. For example, `MONITOR_JUDGE__MODEL` overrides \
+`judge.model`. In such a variable, write a list as `[a, b]`.
 - [JSON Schemas](../../config/schemas) describe the config, the rubric and every message.
 
 ## monitor.yaml
@@ -110,7 +113,7 @@ def command_sections(command: Any, name: str) -> Iterator[str]:
     for option in command.params:
         is_argument = option.param_type_name == "argument"
         names = [option.metavar or option.name.upper()] if is_argument else option.opts
-        default = "" if option.default in (None, False) else f" Default: `{option.default}`."
+        default = "" if option.default in (None, False, "") else f" Default: `{option.default}`."
         rows.append([", ".join(f"`{each}`" for each in names), f"{option.help}{default}"])
     yield f"## {name}\n\n{command.help}\n\n{table(['option', 'meaning'], rows)}"
 
@@ -119,17 +122,20 @@ def commands_page() -> str:
     sections = "\n\n".join(command_sections(typer.main.get_command(build_app()), "monitor"))
     return f"""# Commands
 
-Data goes to stdout, or to `-o PATH`. Progress, summaries and logs go to stderr.
+A command writes its data to stdout, or to the file in `-o PATH`. \
+It writes its progress, its summary and its log to stderr.
 
 A command refuses to write over its inputs, the config, or a file that the config or a rubric names.
-It opens an output at the first line, so an error before that leaves an earlier file as it was.
+It opens an output only when it has the first line to write, \
+so an error before that leaves an earlier file as it was.
 
 | exit status | meaning |
 | --- | --- |
-| 0 | Done |
-| 1 | It ran, and the answer is no: a gate blocked, a check failed, or some records failed |
-| 2 | A mistake in the usage, the config or a file |
-| 3 | The judge or the broker is out of reach. A file command gives up in a minute; `run` waits |
+| 0 | The command succeeded. |
+| 1 | It ran, and the answer is no: a gate blocked, a check failed, or some records failed. |
+| 2 | There is a mistake in the usage, the config or a file. |
+| 3 | The judge or the broker is out of reach. A file command gives up after a minute, \
+while `run` waits. |
 
 {sections}"""
 
@@ -144,8 +150,11 @@ def metrics_page() -> str:
             rows.append([f"`{name}`", family.type, labels, family.documentation])
     return f"""# Metrics
 
-Every process serves them all on `/metrics`, whatever its roles, beside the usual `process_*`.
-A process names up to {metrics.app_label.limit} apps and {metrics.model_label.limit} models, \
+Every worker serves all of these metrics on `/metrics`, whatever its roles, \
+beside the usual `process_*` metrics.
+
+To keep the number of series bounded, a process names up to \
+{metrics.app_label.limit} apps and {metrics.model_label.limit} models, \
 and labels the rest `other`. A name that is used over twice as much as another takes its \
 place, and an app with a firing alert always has one.
 

@@ -15,7 +15,7 @@ from monitor.errors import MonitorError, UsageError
 COMMANDS = {
     "demo": "See the whole system catch a bad release.",
     "init": "Write a commented monitor.yaml and rubric.yaml.",
-    "check": "Try the config, judge and broker, and project the cost.",
+    "check": "Test the config, judge and broker, and estimate the cost.",
     "run": "Run the worker.",
     "inspect": "Print the Records read from a file.",
     "score": "Print a Result for each record in a file.",
@@ -29,7 +29,7 @@ COMMANDS = {
     "results": "Print the stored Results that match some filters.",
     "report": "Write a report on how each app has done, as HTML or Markdown.",
     "forget": "Delete what is stored of one user or session.",
-    "alerts": "See and accept the alerts that are firing.",
+    "alerts": "List, explain, accept and silence alerts.",
 }
 
 

@@ -20,7 +20,7 @@ from monitor.worker.alerts import (
     unsilence_alerts,
 )
 
-alerts = typer.Typer(help="See, accept and silence alerts.", no_args_is_help=True)
+alerts = typer.Typer(help="List, explain, accept and silence alerts.", no_args_is_help=True)
 AppOption = Annotated[str | None, typer.Option("--app", help="Only the alerts of this app.")]
 KindOption = Annotated[AlertKind | None, typer.Option("--kind", help="Only alerts of this kind.")]
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -30,7 +30,9 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 def list_command(
     config_path: ConfigOption = None,
     output: OutputOption = None,
-    everything: Annotated[bool, typer.Option("--all", help="Resolved alerts too.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also print the resolved alerts.")
+    ] = False,
 ) -> None:
     """Print each Alert that is firing."""
     config = read_config(config_path, "kafka", writes=[output])
@@ -56,7 +58,9 @@ alerts.command()(show)
 
 @alerts.command()
 def accept(
-    alert_id: Annotated[str, typer.Argument(metavar="ID", help="An alert's id, or its start.")],
+    alert_id: Annotated[
+        str, typer.Argument(metavar="ID", help="The alert's id, or its first few characters.")
+    ],
     config_path: ConfigOption = None,
 ) -> None:
     """Resolve an alert, and take the level that raised it as the new normal."""
@@ -80,7 +84,12 @@ def _duration(text: str) -> timedelta:
 def silence(
     duration: Annotated[
         timedelta,
-        typer.Option("--for", parser=_duration, metavar="DURATION", help="How long, such as 30m."),
+        typer.Option(
+            "--for",
+            parser=_duration,
+            metavar="DURATION",
+            help="How long the silence lasts, such as 30m.",
+        ),
     ],
     config_path: ConfigOption = None,
     app: AppOption = None,

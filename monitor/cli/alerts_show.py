@@ -24,7 +24,9 @@ from monitor.worker.topic_results import results_on_topics
 
 
 def show(
-    alert_id: Annotated[str, typer.Argument(metavar="ID", help="An alert's id, or its start.")],
+    alert_id: Annotated[
+        str, typer.Argument(metavar="ID", help="The alert's id, or its first few characters.")
+    ],
     config_path: ConfigOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
 ) -> None:

@@ -21,21 +21,24 @@ from monitor.watching.backtest import Backtest
 
 def backtest(
     file: Annotated[
-        str, typer.Argument(metavar="RESULTS", help="Results, oldest first, or - for stdin.")
+        str,
+        typer.Argument(metavar="RESULTS", help="A file of Results, oldest first, or - for stdin."),
     ],
     config_path: ConfigOption = None,
     output: OutputOption = None,
     chart_path: Annotated[
         Path | None,
         typer.Option(
-            "--chart", help="Draw each signal and alert in a .svg, or in a report in a .html file."
+            "--chart",
+            help="Also draw the signals and alerts. A .svg file gets the chart, and a .html file"
+            " gets a whole report.",
         ),
     ] = None,
     updates: Annotated[
         bool, typer.Option("--updates", help="Also print the updates on open alerts.")
     ] = False,
 ) -> None:
-    """Print the Alerts that a file of Results would have raised. Sends nothing."""
+    """Print the Alerts that a file of Results would have raised, without sending any."""
     if chart_path and chart_path.suffix.lower() not in (".svg", ".html"):
         raise UsageError(f"Can't draw {chart_path}. End its name in .svg or .html.")
     # Nothing is sent, so only the embedder's secret is needed.

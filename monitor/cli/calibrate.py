@@ -28,7 +28,9 @@ def calibrate(
     file: FileArgument,
     config: ConfigOption = None,
     output: OutputOption = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the report as one JSON object.")
+    ] = False,
     app: Annotated[str | None, typer.Option(help="Use only this app's rows.")] = None,
     rejudge: Annotated[
         bool,

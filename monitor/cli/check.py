@@ -20,12 +20,14 @@ _MARKS = {
 
 def check(
     config_path: ConfigOption = None,
-    sample: Annotated[int, typer.Option(min=1, help="How many messages to read.")] = 200,
+    sample: Annotated[
+        int, typer.Option(min=1, help="How many of each input topic's newest messages to read.")
+    ] = 200,
     send_test_alert: Annotated[
         bool, typer.Option("--send-test-alert", help="Send a test alert to each receiver.")
     ] = False,
 ) -> None:
-    """Try the config, judge and broker, show how messages are read, and project the cost."""
+    """Test the config, judge and broker, show how messages are read, and estimate the cost."""
     config = read_config(config_path)
 
     async def report() -> dict[str, str]:

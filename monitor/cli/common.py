@@ -27,17 +27,24 @@ ConfigOption = Annotated[
     typer.Option("-c", "--config", help="The config file. Default: ./monitor.yaml if it exists."),
 ]
 OutputOption = Annotated[
-    Path | None, typer.Option("-o", "--output", help="Write here instead of to stdout.")
+    Path | None, typer.Option("-o", "--output", help="Write to this file instead of stdout.")
 ]
-FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A file, or - for stdin.")]
+FileArgument = Annotated[
+    str, typer.Argument(metavar="FILE", help="The file to read, or - for stdin.")
+]
 UnitOption = Annotated[
     Unit | None,
     typer.Option(
-        help="What one record is: a model call, a run or a session. Default: intake.unit."
+        help="What to treat as one record: a model call, a whole request (run) or a whole session"
+        " (conversation). Default: the config's intake.unit."
     ),
 ]
 PreferencesOption = Annotated[
-    Path | None, typer.Option(help="Also write prompt, chosen and rejected here, for training.")
+    Path | None,
+    typer.Option(
+        help="Also write training pairs to this file, as JSON lines with prompt, chosen and"
+        " rejected."
+    ),
 ]
 
 

@@ -28,16 +28,24 @@ def compare(
     file: FileArgument,
     file_b: Annotated[
         str | None,
-        typer.Argument(metavar="[FILE_B]", help="B's records, to join with FILE's by id."),
+        typer.Argument(
+            metavar="[FILE_B]",
+            help="A second file, with B's records. They are joined by id with FILE's, which are"
+            " then A's.",
+        ),
     ] = None,
     config: ConfigOption = None,
     output: OutputOption = None,
     by: Annotated[
         list[str] | None,
-        typer.Option(metavar="FIELD", help="Slice by this field, as well as by tags. Repeatable."),
+        typer.Option(
+            metavar="FIELD",
+            help="Also give the win rate for each value of this field, as is done for tags. It"
+            " can be repeated.",
+        ),
     ] = None,
     summary: Annotated[
-        Path | None, typer.Option(help="Also write the summary here, as JSON.")
+        Path | None, typer.Option(help="Also write the summary to this file, as JSON.")
     ] = None,
     preferences: PreferencesOption = None,
 ) -> None:

@@ -13,9 +13,13 @@ from monitor.store.selection import spellings
 
 def forget(
     config_path: ConfigOption = None,
-    user: Annotated[str, typer.Option(metavar="ID", help="The user to forget.")] = "",
-    session: Annotated[str, typer.Option(metavar="ID", help="Or the session to forget.")] = "",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    user: Annotated[str, typer.Option(metavar="ID", help="The id of the user to forget.")] = "",
+    session: Annotated[
+        str, typer.Option(metavar="ID", help="The id of a session to forget instead.")
+    ] = "",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be deleted, and delete nothing.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
 ) -> None:
     """Delete what is stored of one user or session, and say what could not be reached.

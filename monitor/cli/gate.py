@@ -25,27 +25,36 @@ def gate(
     file: FileArgument,
     baseline: Annotated[
         str | None,
-        typer.Option(metavar="RESULTS", help="Results to compare FILE with, from score or --save."),
+        typer.Option(
+            metavar="RESULTS",
+            help="The file of Results to compare with, as written by --save or monitor score.",
+        ),
     ] = None,
     config: ConfigOption = None,
     output: OutputOption = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the report as one JSON object.")
+    ] = False,
     max_drop: Annotated[
-        float, typer.Option(help="The share of the baseline's mean score that may be lost.")
+        float,
+        typer.Option(help="The share of the baseline's mean score that may be lost: 0.02 is 2%."),
     ] = 0.02,
     generate: Annotated[
         bool, typer.Option("--generate", help="First have refine.generator write each output.")
     ] = False,
     system: Annotated[
         Path | None,
-        typer.Option(exists=True, dir_okay=False, help="A file with --generate's system prompt."),
+        typer.Option(
+            exists=True, dir_okay=False, help="A file that holds the system prompt for --generate."
+        ),
     ] = None,
     save: Annotated[
-        Path | None, typer.Option(help="Write this run's Results here: the next baseline.")
+        Path | None,
+        typer.Option(help="Write this run's Results to this file, to use as the next baseline."),
     ] = None,
-    junit: Annotated[Path | None, typer.Option(help="Also write JUnit XML here.")] = None,
+    junit: Annotated[Path | None, typer.Option(help="Also write JUnit XML to this file.")] = None,
     markdown: Annotated[
-        Path | None, typer.Option(help="Also write a Markdown summary here.")
+        Path | None, typer.Option(help="Also write a Markdown summary to this file.")
     ] = None,
 ) -> None:
     """Score a golden set, and exit 1 if it is worse than its baseline."""

@@ -9,7 +9,9 @@ from monitor.errors import UsageError
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write.")] = Path(),
+    folder: Annotated[
+        Path, typer.Argument(metavar="[DIR]", help="The folder in which to write the two files.")
+    ] = Path(),
     config_path: ConfigOption = None,
 ) -> None:
     """Write a commented monitor.yaml and rubric.yaml. Nothing is overwritten."""

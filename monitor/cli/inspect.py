@@ -26,7 +26,7 @@ def inspect(
     output: OutputOption = None,
     unit: UnitOption = None,
 ) -> None:
-    """Print the Records read from a file. Calls no judge."""
+    """Print the Records that are read from a file, without calling a judge."""
     settings = read_config(config, "intake", "privacy", reads=[file], writes=[output])
     settings = with_unit(settings, unit)
     run, redactor = FileRun(file, settings), Redactor(settings.privacy)

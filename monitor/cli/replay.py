@@ -35,19 +35,26 @@ def replay(
     ] = False,
     since: Annotated[
         datetime | None,
-        typer.Option(parser=_moment, metavar="TIME", help="From this ISO time (UTC), or age: 6h."),
+        typer.Option(
+            parser=_moment,
+            metavar="TIME",
+            help="Score the records from this time on. Give an ISO time (UTC), or an age such as"
+            " 6h.",
+        ),
     ] = None,
     until: Annotated[
-        datetime | None, typer.Option(parser=_moment, metavar="TIME", help="Up to this time.")
+        datetime | None,
+        typer.Option(parser=_moment, metavar="TIME", help="Score the records up to this time."),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only count the records and estimate the cost.")
     ] = False,
     again: Annotated[
-        bool, typer.Option("--again", help="Also score what an earlier run finished.")
+        bool,
+        typer.Option("--again", help="Also score the records that an earlier replay finished."),
     ] = False,
 ) -> None:
-    """Score dead letters or a time range again. It pages nobody and leaves the live group alone."""
+    """Score dead letters or a time range again, without paging anyone or disturbing workers."""
     if not (dead_letters or since):
         raise UsageError("Say what to replay: --dead-letters, or --since with an optional --until.")
     if since and until and since >= until:

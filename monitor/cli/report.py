@@ -30,7 +30,8 @@ def report(
         str | None,
         typer.Argument(
             metavar="[RESULTS]",
-            help="Results, oldest first, or - for stdin. Default: those that the worker stored.",
+            help="A file of Results, oldest first, or - for stdin. Default: the Results that the"
+            " worker stored.",
         ),
     ] = None,
     config_path: ConfigOption = None,
@@ -40,7 +41,9 @@ def report(
     since: Annotated[
         str | None,
         typer.Option(
-            metavar="TIME", help="From this ISO time (UTC), or age. Default: 7d, or all of a file."
+            metavar="TIME",
+            help="Report from this time on. Give an ISO time (UTC), or an age such as 6h."
+            " Default: 7d, or all of a file.",
         ),
     ] = None,
 ) -> None:

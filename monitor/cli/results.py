@@ -23,26 +23,46 @@ _AT_ONCE, _ALL = 500, 10**9
 def results(
     config_path: ConfigOption = None,
     output: OutputOption = None,
-    app: Annotated[str, typer.Option(help="Of this app.")] = "",
-    trace: Annotated[str, typer.Option(metavar="ID", help="Of this trace.")] = "",
-    session: Annotated[str, typer.Option(metavar="ID", help="Of this session.")] = "",
-    user: Annotated[str, typer.Option(metavar="ID", help="Of this user.")] = "",
-    tag: Annotated[
-        list[str] | None, typer.Option(metavar="K=V", help="With this tag. It can be repeated.")
-    ] = None,
-    model: Annotated[str, typer.Option(help="Answered by this model.")] = "",
-    theme: Annotated[str, typer.Option(help="In the theme of this name.")] = "",
-    cause: Annotated[str, typer.Option(help="Failed for this cause.")] = "",
-    since: Annotated[
-        str, typer.Option(metavar="TIME", help="Answered from this ISO time (UTC), or age: 6h.")
+    app: Annotated[str, typer.Option(help="Only the results of this app.")] = "",
+    trace: Annotated[str, typer.Option(metavar="ID", help="Only the results of this trace.")] = "",
+    session: Annotated[
+        str, typer.Option(metavar="ID", help="Only the results of this session.")
     ] = "",
-    until: Annotated[str, typer.Option(metavar="TIME", help="Answered before this time.")] = "",
-    failed: Annotated[bool, typer.Option("--failed", help="Only failures.")] = False,
-    search: Annotated[str, typer.Option(metavar="TEXT", help="With these words, or this id.")] = "",
+    user: Annotated[str, typer.Option(metavar="ID", help="Only the results of this user.")] = "",
+    tag: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="K=V",
+            help="Only results with this tag, such as release=42. It can be repeated.",
+        ),
+    ] = None,
+    model: Annotated[str, typer.Option(help="Only answers that this model gave.")] = "",
+    theme: Annotated[str, typer.Option(help="Only results in the theme with this name.")] = "",
+    cause: Annotated[str, typer.Option(help="Only results that failed for this cause.")] = "",
+    since: Annotated[
+        str,
+        typer.Option(
+            metavar="TIME",
+            help="Only answers from this time on. Give an ISO time (UTC), or an age such as 6h.",
+        ),
+    ] = "",
+    until: Annotated[
+        str, typer.Option(metavar="TIME", help="Only answers from before this time.")
+    ] = "",
+    failed: Annotated[bool, typer.Option("--failed", help="Only results that failed.")] = False,
+    search: Annotated[
+        str,
+        typer.Option(metavar="TEXT", help="Only results that have all these words, or this id."),
+    ] = "",
     conversations: Annotated[
-        bool, typer.Option("--conversations", help="Whole conversations instead of answers.")
+        bool,
+        typer.Option(
+            "--conversations", help="Print whole conversations instead of single answers."
+        ),
     ] = False,
-    limit: Annotated[int | None, typer.Option(min=1, help="Only this many of the newest.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Print only this many results, choosing the newest.")
+    ] = None,
 ) -> None:
     """Print the stored Results that match every filter, oldest first."""
     config = read_config(config_path, *SECTIONS, writes=[output])

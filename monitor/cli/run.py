@@ -17,10 +17,12 @@ def run(
     config_path: ConfigOption = None,
     role: Annotated[
         list[RoleName] | None,
-        typer.Option(help="A role to run; repeat it for more. Default: score and watch."),
+        typer.Option(
+            help="A role to run. Repeat the option for several. Default: score and watch."
+        ),
     ] = None,
 ) -> None:
-    """Run the worker until SIGTERM or Ctrl-C, which drains it."""
+    """Run the worker. On SIGTERM or Ctrl-C, it finishes the work in flight and stops."""
     names = [str(name) for name in role or DEFAULT_ROLES]
     sections = [section for name in names for section in load_role(name).sections]
     config = read_config(config_path, "kafka", "http", *sections)

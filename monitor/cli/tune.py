@@ -29,17 +29,26 @@ def tune(
     file: FileArgument,
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="RUBRIC", help="Write the better rubric here."),
+        typer.Option(
+            "-o", "--output", metavar="RUBRIC", help="Write the better rubric to this file."
+        ),
     ] = None,
     config: ConfigOption = None,
     rounds: Annotated[
-        int, typer.Option(min=0, help="The most proposals to try. With 0, only numbers are fitted.")
+        int,
+        typer.Option(
+            min=0,
+            help="The most proposed rubrics to try. With 0, only the pass mark and the weights"
+            " are fitted.",
+        ),
     ] = 6,
     max_usd: Annotated[float | None, typer.Option(help="The most to spend, in US dollars.")] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count the calls and their cost, and make none.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the report as one JSON object.")
+    ] = False,
 ) -> None:
     """Write a rubric that agrees better with people's labels. Exit 1, and no file, if none does.
 
