@@ -62,7 +62,11 @@ consumer_lag = _gauge(
 )
 input_wait = _gauge("input_wait_seconds", "How long the messages being taken up have waited.")
 role_lag = _gauge(
-    "role_lag", "The same for each other role and receiver.", "role", "topic", "partition"
+    "role_lag",
+    "Messages that wait for each other role, receiver and exporter.",
+    "role",
+    "topic",
+    "partition",
 )
 offset_resets = _counter(
     "offset_resets_total", "Times that unread messages were lost to retention.", "topic"

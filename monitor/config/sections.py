@@ -63,9 +63,9 @@ class HttpSettings(Settings):
     host: str = "127.0.0.1"
     """The address to listen on."""
     port: int = Field(9750, ge=0, le=65535)
-    """Serves /metrics, /healthz and /readyz."""
+    """The port that serves /metrics, /healthz and /readyz."""
     token: SecretStr | None = Field(None, min_length=1)
-    """With one, /v1 and the review desk are served too."""
+    """The secret for the /v1 routes and the web pages. They are served only when it is set."""
 
 
 class LogSettings(Settings):

@@ -103,11 +103,12 @@ class RegistrySettings(Settings):
 
 class IntakeSettings(Settings):
     unit: Literal["call", "run"] = "call"
-    """What is judged: each model call, or each request to the product with its spans joined."""
+    """With `call`, each model call is judged. With `run`, the spans of a trace are joined, and only
+    the final answer is judged."""
     run_idle_seconds: float = Field(60, gt=0, le=3600)
     """A run whose root span has not come ends after this much silence."""
     default_app: str = Field("default", min_length=1)
-    """The app of a record that names none."""
+    """The app to which a record belongs if its log names none."""
     mapping: MappingSettings = Field(default_factory=MappingSettings)
     """Where a record's fields are, in JMESPath, for logs that are not recognised."""
     date_order: DateOrder | None = None
@@ -184,6 +185,6 @@ class SamplingSettings(Settings):
     closer_look: CloserLookSettings | None = None
     """With this section, an app's sample is raised for a while when that tells most."""
     max_record_age_hours: float | None = Field(None, gt=0)
-    """Older records are counted skips."""
+    """A record that is older than this is skipped, and counted as a skip."""
     rules: list[Rule] = Field(default_factory=list)
     """For each of rubric, rate, force and skip, the first matching rule that sets it decides."""

@@ -59,11 +59,11 @@ class Criterion(Settings):
     question: Annotated[str, matching(r"\s*\S.*", "say what to rate")]
     """What the judge is asked. A high rating must mean good."""
     weight: float = Field(1, gt=0)
-    """Its share of the mean rating."""
+    """How much it counts in the mean rating, relative to the other criteria."""
     fail_below: float | None = None
     """A lower rating fails the record, whatever the mean."""
     levels: dict[int, str] = Field(default_factory=dict)
-    """What some of the ratings mean."""
+    """What some of the ratings mean, as in `{1: Mostly wrong, 10: Every claim holds}`."""
     needs: list[Need] = Field(default_factory=list)
     """It is left out for a record that lacks any of these."""
     critical: bool = False
@@ -99,7 +99,7 @@ def _two_thirds_up(scale: tuple[int, int] | None) -> float:
 
 class Rubric(Settings):
     name: Name
-    """Shown on Results and metrics."""
+    """The name that is shown on Results and in metrics."""
     scale: tuple[int, int] = (1, 10)
     """The lowest and the highest rating."""
     pass_at: float = Field(default_factory=lambda fields: _two_thirds_up(fields.get("scale")))

@@ -12,12 +12,14 @@ from monitor.llm.settings import BudgetSettings, ModelSettings
 
 class SecondJudgeSettings(ModelSettings):
     margin: float = Field(0.15, ge=0, le=1)
-    """It takes over when the first judge's score (0 to 1) is this close to the pass mark."""
+    """The second judge decides when the first one's score (0 to 1) is this close to the pass
+    mark."""
 
 
 class JudgeSettings(ModelSettings):
     kind: Literal[*JUDGES] = "openai"  # type: ignore[valid-type]
-    """Any OpenAI-compatible server, or the built-in groundedness model, which needs no key."""
+    """`openai` is any OpenAI-compatible server. `local` is the built-in groundedness model, which
+    needs no key."""
     call_per_criterion: bool = False
     """Rate each criterion in a call of its own instead of all in one."""
     causes: bool = False
@@ -43,7 +45,8 @@ class ScoringSettings(Settings):
     privacy: PrivacySettings = Field(default_factory=PrivacySettings)
     judge: JudgeSettings = Field(default_factory=JudgeSettings)
     rubric: RubricName = "general"
-    """A path, or built in: general, groundedness, correctness, safety, agent, conversation."""
+    """The path of a rubric file, or the name of a built-in rubric: general, groundedness,
+    correctness, safety, agent or conversation."""
     sampling: SamplingSettings = Field(default_factory=SamplingSettings)
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     conversations: ConversationSettings | None = None

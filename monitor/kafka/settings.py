@@ -45,7 +45,7 @@ class TlsSettings(Settings):
     ca_file: RelativePath | None = None
     """The authority that signed the brokers' certificates, as PEM. Default: the system's."""
     cert_file: RelativePath | None = None
-    """Our own certificate, as PEM, for mutual TLS."""
+    """The worker's own certificate, as PEM, for mutual TLS."""
     key_file: RelativePath | None = None
     """Its private key, if it is not in `cert_file`."""
     key_password: SecretStr | None = None
@@ -92,25 +92,28 @@ class KafkaSettings(Settings):
     bootstrap_servers: Annotated[list[str], Commas, AfterValidator(_addresses)] = Field(
         ["localhost:9092"], min_length=1
     )
-    """One or more host:port, as a list or with commas."""
+    """The brokers, each as host:port. Give a list, or separate them with commas."""
     group_id: str = Field("monitor", min_length=1)
     """The scorers' consumer group. Other roles and receivers use `group_id.NAME`."""
     input_topics: Annotated[list[TopicName], Commas] = Field(["llm.outputs"], min_length=1)
-    """Where the product logs its outputs. They are never created or written."""
+    """The topics to which your product logs its outputs. The worker never creates or writes to
+    them."""
     start_from: Literal["latest", "earliest"] = "latest"
-    """Where a new group starts on the input topics."""
+    """Where a new consumer group starts. With `earliest`, it also judges what is already in the
+    input topics."""
     topic_prefix: TopicName = "monitor"
-    """Our own topics are named PREFIX.results, PREFIX.alerts, PREFIX.state and so on."""
+    """The worker's own topics are named PREFIX.results, PREFIX.alerts and so on."""
     results_partitions: int = Field(6, ge=1)
-    """For a new results topic: the most watchers that can share the work."""
+    """The partitions of a new results topic. At most this many watchers can share the work."""
     replication_factor: int | None = Field(None, ge=1)
-    """For new topics. Default: 3, or 2 if that is refused, or else the brokers' own default."""
+    """The replicas of each new topic. Default: 3, or 2 if that is refused, or else the brokers' own
+    default."""
     max_request_bytes: int | None = Field(None, ge=100_000)
     """The most to write in one request. Default: 1,000,000 on Azure Event Hubs, else no limit."""
     max_batch_bytes: int = Field(64 << 20, ge=1 << 20, lt=1 << 31)
     """The messages of a compressed batch that unpacks to more are refused."""
     compression: Literal["gzip", "snappy", "lz4", "zstd"] | None = None
-    """For what we write. Every codec is read."""
+    """How the worker compresses what it writes. It reads every codec."""
     session_timeout_seconds: float = Field(30, ge=1, le=1800)
     """How long a dead worker keeps its partitions."""
     drain_seconds: float = Field(25, ge=0, le=600)
@@ -119,9 +122,9 @@ class KafkaSettings(Settings):
         TlsSettings | None,
         BeforeValidator(_switch, json_schema_input_type=bool | TlsSettings | None),
     ] = None
-    """`true`, or the keys below."""
+    """Whether to use TLS. Give `true`, or the keys below."""
     sasl: SaslSettings | None = None
-    """Signing in, with or without TLS."""
+    """How to sign in to the brokers. It works with or without TLS."""
 
     @property
     def request_limit(self) -> int | None:

@@ -36,7 +36,8 @@ class PriceSettings(Settings):
     cached_input: float | None = Field(None, ge=0)
     """US dollars for a million input tokens from the provider's cache. Default: as `input`."""
     cache_write: float | None = Field(None, ge=0)
-    """The same for input tokens that are written to that cache. Default: 1.25 times `input`."""
+    """US dollars for a million input tokens that are written to the provider's cache. Default: 1.25
+    times `input`."""
 
 
 class ModelSettings(Settings):
@@ -45,7 +46,8 @@ class ModelSettings(Settings):
     base_url: str | None = None
     """An OpenAI-compatible server. Default: OPENAI_BASE_URL, then OpenAI itself."""
     api_key: SecretStr | None = None
-    """Default: OPENAI_API_KEY, unless that is another server's key. Your own may need none."""
+    """The server's key. Default: OPENAI_API_KEY, unless that key belongs to another server. A
+    server of your own may need none."""
     api_key_file: RelativePath | None = None
     """A file that holds the key instead. It is read again whenever the key is refused."""
     max_concurrency: int = Field(64, ge=1)
@@ -55,13 +57,16 @@ class ModelSettings(Settings):
     requests_per_minute: float | None = Field(None, gt=0)
     """Calls are spaced evenly to stay under this, in each process."""
     tokens_per_minute: float | None = Field(None, gt=0)
-    """The same for input and output tokens together."""
+    """Calls are spaced to stay under this many input and output tokens a minute, in each
+    process."""
     max_output_tokens: int = Field(2000, ge=1)
-    """The most for a reply and its hidden reasoning. A cut reply gets one try with four times."""
+    """The most tokens for a reply and its hidden reasoning. If a reply is cut off, it is tried once
+    more with four times as many."""
     max_input_chars: int | None = Field(None, ge=1000)
-    """Shorten longer prompts beforehand. Default: past 4 million, or when the server asks."""
+    """A prompt with more characters is shortened before it is sent. Default: 4 million, or less if
+    the server says that a prompt is too long."""
     temperature: float | None = Field(0, ge=0, le=2)
-    """Left out when null, or once the server refuses it."""
+    """The sampling temperature. It is not sent if it is null, or once the server has refused it."""
     price: PriceSettings | None = None
     """Overrides the built-in price list."""
     headers: dict[str, SecretStr] = Field(default_factory=dict)

@@ -12,4 +12,5 @@ class ThemeSettings(Settings):
     embeddings: EmbeddingSettings = Field(default_factory=EmbeddingSettings)
     """The model that turns a question into a vector. With another, themes are learnt again."""
     max_themes: int = Field(48, ge=2, le=64)
-    """The most themes of one app. With fewer, each gets its baseline sooner but is less pure."""
+    """The most themes of one app. With fewer, each gets its baseline sooner, but mixes more kinds
+    of question."""

@@ -16,14 +16,16 @@ class DriftSettings(Settings):
     false_alarms_per_month: float = Field(1, ge=1e-6, le=1000)
     """The most false alerts to expect per app, over all its signals and slices together."""
     min_change: float = Field(0.02, ge=0, lt=1)
-    """Smaller moves are not incidents. Unless it is set, a rate that triples always is one."""
+    """A rate or a score must move by more than this to be an incident. If you leave it unset, a
+    rare failure whose rate triples is an incident too."""
     tags: list[str] = Field(default_factory=list, max_length=5)
-    """Tags to slice by, beside the model. Each value is watched by itself and can be blamed."""
+    """The tags whose values are each watched separately, as each model is. An alert can then name a
+    value as its suspect."""
 
 
 class CriticalOutputSettings(Settings):
     quiet_minutes: float = Field(30, gt=0, le=1e6)
-    """Critical outputs are one alert until there has been none for this long."""
+    """Critical outputs share one alert, which resolves once there has been none for this long."""
 
 
 class JudgeFailingSettings(Settings):
@@ -47,6 +49,8 @@ class WatchSettings(Settings):
     judge_failing: JudgeFailingSettings = Field(default_factory=JudgeFailingSettings)
     no_traffic: NoTrafficSettings = Field(default_factory=NoTrafficSettings)
     historical_after_minutes: float = Field(60, gt=0)
-    """An alert tipped by an older record pages only if it is still firing after the backlog."""
+    """An alert that is raised by a record older than this is held back, and pages only if it is
+    still firing when the backlog has been read."""
     max_hold_seconds: float = Field(90, ge=0)
-    """Such an alert pages after this long at the latest, however much of the backlog is left."""
+    """An alert that is held back pages after this long at the latest, however much of the backlog
+    is left."""

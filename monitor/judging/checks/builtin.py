@@ -150,7 +150,7 @@ class RefusalCheck(BaseCheck):
     type: Literal["refusal"]
     """Fails an output that opens by declining or by saying it doesn't know, in English."""
     must_refuse: bool = False
-    """Fail an output that does not decline instead."""
+    """Reverse the check, so that an output fails unless it declines."""
 
     async def problem(self, record: Record) -> str | None:
         if is_refusal(record.output) == self.must_refuse:

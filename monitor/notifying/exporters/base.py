@@ -50,7 +50,7 @@ class Exporter(Settings):
     headers: Headers = Field(default_factory=dict)
     """More HTTP headers."""
     apps: Annotated[list[str] | None, OneOrMore] = Field(None, min_length=1)
-    """Only these apps' results."""
+    """Send only the scores of these apps."""
     criteria: bool = False
     """Also send a score for each criterion."""
     explanations: bool = False

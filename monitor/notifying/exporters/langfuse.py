@@ -16,7 +16,7 @@ class LangfuseExporter(Exporter):
     type: Literal["langfuse"] = "langfuse"
     """Adds a score to an observation, a trace or a session in Langfuse."""
     name: ReceiverName = "langfuse"
-    """Names its consumer group and its metrics."""
+    """The name that is used for its consumer group and in its metrics."""
     endpoint: Url = SecretStr("https://cloud.langfuse.com")
     """The server's address. Default: Langfuse Cloud in the EU."""
     public_key: str = Field(min_length=1)

@@ -19,7 +19,7 @@ class OtlpExporter(Exporter):
     type: Literal["otlp"] = "otlp"
     """Sends evaluation events to an OTLP/HTTP endpoint, such as a Collector's port 4318."""
     name: ReceiverName = "otlp"
-    """Names its consumer group and its metrics."""
+    """The name that is used for its consumer group and in its metrics."""
 
     def build(self, evaluations: Sequence[Evaluation]) -> Iterator[tuple[Post, int]]:
         # Imported late, because every command loads the config and few need protobuf.

@@ -16,7 +16,7 @@ class PhoenixExporter(Exporter):
     type: Literal["phoenix"] = "phoenix"
     """Annotates a span, a trace or a session in Arize Phoenix."""
     name: ReceiverName = "phoenix"
-    """Names its consumer group and its metrics."""
+    """The name that is used for its consumer group and in its metrics."""
     api_key: SecretStr | None = None
     """A key, if the server asks for one."""
 

@@ -24,7 +24,7 @@ class AlertmanagerReceiver(Receiver):
     type: Literal["alertmanager"] = "alertmanager"
     """Hands alerts to Prometheus Alertmanager, for its routing and silences."""
     name: ReceiverName = "alertmanager"
-    """Names its consumer group and its metrics."""
+    """The name that is used for its consumer group and in its metrics."""
     url: Url
     """Its address, such as http://alertmanager:9093."""
     headers: Headers = Field(default_factory=dict)

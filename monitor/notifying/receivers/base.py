@@ -49,11 +49,11 @@ class Receiver(Settings):
 
     name: ReceiverName
     apps: Annotated[list[str] | None, OneOrMore] = Field(None, min_length=1)
-    """Only these apps' alerts. Those about the worker itself have the app `monitor`."""
+    """Send only these apps' alerts. Alerts about the worker itself have the app `monitor`."""
     kinds: Annotated[list[AlertKind] | None, OneOrMore] = Field(None, min_length=1)
-    """Only alerts of these kinds."""
+    """Send only the alerts of these kinds."""
     severities: Annotated[list[Severity] | None, OneOrMore] = Field(None, min_length=1)
-    """Only alerts of these severities."""
+    """Send only the alerts of these severities."""
     updates: bool = False
     """Also send updates on an open alert: it got worse, has a new suspect, or is recovering."""
     timeout_seconds: float = Field(15, gt=0)

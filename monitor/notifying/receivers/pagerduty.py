@@ -19,7 +19,7 @@ class PagerDutyReceiver(Receiver):
     type: Literal["pagerduty"] = "pagerduty"
     """Triggers and resolves a PagerDuty alert."""
     name: ReceiverName = "pagerduty"
-    """Names its consumer group and its metrics."""
+    """The name that is used for its consumer group and in its metrics."""
     routing_key: SecretStr = Field(min_length=1)
     """The integration key of a service's Events API v2 integration."""
     url: Url = SecretStr("https://events.pagerduty.com/v2/enqueue")

@@ -18,7 +18,7 @@ class SlackReceiver(Receiver):
     type: Literal["slack"] = "slack"
     """Posts a message to a Slack channel."""
     name: ReceiverName = "slack"
-    """Names its consumer group and its metrics."""
+    """The name that is used for its consumer group and in its metrics."""
     url: Url
     """The channel's incoming webhook."""
 

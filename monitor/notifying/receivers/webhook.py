@@ -19,7 +19,7 @@ class WebhookReceiver(Receiver):
     type: Literal["webhook"] = "webhook"
     """Posts the Alert as JSON."""
     name: ReceiverName = "webhook"
-    """Names its consumer group and its metrics."""
+    """The name that is used for its consumer group and in its metrics."""
     url: Url
     """Where to post."""
     secret: SecretStr | None = None
