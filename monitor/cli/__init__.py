@@ -66,5 +66,9 @@ def main() -> None:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        print("error: The disk is full, so the output is incomplete. Free some.", file=sys.stderr)
+        print(
+            "error: The disk is full, so the output is incomplete. Free some space, and run the"
+            " command again.",
+            file=sys.stderr,
+        )
         sys.exit(UsageError.exit_status)

@@ -63,7 +63,9 @@ def gate(
     if not 0 <= max_drop < 1:
         raise UsageError("--max-drop is a share from 0 to below 1. For 2%, write 0.02.")
     if system and not generate:
-        raise UsageError("--system is the generator's prompt. Add --generate.")
+        raise UsageError(
+            "--system is the generator's prompt, so it has no use by itself. Add --generate."
+        )
     reads, writes = [file, baseline, system], [output, save, junit, markdown]
     settings = read_config(config, *SECTIONS, *["refine"] * generate, reads=reads, writes=writes)
     saved = system.read_bytes() if system else b""

@@ -58,7 +58,7 @@ def replay(
     if not (dead_letters or since):
         raise UsageError("Say what to replay: --dead-letters, or --since with an optional --until.")
     if since and until and since >= until:
-        raise UsageError("--since must come before --until.")
+        raise UsageError("--since must come before --until. Swap them, or leave out --until.")
     config = read_config(config_path, "kafka", *SECTIONS, writes=[output])
     plan = job.Plan(dead_letters, since, until, dry_run, again)
     with json_lines(output) as write, progress("Replaying") as advance:

@@ -82,7 +82,9 @@ def _from_file(config: Config, results: ResultFile, since: str | None) -> Report
     end = datetime.fromtimestamp(min(gathered.last, utc_now().timestamp()), UTC)
     start = parse_moment(since, "--since", end).timestamp() if since else None
     if start is not None and start > gathered.last:
-        raise UsageError(f"--since is after the last Result, of {end:%Y-%m-%d %H:%M} UTC.")
+        raise UsageError(
+            f"--since is after the last Result, of {end:%Y-%m-%d %H:%M} UTC. Name an earlier time."
+        )
     return gathered.report(start, incidents_in(alerts))
 
 

@@ -104,7 +104,8 @@ def _require_tunable(rubric: Rubric, source: Path, output: Path | None) -> None:
     runs_code = any(check.type in ("python", "command") for check in rubric.checks)
     if runs_code and output and not output.parent.samefile(source.parent):
         raise UsageError(
-            f"The rubric's checks find their code from its folder. Write to {source.parent}."
+            "The rubric's checks find their code from its folder, so the new rubric must stay"
+            f" there. Write to {source.parent}."
         )
 
 

@@ -127,7 +127,8 @@ class Intake:
         except WRONG_SHAPE:
             raise RecordError(
                 "malformed",
-                f"A field has a type that its format doesn't allow. {fields_of(message)}",
+                "A field has a type that its format doesn't allow. Correct the log, or name its"
+                f" fields under intake.mapping. {fields_of(message)}",
             ) from None
 
     def check_size(self, size: int) -> None:
@@ -239,7 +240,11 @@ class Intake:
         try:
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
         except (OSError, EOFError, zlib.error):
-            raise RecordError("invalid_gzip", "Its gzip data is damaged. Is it cut off?") from None
+            raise RecordError(
+                "invalid_gzip",
+                "Its gzip data is damaged. Check that the producer does not cut its messages"
+                " short.",
+            ) from None
         if len(data) > limit:
             raise too_large("It unpacks to", "max_unpacked_bytes", limit)
         return data

@@ -61,7 +61,9 @@ class SchemaRegistry:
             raise
         except Exception:  # fastavro raises whatever the bytes happen to cause.
             raise RecordError(
-                "invalid_avro", f"It doesn't fit {path}. Is this the producer's registry?"
+                "invalid_avro",
+                f"It doesn't fit {path}. Check that intake.schema_registry.url is the producer's"
+                " registry.",
             ) from None
 
     async def aclose(self) -> None:
@@ -118,7 +120,11 @@ class SchemaRegistry:
             ) from None
         # A wrong URL gives 404 too, but not the registry's own five-digit code.
         if status == 404 and text(entry.get("error_code")).startswith("4040"):
-            raise RecordError("unknown_schema", f"{registry} has no {path}. Is it the producer's?")
+            raise RecordError(
+                "unknown_schema",
+                f"{registry} has no {path}. Check that intake.schema_registry.url is the"
+                " producer's registry.",
+            )
         if status != 200 or "schema" not in entry:
             keys = "username and password" if status in (401, 403) else "url"
             raise Unreachable(

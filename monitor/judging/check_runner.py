@@ -37,9 +37,13 @@ class CheckRunner:
             raise
         except TimeoutError:
             raise RecordError(
-                "check_error", f"The check {check.name} took too long. Make it simpler."
+                "check_error",
+                f"The check {check.name} took too long. Make it simpler, or raise its"
+                " timeout_seconds if it has one.",
             ) from None
         except (Exception, SystemExit) as error:  # Its message could quote the record.
             raise RecordError(
-                "check_error", f"The check {check.name} raised {type(error).__name__}. Fix it."
+                "check_error",
+                f"The check {check.name} raised {type(error).__name__}. Run its code on this"
+                " record to see where, and fix it.",
             ) from None

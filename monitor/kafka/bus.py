@@ -249,7 +249,10 @@ class Bus:
     ) -> int:
         """Write a message, and return its offset once the broker has it. Raises TooLarge."""
         if self._unsent and _size_of((value, key, headers)) > self._unsent.most:
-            raise TooLarge(f"A message for {topic} is larger than kafka.max_request_bytes.")
+            raise TooLarge(
+                f"A message for {topic} is larger than kafka.max_request_bytes. Raise that limit"
+                " if the broker allows it."
+            )
         write = partial(self._write, topic, (value, key, headers), partition)
         alone, doing = self._alone[topic], f"write to {topic}"
         if alone.locked():
@@ -274,7 +277,9 @@ class Bus:
                 queued = await self._producer.send(topic, value, key, partition, headers=named)
                 return int((await queued).offset)
         except _SIZE_FAULTS:
-            raise TooLarge(f"A message is too large for {topic}.") from None
+            raise TooLarge(
+                f"A message is too large for {topic}. Raise the topic's max.message.bytes."
+            ) from None
         except FAULTS as error:
             metrics.publish_errors.labels(topic).inc()
             if isinstance(error, _TOPIC_GONE) and topic.startswith(self.settings.topic_prefix):

@@ -14,7 +14,10 @@ ExtraTopic = Literal["conversations"]
 
 def _legal_name(topic: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,230}", topic):
-        raise ValueError("a topic's name may hold only letters, digits, '.', '_' and '-'")
+        raise ValueError(
+            "a topic's name may hold only letters, digits, '.', '_' and '-'. Remove the other"
+            " characters."
+        )
     return topic
 
 
@@ -76,15 +79,23 @@ class SaslSettings(Settings):
     def _complete(self) -> "SaslSettings":
         oauth = self.mechanism == "OAUTHBEARER"
         if self.extensions and not oauth:
-            raise ValueError("extensions need the mechanism OAUTHBEARER")
+            raise ValueError(
+                "extensions need the mechanism OAUTHBEARER. Set that mechanism, or remove them."
+            )
         if self.mechanism == "AWS_MSK_IAM":
             if not self.region:
-                raise ValueError("AWS_MSK_IAM needs the cluster's region")
+                raise ValueError(
+                    "AWS_MSK_IAM needs the cluster's region. Add it, as in `region: eu-west-1`."
+                )
             return self
         if oauth and bool(self.token_url) == bool(self.token_file):
-            raise ValueError("OAUTHBEARER needs either token_url or token_file")
+            raise ValueError(
+                "OAUTHBEARER needs either token_url or token_file. Set exactly one of them."
+            )
         if not (oauth and self.token_file) and not (self.username and self.password):
-            raise ValueError(f"{self.mechanism} needs a username and a password")
+            raise ValueError(
+                f"{self.mechanism} needs a username and a password. Add both under kafka.sasl."
+            )
         return self
 
 

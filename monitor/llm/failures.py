@@ -35,7 +35,8 @@ _ADVICE: dict[Kind, str] = {
     " {section}.base_url, which usually ends in /v1",
     "bad_request": "refuses the request. Check {section}.model and {section}.extra_body",
     "too_long": "has too small a context. Raise it, or lower {section}.max_output_tokens",
-    "filtered": "declined the content, or its filter blocked it",
+    "filtered": "declined the content, or its filter blocked it. If that is common, relax the"
+    " provider's filter or use another {section}.model",
     "huge_reply": "sent a reply past the limit of 1 MiB, or 128 bytes for each of"
     " {section}.max_output_tokens if that is more",
 }

@@ -39,7 +39,10 @@ def read_key_file(path: Path, section: str) -> str:
     try:
         key = path.read_text(errors="replace").strip()
     except OSError as error:
-        raise UsageError(f"{section}.api_key_file: can't read {path} ({error.strerror}).") from None
+        raise UsageError(
+            f"{section}.api_key_file: can't read {path} ({error.strerror}). Check the path and the"
+            " file's permissions."
+        ) from None
     if not key or not fits_a_header(key):
         raise UsageError(f"{section}.api_key_file: {path} must hold the key alone, on one line.")
     return key

@@ -135,5 +135,7 @@ class EmbeddingSettings(Settings):
         if self.kind == "openai" and "model" not in self.model_fields_set:
             raise ValueError("name the endpoint's `model`, such as text-embedding-3-small.")
         if self.kind == "local" and self.base_url:
-            raise ValueError("`base_url` needs `kind: openai`.")
+            raise ValueError(
+                "`base_url` needs `kind: openai`. Set that kind, or remove `base_url`."
+            )
         return self

@@ -183,6 +183,7 @@ def _host_of(url: str, section: str) -> str:
         pass
     raise UsageError(
         f"{section}.base_url (or OPENAI_BASE_URL) is not a URL like http://localhost:11434/v1."
+        " Write it whole, starting with http:// or https://."
     )
 
 

@@ -39,9 +39,15 @@ class Database:
         try:
             self._engine = _sqlite(url) if self._is_sqlite else _postgresql(url)
         except OSError as error:
-            raise UsageError(f"review.database_url: {error.strerror}: {error.filename}") from None
+            raise UsageError(
+                f"review.database_url: {error.strerror}: {error.filename}. Choose a path in a"
+                " folder that can be written."
+            ) from None
         except (exc.ArgumentError, ValueError):
-            raise UsageError("review.database_url is not a valid URL.") from None
+            raise UsageError(
+                "review.database_url is not a valid URL. Use sqlite:///PATH or"
+                " postgresql://USER:PASSWORD@HOST/NAME."
+            ) from None
         # A read needs no transaction, and on PostgreSQL one costs two more round trips.
         options = {} if self._is_sqlite else {"isolation_level": "AUTOCOMMIT"}
         self._read_engine = self._engine.execution_options(**options)
@@ -65,7 +71,10 @@ class Database:
                 " Upgrade monitor, or give it a database of its own."
             ) from None
         except exc.DBAPIError as error:
-            raise UsageError(f"review.database_url can't be used: {_cause(error)}") from None
+            raise UsageError(
+                f"review.database_url can't be used: {_cause(error)}. Check that it names a"
+                " database in which this user may create tables."
+            ) from None
 
     async def read(
         self,

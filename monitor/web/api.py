@@ -109,7 +109,9 @@ async def _parse(request: Request, model: type[Model]) -> Model:
     try:
         data = clean(json.loads(await read_body(request, _LARGEST_BODY)))
     except (ValueError, RecursionError):
-        raise HTTPException(400, "The body is not JSON, or is nested too deeply.") from None
+        raise HTTPException(
+            400, "The body is not JSON, or is nested too deeply. Send one JSON object."
+        ) from None
     try:
         return model.model_validate(data)
     except ValidationError as error:

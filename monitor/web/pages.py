@@ -137,7 +137,11 @@ class Pages:
 
     async def any_form(self, request: Request) -> dict[str, str]:
         if from_another_site(request, self.backend.reviewing.settings.public_url):
-            raise HTTPException(403, "This form was sent from another site.")
+            raise HTTPException(
+                403,
+                "This form was sent from another site. Open the page at the worker's own address,"
+                " or set review.public_url to the address that you use.",
+            )
         if not hasattr(request.state, "form"):
             body = await read_body(request, 16 * LONGEST_FEEDBACK)
             request.state.form = clean(dict(parse_qsl(body.decode(errors="replace"))))

@@ -46,5 +46,5 @@ async def read_body(request: Request, limit: int) -> bytes:
             if len(body) > limit:
                 raise HTTPException(413, f"The body is over {limit:,} bytes. Send less.")
     except ClientDisconnect:
-        raise HTTPException(400, "The body ended early.") from None
+        raise HTTPException(400, "The body ended early. Send the request again.") from None
     return bytes(body)

@@ -32,7 +32,8 @@ async def accept_alert(bus: Bus, id_or_start: str) -> Alert:
         )
     if found[0].signal == "agreement":
         raise MonitorError(
-            "This alert comes from people's reviews, and ends once they agree again."
+            "This alert comes from people's reviews, and ends once they agree again. It can't be"
+            " accepted. To stop its deliveries, use `monitor alerts silence`."
         )
     await StateTopic(bus).write(f"accept/{found[0].id}", Note(at=utc_now()))
     return found[0]

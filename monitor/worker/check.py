@@ -109,11 +109,13 @@ def _reading(topic: str, found: Survey) -> list[Finding]:
 def _cost(found: Survey, config: Config) -> Finding:
     if found.messages_a_day is None:
         price = (
-            f" A thousand cost ${found.cost_usd / found.judged * 1000:.2f}."
+            f" A thousand records cost ${found.cost_usd / found.judged * 1000:.2f}."
             if found.cost_usd
             else ""
         )
-        text = f"too little to project a day from: under ten minutes of recent records.{price}"
+        text = (
+            f"too little to project a day from: the recent records span under ten minutes.{price}"
+        )
         return Finding("note", "cost", text)
     calls = found.messages_a_day * found.judged / found.messages
     if found.cost_usd is None:
@@ -163,7 +165,12 @@ def _roughly(seconds: float) -> str:
 async def _check_receivers(config: Config, send: bool) -> AsyncIterator[Finding]:
     if not config.alerts.receivers:
         level: Literal["fail", "warn"] = "fail" if send else "warn"
-        yield Finding(level, "alerts", "nobody will be told. Add one of alerts.receivers.")
+        yield Finding(
+            level,
+            "alerts",
+            "nobody will be told of an alert. Add a receiver, such as Slack, under"
+            " alerts.receivers.",
+        )
     for receiver in config.alerts.receivers:
         if not send:
             yield Finding("note", "alerts", f"{receiver.name}: try it with --send-test-alert")

@@ -72,7 +72,11 @@ async def original_of(letter: KafkaMessage, fetch: Fetch) -> tuple[KafkaMessage,
         encoded = json.loads(headers.get("monitor-headers", "{}"))
         own = [(name, b64decode(value)) for name, value in encoded.items()]
     except (KeyError, ValueError, TypeError, AttributeError):
-        raise RecordError("unreadable", "It lacks the headers of a dead letter.") from None
+        raise RecordError(
+            "unreadable",
+            "It lacks the headers of a dead letter. Only the worker should write to the"
+            " dead-letter topic.",
+        ) from None
     if letter.value:
         return PlainMessage(
             topic, partition, offset, timestamp, letter.key, letter.value, own

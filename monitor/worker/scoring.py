@@ -55,7 +55,10 @@ class Scoring(Role):
         """Score a record that came over HTTP. Raises Unreachable once the worker is stopping."""
         await self.context.state.caught_up.wait()  # The day's spend must be known.
         if self.context.stop.is_set():
-            raise Unreachable("The worker is stopping.")
+            raise Unreachable(
+                "The worker is stopping. Send the request again once it is back, or to another"
+                " replica."
+            )
         result = await self.scorer.score(record, origin="api", checks=checks)
         metrics.other_results.labels("api").inc()
         return result

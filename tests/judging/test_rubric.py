@@ -158,7 +158,7 @@ async def test_a_python_check_gives_its_detail_and_its_crash_is_no_score(run, tm
     assert (await run(check, "1")).checks["it"].detail == "1 is low"
     hidden = await run(check, "-4242", patterns={"number": r"-\d+"})
     assert hidden.review_result == "fail" and "4242" not in hidden.feedback_text
-    with pytest.raises(RecordError, match=r"raised ValueError\. Fix it\.$"):
+    with pytest.raises(RecordError, match=r"raised ValueError\. Run its code .* and fix it\.$"):
         await run(check, "secret")
 
 

@@ -36,7 +36,8 @@ SKIP_ADVICE = {
         " OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only and"
         " OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental in your application."
     ),
-    "content_elsewhere": "The log only points to its text, as Bedrock's does for a large body.",
+    "content_elsewhere": "The log only points to its text, as Bedrock's does for a large body. To"
+    " have it judged, log the text itself.",
     "user_feedback": "This is a user's thumbs-up or thumbs-down, which the worker stores.",
     "other_score": "This score is not a user's thumbs-up or thumbs-down.",
     "truncated": (

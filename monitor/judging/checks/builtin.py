@@ -177,7 +177,10 @@ def _read_schema(schema: Any, info: ValidationInfo) -> Any:
     try:
         return json.loads((folder_of(info) / schema).read_bytes())
     except (OSError, ValueError) as error:
-        raise ValueError(f"can't read the JSON Schema {schema}: {error}") from None
+        raise ValueError(
+            f"can't read the JSON Schema {schema}: {error}. Give the path of a JSON file, starting"
+            " from the rubric's folder."
+        ) from None
 
 
 class JsonCheck(BaseCheck):
@@ -202,7 +205,10 @@ class JsonCheck(BaseCheck):
         try:
             kind.check_schema(self.json_schema)
         except jsonschema.SchemaError as error:
-            raise ValueError(f"not a JSON Schema at {error.json_path}: {error.message}") from None
+            raise ValueError(
+                f"not a JSON Schema at {error.json_path}: {error.message}. Correct that part of"
+                " the schema."
+            ) from None
         # With an empty registry, a $ref is never fetched over the network.
         self._validator = kind(self.json_schema, registry=referencing.Registry())
         return self

@@ -49,7 +49,10 @@ class PythonCheck(BaseCheck):
                 else:
                     found = vars(importlib.import_module(source))
         except (Exception, SystemExit) as error:
-            raise ValueError(f"can't load {source}: {type(error).__name__}: {error}") from None
+            raise ValueError(
+                f"can't load {source}: {type(error).__name__}: {error}. Check the path, and that"
+                " the file imports by itself."
+            ) from None
         if not callable(found.get(name)):
             raise ValueError(f"{source} has no function called {name}. Check the name.")
         self._call = found[name]
@@ -108,7 +111,11 @@ class CommandCheck(BaseCheck):
             return None
         # The shell's "can't run it" says nothing of the output, unless that was the script.
         if status in (126, 127) and not re.search(rf"{self.file_name}: (line )?\d+: ", tail):
-            raise RecordError("check_error", f"Check {self.name}: its command can't be run.")
+            raise RecordError(
+                "check_error",
+                f"Check {self.name}: its command can't be run. Check that the program is installed"
+                " and on the PATH.",
+            )
         ending = f"took over {self.timeout_seconds:g} s" if status is None else f"exited {status}"
         return f"The command {ending}.\n{tail}".strip()
 

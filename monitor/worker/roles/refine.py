@@ -23,7 +23,10 @@ class RefineRole(Role):
     def __init__(self, context: RoleContext) -> None:
         super().__init__(context)
         if not self.config.privacy.include_text:
-            raise UsageError("The refine role needs the text in results. Set privacy.include_text.")
+            raise UsageError(
+                "The refine role needs the text in results. Set privacy.include_text to true, or"
+                " leave out that role."
+            )
         scoring = context.require(Scoring)
         self._scorer, self._bus = scoring.scorer, context.bus
         self._refiner = Refiner(self.config.refine, self._scorer)
