@@ -41,12 +41,13 @@ TUTORIAL = ROOT / "docs/tutorial.md"  # tests/test_tutorial.py runs it.
 WORKER_URL, TOKEN = "http://127.0.0.1:9750", "test-token"
 
 SCRIPTS, SETTINGS = ("sh", "python"), ("monitor.yaml", "rubric.yaml")
-MESSAGES, LOGS = ("json Result", "json Alert"), ("json log", "json feedback")
+MESSAGES = tuple(f"json {name}" for name in vars(messages) if name[0].isupper())
+LOGS = ("json log", "json feedback")
 WORKFLOW, COLLECTOR = ".github/workflows/gate.yml", "collector.yaml"
 
 NEEDS_KAFKA = r"monitor (run|check|replay)\b"
 NEEDS_AN_INCIDENT = rf"monitor (alerts|results|forget)\b|monitor\.db|{WORKER_URL}"
-NOT_CONFIG_KEYS = ("sampling.forced", "sampling.probability", "log.record.uid")
+NOT_CONFIG_KEYS = ("sampling.forced", "sampling.probability", "sampling.raised", "log.record.uid")
 COMMAND = r"(?m)^\s*(\$ |(monitor|uv|pip|python3?|docker|kubectl|curl|export|git|echo) )"
 
 
@@ -245,6 +246,11 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
             headings = re.findall(r"(?m)^#+ (.*)", prose(path).lower())
             anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
             assert anchor in anchors, f"{target}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {ROOT / target for target in re.findall(r"\]\(([^)#]+)", prose(ROOT / "README.md"))}
+    assert [page.name for page in PAGES if page not in linked] == ["README.md"]
 
 
 @cache
