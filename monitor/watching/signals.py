@@ -9,6 +9,7 @@ import sys
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -46,6 +47,13 @@ class Observation:
         """Trade speed for memory, once the tests have had the values."""
         if isinstance(self.values, dict):
             self.values = PackedFloats(self.values)
+            self.weight, self.slices = _shared(self.weight, *self.slices)
+
+
+@lru_cache(1024)
+def _shared(weight: float, *slices: str) -> tuple[float, list[str]]:
+    """Return one copy for all the observations that are alike in these. None of them changes it."""
+    return weight, list(slices)
 
 
 class Excerpt(NamedTuple):

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import cast
 
-from monitor.common.packed import PackedFloats
+from monitor.watching.session_table import SessionResiduals, SessionTable
 from monitor.watching.signals import FAIL
 
 OVER_LIMIT = "over_limit"  # The fail rate, measured from `max_fail_rate` rather than its mean.
@@ -41,15 +42,6 @@ class WeightScale:
 
 
 @dataclass(slots=True)
-class SessionResiduals:
-    turns: int = 0
-    excess: Mapping[str, float] = field(default_factory=dict)  # By signal, its weighted residuals.
-
-    def __post_init__(self) -> None:
-        self.excess = PackedFloats(self.excess)
-
-
-@dataclass(slots=True)
 class SignalStats:
     """Holds a signal's moving mean and variance, and its covariance with earlier turns."""
 
@@ -66,21 +58,25 @@ class SessionCorrelation:
     offered: int = 0
     count: int = 0
     pairs: float = 0.0  # The mean number of earlier turns that a result has.
-    recent: dict[int, SessionResiduals] = field(default_factory=dict)
+    recent: Mapping[int, SessionResiduals] = field(default_factory=dict)
     spreads: dict[str, SignalStats] = field(default_factory=dict)
     trust: dict[str, float] = field(default_factory=dict)  # By signal, 1 / its design effect.
+
+    def __post_init__(self) -> None:
+        self.recent = SessionTable(self.recent, _MAX_SESSIONS)
 
     def add(self, key: int | None, values: Mapping[str, float], max_fail_rate: float) -> list[str]:
         """Add a result. Return the signals to mute, so that one session alone raises no alarm."""
         self.offered += 1
         if key is None and not self.recent and self.offered % _SAMPLE_EVERY:
             return []
-        session = self._session(key)
+        stored = (None if key is None else self.recent.get(key)) or SessionResiduals()
+        session = stored if stored.turns < _MAX_TURNS else SessionResiduals()
         self.count += 1
         slow, fast = 1 / min(self.count, _VARIANCE_MEMORY), 1 / min(self.count, _MEAN_MEMORY)
         self.pairs += (session.turns - self.pairs) * slow
         session.turns += 1
-        excess, muted = dict(session.excess.items()), []
+        excess, muted = session.excess, []
         for signal, value in values.items():
             spread = self.spreads.get(signal) or self._start(signal, value)
             # Residuals are taken from a quick mean, or a real change would look like correlation.
@@ -96,20 +92,11 @@ class SessionCorrelation:
         if over > _MAX_EXCESS:
             muted.append(OVER_LIMIT)
         excess[OVER_LIMIT] = over + (values[FAIL] - max_fail_rate) * self.spreads[FAIL].trust
-        session.excess = PackedFloats(excess)
+        if key is not None:
+            cast(SessionTable, self.recent).put(key, stored)
         if self.count < _WARM_UP or not self.count % _ESTIMATE_EVERY:
             self._estimate_design_effects()
         return muted
-
-    def _session(self, key: int | None) -> SessionResiduals:
-        if key is None:
-            return SessionResiduals()
-        session = self.recent[key] = (
-            self.recent.pop(key) if key in self.recent else SessionResiduals()
-        )
-        if len(self.recent) > _MAX_SESSIONS:
-            del self.recent[next(iter(self.recent))]
-        return session if session.turns < _MAX_TURNS else SessionResiduals()
 
     def _start(self, signal: str, value: float) -> SignalStats:
         if len(self.spreads) >= _MAX_SIGNALS:

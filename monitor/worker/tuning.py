@@ -28,3 +28,10 @@ def tune_process() -> Callable[[], asyncio.AbstractEventLoop] | None:
 
         return uvloop.new_event_loop
     return None
+
+
+def release_freed_memory() -> None:
+    """Hand back the gaps in glibc's heap, which Python's small objects can't make use of."""
+    if sys.platform == "linux":
+        with suppress(AttributeError, OSError):
+            ctypes.CDLL(None).malloc_trim(0)

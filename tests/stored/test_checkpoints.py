@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
@@ -75,7 +76,7 @@ def test_every_field_in_memory_is_stored():
             seen.add(type(memory))
             for name in names:
                 compare(getattr(memory, name), getattr(stored, name))
-        elif isinstance(memory, dict):
+        elif isinstance(memory, Mapping):
             compare(list(memory.values()), list(stored.values()))
         elif isinstance(memory, list | tuple):
             for pair in zip(memory, stored, strict=True):

@@ -29,6 +29,7 @@ from monitor.worker.exporting import Exporting
 from monitor.worker.first_start import note_first_start, was_there_at_first_start
 from monitor.worker.forgotten import forgotten_results
 from monitor.worker.role import Role, RoleContext
+from monitor.worker.tuning import release_freed_memory
 
 _ALERTS_REMEMBERED = 2000
 _DELIVERY_DRAIN_SECONDS = 5
@@ -223,6 +224,7 @@ class WatchRole(Role):
                 self._read_only.add(key)
             elif offset < end:
                 watcher.restore(app, checkpoint)
+                release_freed_memory()
             else:
                 log.error("the results topic was made anew, so a baseline is learnt again")
                 await self._state.write(key, None)
