@@ -125,6 +125,7 @@ def add_options(parser):
     group.add_argument("--days", type=int, default=30, help="the length of a quiet stream")
     group.add_argument("--quiet-streams", type=int, default=6, help="streams a case")
     group.add_argument("--eventful-streams", type=int, default=3, help="streams with regressions")
+    group.add_argument("--apps", type=int, default=3, help="on Kafka: apps for each change")
     group.add_argument("--quiet", action="append", choices=QUIET, help="run only this case")
 
 

@@ -16,48 +16,53 @@ from datetime import UTC, datetime
 from io import StringIO
 from itertools import count, islice
 from pathlib import Path
+from types import SimpleNamespace
 
 from benchmarks.closer_look import CHANGES, CLOSER
 from benchmarks.rig import broker_address
 from monitor.intake.sampling import draw
-from tests.support.basics import make_record, wait_for
+from tests.support.basics import make_record
 from tests.support.kafka import Cluster
 from tests.support.scripted_judge import ScriptedJudge
 from tests.support.workers import Worker, write_config
 from tests.watching.traffic import Phase
 
-_CASES, _APPS_A_CASE = list(CHANGES)[:4], 3
+_CASES = list(CHANGES)[:4]
 _WARM_UP, _PER_SECOND, _CALM, _LONGEST_WAIT = 3000, 20, 600, 12_000
 
 
 class App:
     def __init__(self, name, case, seed):
         self.name, self.case, self.times = name, case, []
-        self._rng, self._numbers = random.Random(f"{seed} {name}"), count()
+        self._rng, self._ids = (
+            random.Random(f"{seed} {name}"),
+            (f"{seed}-{name}-{n}" for n in count()),
+        )
 
-    def output(self, phase):
+    def output(self, phase, name):
         [model] = self._rng.choices(list(phase.models), list(phase.models.values()))
         fails = self._rng.random() < phase.fail_rates.get(model, phase.fail_rate)
-        number, now = next(self._numbers), datetime.now(UTC)
-        fields = {"id": f"{self.name}-{number}", "app": self.name, "model": model, "timestamp": now}
-        return make_record(number, output=f"{'BAD' if fails else 'Yes'} {number:08}", **fields)
+        fields = {"id": name, "app": self.name, "model": model, "timestamp": datetime.now(UTC)}
+        return make_record(name, output=f"{'BAD' if fails else 'Yes'} {name:>30}", **fields)
 
     def base_sample(self):
-        outputs = (self.output(Phase(0)) for _ in count())
-        return islice((each for each in outputs if draw(each) < CLOSER["rate"]), _WARM_UP)
+        drawn = (it for it in self._ids if draw(SimpleNamespace(session_id=it)) < CLOSER["rate"])
+        return [self.output(Phase(0), name) for name in islice(drawn, _WARM_UP)]
 
     def next_second(self):
         phase = Phase(0, **CHANGES[self.case]) if len(self.times) >= _CALM else Phase(0)
-        outputs = [self.output(phase) for _ in range(_PER_SECOND)]
+        outputs = [self.output(phase, name) for name in islice(self._ids, _PER_SECOND)]
         self.times += [each.timestamp for each in outputs]
         return outputs
 
 
-def play(cluster, apps):
+def play(cluster, workers, apps):
     """Return each app's first drift alert."""
     for app in apps:
         cluster.send(app.base_sample())
-    wait_for(lambda: sum(cluster.committed().values()) == _WARM_UP * len(apps), 1800)
+    while sum(each.metric("results_total") for each in workers) < _WARM_UP * len(apps):
+        assert all(each.process.poll() is None for each in workers)
+        time.sleep(5)
     paged, due = {}, time.monotonic()
     while going := [
         a for a in apps if a.name not in paged and len(a.times) < _CALM + _LONGEST_WAIT
@@ -70,8 +75,8 @@ def play(cluster, apps):
     return paged
 
 
-def report(seed):
-    cases = enumerate(_CASES * _APPS_A_CASE)
+def report(seed, apps_a_case):
+    cases = enumerate(_CASES * apps_a_case)
     apps = [App(f"app-{number}", case, seed) for number, case in cases]
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(StringIO()))  # The workers' logs.
@@ -81,7 +86,7 @@ def report(seed):
         judge = stack.enter_context(ScriptedJudge(keep_calls=False))
         config = write_config(folder, cluster, judge.url, sampling=CLOSER)
         workers = [stack.enter_context(Worker(config, "score", "watch")) for _ in range(3)]
-        paged = play(cluster, apps)
+        paged = play(cluster, workers, apps)
         by_replica = [round(each.metric("other_results_total", kind="raised")) for each in workers]
         raised = (r for r in cluster.read("results") if "raised" in r["sampling"])
         extra = Counter(

@@ -199,7 +199,7 @@ def main():
         if options.only in (None, "closer-look"):
             closer_look.report(pool, options)
     if options.only == "closer-look-kafka":
-        closer_look_kafka.report(seeds[0])
+        closer_look_kafka.report(seeds[0], options.apps)
 
 
 if __name__ == "__main__":
