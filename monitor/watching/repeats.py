@@ -31,7 +31,11 @@ class Repeats:
         if not self.count % _TIDY_EVERY:
             self._tidy(at)
         if not (record.user_id or record.session_id):
-            return self._copy_weight(digest, at)
+            window = float(_WINDOW)
+            if raised := result.sampling.raised:
+                # A raise sees more copies of a popular question, which must not weigh less for it.
+                window *= raised.base_probability / (result.sampling.probability or 1)
+            return self._copy_weight(digest, at, window)
         keys = [
             zlib.crc32(f"{digest} {kind} {name}".encode(errors="replace"))
             for kind, name in (("user", record.user_id), ("session", record.session_id))
@@ -44,13 +48,13 @@ class Repeats:
             self.senders[key] = at
         return 1.0
 
-    def _copy_weight(self, digest: int, at: float) -> float:
+    def _copy_weight(self, digest: int, at: float, window: float) -> float:
         if (last := self.copies.pop(digest, None)) is None:
             self.copies[digest] = (at, self.count, 1.0)
             return 1.0
         copies = 1 + self._copies_left(last)
         self.copies[digest] = (at, self.count, copies)
-        return _COPY_WEIGHT if abs(at - last[0]) < _WINDOW and copies <= _MANY_COPIES else 1.0
+        return _COPY_WEIGHT if abs(at - last[0]) < window and copies <= _MANY_COPIES else 1.0
 
     def _copies_left(self, entry: tuple[float, int, float]) -> float:
         return entry[2] * math.exp((entry[1] - self.count) / _COPY_MEMORY)

@@ -84,7 +84,7 @@ class LookFollowing(Role):
         """Return the raise for a record, and the function that counts what becomes of it."""
         raise_ = self._follower.raise_for(record) if thinning == 1 else None
         if raise_ and not choose(record, self.config.sampling, now, 1, raise_).sampling.base:
-            self._follower.count_extra(record.app)  # At once, as hundreds may be in flight.
+            self._follower.count_extra(record)
             return raise_, self._count_extra
         return raise_, self._count_base
 
@@ -98,7 +98,7 @@ class LookFollowing(Role):
         if outcome == "scored":
             self._follower.count_judged()
         elif outcome == "skipped":
-            self._follower.count_extra(app, -1)
+            self._follower.give_back(app)
 
     def sample_rate(self, app: str) -> SampleRate:
         base = app_rate(app, self.config.sampling)

@@ -120,7 +120,7 @@ class Loop:
         result.id, result.sampling = f"result-{number}", choice.sampling
         self.judged += 1
         if choice.sampling.is_added:
-            self.follower.count_extra(APP)
+            self.follower.count_extra(record)
             self.extra_by_day[at.date()] += 1
         else:
             self.base += 1

@@ -1,6 +1,8 @@
 """A closer look: when the sample is raised, what bounds a raise, and that rates stay fair."""
 
+import random
 from datetime import timedelta
+from statistics import fmean
 
 import pytest
 
@@ -14,6 +16,7 @@ from monitor.watching.closer_look.follower import LookFollower
 from monitor.watching.closer_look.forecast import seconds_to_catch
 from monitor.watching.closer_look.look import Limits, Look
 from monitor.watching.closer_look.planner import LookPlanner
+from monitor.watching.repeats import Repeats
 from monitor.watching.settings import DriftSettings
 from monitor.worker.conversations.sessions import session_key
 from tests.support.basics import make_record, make_result
@@ -106,6 +109,19 @@ def test_a_raise_keeps_the_mix_of_traffic_when_rules_set_other_rates():
     assert loop.watcher.evidence()[APP, "fail_rate"] < 0.05
 
 
+def test_a_popular_question_keeps_its_weight_in_a_raise():
+    """Asked once a minute, its copies would all be taken for retries, and leave the fail rate."""
+    repeats, rng, at, weights = Repeats(), random.Random(0), 0.0, []
+    sampling = choose(make_record(), SamplingSettings(rate=0.1), START, 1, EVERYTHING).sampling
+    for number in range(6000):
+        at += rng.expovariate(1)
+        record = make_record(number, input="Popular" if rng.random() < 1 / 60 else f"{number}")
+        weight = repeats.weight(make_result(number, record=record, sampling=sampling), at)
+        weights += [weight] * (record.input == "Popular")
+    # At the base rate one copy comes in ten minutes, so 37% have no other just before them.
+    assert fmean(weights) == pytest.approx(0.37 + 0.05 * 0.63, abs=0.12)
+
+
 def test_the_stores_rate_has_no_bias_and_its_interval_knows_the_weights():
     settings, total = SamplingSettings(rate=0.1), Tally()
     for number in range(6000):  # The first thousand are raised, and half of those fail.
@@ -146,10 +162,10 @@ def beat(name, spend=None, **fields):
     return Heartbeat(scorer=name, at=NOON, day=NOON.date(), look_spend=spend, **fields)
 
 
-def take_all(follower):
-    taken = 0
-    while follower.raise_for(make_record()):
-        follower.count_extra(APP)
+def take_all(follower, **fields):
+    record, taken = make_record(**fields), 0
+    while follower.raise_for(record):
+        follower.count_extra(record)
         taken += 1
     return taken
 
@@ -195,6 +211,7 @@ def test_a_new_tag_value_is_raised_to_no_more_than_the_scorers_own_setting():
     assert found == [None, Raise(rate=0.5, new_values=["prompt"])]
     text = sample_rate(0.05, 1, follower.statuses[APP]).text
     assert text == "Judging 50% of outputs from the new prompt v2, and 5% of the rest."
+    assert take_all(follower, tags={"prompt": "v2"}) == 300
 
 
 def test_the_forecast_matches_the_watcher_and_knows_what_it_would_miss():

@@ -11,7 +11,14 @@ from datetime import date, datetime
 from typing import Literal, NamedTuple
 
 from monitor.messages import Heartbeat, LookSpend, Raise, Record
-from monitor.watching.closer_look.look import Limits, Look, extra_of, share_of_day, spends_on
+from monitor.watching.closer_look.look import (
+    NEW_VALUE_RESULTS,
+    Limits,
+    Look,
+    extra_of,
+    share_of_day,
+    spends_on,
+)
 from monitor.watching.liveness import alive
 from monitor.watching.signals import shorten, slice_parts
 
@@ -35,6 +42,8 @@ class LookFollower:
         self._judged = 0
         self._extra: Counter[str] = Counter()
         self._quotas: dict[str, int] = {}  # By app, how far its count of extras may rise here.
+        # In a burst, thousands could be judged before the watcher has counted a few hundred.
+        self._of_new_values: Counter[tuple[str, str]] = Counter()
         self.statuses: dict[str, Status] = {}
 
     def raise_for(self, record: Record) -> Raise | None:
@@ -42,14 +51,17 @@ class LookFollower:
         if (quota := self._quotas.get(record.app)) is None or self._extra[record.app] >= quota:
             return None
         look, rate, _ = self.statuses[record.app]
-        new_values = [
-            name for name, value in map(slice_parts, look.slices) if _has(record, name, value)
-        ]
+        new_values = [slice_parts(key)[0] for key in self._new_values_of(record)]
         return Raise(rate=rate, new_values=new_values) if new_values or not look.slices else None
 
-    def count_extra(self, app: str, records: int = 1) -> None:
-        """Count an extra record before it is judged, or with -1 one that then cost nothing."""
-        self._extra[app] = max(0, self._extra[app] + records)
+    def count_extra(self, record: Record) -> None:
+        """Count an extra record before it is judged, since hundreds may be in flight."""
+        self._extra[record.app] += 1
+        self._of_new_values.update([(record.app, key) for key in self._new_values_of(record)])
+
+    def give_back(self, app: str) -> None:
+        """Take back the count of an extra record that turned out to cost nothing."""
+        self._extra[app] = max(0, self._extra[app] - 1)
 
     def count_judged(self) -> None:
         self._judged += 1
@@ -68,6 +80,7 @@ class LookFollower:
         """
         if now.date() != self._day:
             self._day, self._judged, self._extra = now.date(), 0, Counter()
+            self._of_new_values.clear()
         self.statuses, self._quotas = {}, {}
         if not (raised := {app: look for app, look in looks.items() if look.is_in_force(now)}):
             return
@@ -90,6 +103,15 @@ class LookFollower:
             self.statuses[app] = Status(look, min(look.rate, self._limits.rate), held_by)
             if not held_by:
                 self._quotas[app] = extra_of(app, told) + int(min(allowed, affordable) / parts)
+
+    def _new_values_of(self, record: Record) -> list[str]:
+        status = self.statuses.get(record.app)
+        return [
+            key
+            for key in (status.look.slices if status else ())
+            if _has(record, *slice_parts(key))
+            and self._of_new_values[record.app, key] < NEW_VALUE_RESULTS
+        ]
 
     def _affordable(
         self, looks: Mapping[str, Look], heartbeats: Sequence[Heartbeat], now: datetime

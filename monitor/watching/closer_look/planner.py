@@ -11,6 +11,7 @@ from monitor.watching.app import RETIRED_AFTER, AppState
 from monitor.watching.closer_look.look import (
     DAY_SECONDS,
     HOUR_SECONDS,
+    NEW_VALUE_RESULTS,
     Limits,
     Look,
     Reason,
@@ -24,7 +25,8 @@ from monitor.watching.signals import FAIL
 from monitor.watching.slices import WHOLE
 
 LEASE = timedelta(seconds=60)
-NEW_VALUE_RESULTS, NEW_VALUES_A_DAY = 300, 5
+NEW_VALUES_A_DAY = 5
+_STALE = timedelta(days=1)  # An older Look has nothing left to remember.
 _RENEW, _REFRESH = timedelta(seconds=20), timedelta(minutes=10)  # With a raise, and without one.
 _GROWN = 1.05  # A raise is also renewed when the base traffic behind its allowance grows so much.
 _RECENT = 200  # A new value is in use if it was among this many of the app's latest results.
@@ -88,12 +90,12 @@ class LookPlanner:
                     changed[app.name] = plan.written = _look(plan, decision, now)
         self._plans = plans
         for name, look in self._stored.items():
-            if name not in plans and (now - look.at).days and owns(name):
+            if name not in plans and now - look.at > _STALE and owns(name):
                 changed[name] = None
         return changed
 
     def _resume(self, app: AppState, now: datetime) -> _Plan:
-        if (look := self._stored.get(app.name)) and not (now - look.at).days:
+        if (look := self._stored.get(app.name)) and now - look.at <= _STALE:
             return _Plan(look, look.scored, dict(look.scored_by_hour), dict(look.admitted))
         # The setting is new, or the app is. The watcher's own count stands in for the last day.
         scored, hour = app.liveness.scored, int(now.timestamp() // HOUR_SECONDS)
