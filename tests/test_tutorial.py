@@ -30,22 +30,17 @@ def wording(text):
 @pytest.mark.slow
 def test_the_tutorial_leads_to_an_alert_its_cause_and_its_end(apache, tmp_path):
     def wait_for_the_worker():
-        """Wait as the reader does, until all that was sent has been judged, watched and stored."""
+        """Wait as the reader does, until all that was sent has been judged and stored."""
         sent = sum(apache.end_offsets().values())
         wait_for(lambda: len(apache.messages("results")) == sent)
-        wait_for(lambda: stored_results() == sent)
-
-    def stored_results():
-        first = api("results?limit=1000")
-        rest = first["next_cursor"] and api(f"results?limit=1000&cursor={first['next_cursor']}")
-        return len(first["results"]) + (len(rest["results"]) if rest else 0)
+        wait_for(lambda: len(api("results?limit=1000")["results"]) == sent)
 
     def api(path):
         return json.loads(worker.get(f"/v1/{path}", token=TOKEN)[1])
 
     worker, printed = None, ""
     with ExitStack() as stack:
-        judge = stack.enter_context(ScriptedJudge(fail_the_wrong_answer))
+        judge = stack.enter_context(ScriptedJudge(fail_the_wrong_answer, latency=1))
         terminal = Terminal(tmp_path, {"OPENAI_BASE_URL": judge.url})
         terminal.replacements = {
             "localhost:9092": apache.address,
@@ -63,7 +58,11 @@ def test_the_tutorial_leads_to_an_alert_its_cause_and_its_end(apache, tmp_path):
                 wait_for_the_worker()
             else:
                 printed = terminal.run(block)
-            if "--release 42" in block.text:
+            if "--release 42 --count 10" in block.text:
+                wait_for_the_worker()
+            elif block.text == "monitor results --failed\n":
+                assert (printed.count(WRONG_ANSWER), apache.read("alerts")) == (2, [])
+            elif "--release 42" in block.text:
                 wait_for_the_worker()
                 (alert,) = wait_for(lambda: api("alerts")["alerts"])
                 terminal.replacements[SAMPLE_ALERT_ID] = alert["id"][:8]
