@@ -242,8 +242,7 @@ class Intake:
         except (OSError, EOFError, zlib.error):
             raise RecordError(
                 "invalid_gzip",
-                "Its gzip data is damaged. Check that the producer does not cut its messages"
-                " short.",
+                "Its gzip data is damaged or cut off. Check that the producer sends it whole.",
             ) from None
         if len(data) > limit:
             raise too_large("It unpacks to", "max_unpacked_bytes", limit)

@@ -82,7 +82,9 @@ class SchemaRegistry:
         try:
             return await self._parse(entry, named, set()), named
         except (SchemaParseException, UnknownType, ValueError, KeyError, TypeError):
-            return RecordError("unknown_schema", f"{path} is not a valid Avro schema. Fix it.")
+            return RecordError(
+                "unknown_schema", f"{path} is not a valid Avro schema. Correct it in the registry."
+            )
 
     async def _parse(self, entry: Fields, named: Fields, seen: set[str]) -> Any:
         import fastavro

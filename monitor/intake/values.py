@@ -78,7 +78,10 @@ def _integer(digits: str) -> int | str:
 
 
 def invalid_json(cause: str) -> RecordError:
-    return RecordError("invalid_json", f"It is not valid JSON: {cause}. Is it cut off?")
+    return RecordError(
+        "invalid_json",
+        f"It is not valid JSON: {cause}. Check whether the logger has cut off its end.",
+    )
 
 
 def unpacked(value: Any) -> Any:

@@ -286,7 +286,9 @@ class ModelClient:
         if failure.kind == "timeout":
             how = f"no answer within {self._section}.timeout_seconds"
         return RecordError(
-            "breaks_judge", f"The model keeps failing on this record ({how}) while others succeed."
+            "breaks_judge",
+            f"The model keeps failing on this record ({how}) while others succeed. Look at the"
+            " record for something that the server can't handle, such as its size.",
         )
 
     def _cut_off(self) -> RecordError:

@@ -87,4 +87,8 @@ async def original_of(letter: KafkaMessage, fetch: Fetch) -> tuple[KafkaMessage,
 
 
 def _source_gone(place: str) -> RecordError:
-    return RecordError("source_gone", f"It holds no bytes, and {place} has expired.")
+    return RecordError(
+        "source_gone",
+        f"It holds no bytes, and {place} has expired. To replay such letters in future, lengthen"
+        " the input topic's retention.",
+    )
