@@ -57,6 +57,7 @@ HOSTILE = {
         {},
     ),
     "20 million {}, gzipped": lambda: ([zipped("[" + "{}," * 20_000_000 + "{}]")], 1, {}),
+    "one text of 33 MB, gzipped": lambda: ([zipped(with_text(0, 33_000_000))], 1, {}),
     "100 texts of 5 MB, each gzipped": lambda: (
         [zipped(with_text(n, 5_000_000)) for n in range(100)],
         1,

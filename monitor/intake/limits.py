@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from monitor.errors import RecordError
+from monitor.messages import Record
 
 MAX_VALUES = 1_000_000
 _ENTRIES_PER_RECORD = 5  # Most spans of a trace, and most chunks of a stream, are no record.
@@ -27,6 +28,12 @@ class TooMany(Exception):
 
     def as_record_error(self) -> RecordError:
         return RecordError("too_large", str(self))
+
+
+def text_length(record: Record) -> int:
+    """Count the characters of a record's texts, which are nearly all of its size."""
+    texts = [record.input or "", record.output, *record.context]
+    return sum(map(len, texts)) + sum([len(turn.content) for turn in record.messages])
 
 
 def check_json(data: bytes, max_values: int = MAX_VALUES) -> None:

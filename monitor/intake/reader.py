@@ -25,7 +25,7 @@ from monitor.intake.formats.parsed import (
     unrecognised,
 )
 from monitor.intake.formats.streams import events_in
-from monitor.intake.limits import SMALL_BYTES, EntryCount, TooMany, check_json
+from monitor.intake.limits import SMALL_BYTES, EntryCount, TooMany, check_json, text_length
 from monitor.intake.mapping import Mapping
 from monitor.intake.runs.assemble import assemble_run
 from monitor.intake.runs.steps import Step, pack
@@ -97,7 +97,20 @@ class Intake:
         except TooMany as error:
             raise error.as_record_error() from None
         reading.size = len(value)
+        if reading.size > self._settings.max_message_bytes:
+            self._refuse_huge_records(reading)
         return reading
+
+    def _refuse_huge_records(self, reading: Reading) -> None:
+        """Refuse a record that is larger than a message may be, since scoring makes many copies."""
+        limit = self._settings.max_message_bytes
+        kept = [record for record in reading.records if text_length(record) <= limit]
+        if len(kept) < len(reading.records):
+            problem = too_large("One of its records is", "max_message_bytes", limit)
+            if not kept:
+                raise problem
+            reading.records[:] = kept
+            reading.problems.append(problem)
 
     def _read_unpacked(self, value: bytes, named: dict[str, bytes | None], place: str) -> Reading:
         message = _parse(value, self._settings.max_values)

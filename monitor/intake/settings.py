@@ -116,8 +116,8 @@ class IntakeSettings(Settings):
     schema_registry: RegistrySettings = Field(default_factory=RegistrySettings)
     """Where Avro schemas come from."""
     max_message_bytes: int = Field(16 * MIB, gt=0)
-    """A larger message, or record of a file, is refused."""
-    max_unpacked_bytes: int = Field(16 * MIB, gt=0)
+    """A larger message, or record of a file or of a gzipped message, is refused."""
+    max_unpacked_bytes: int = Field(32 * MIB, gt=0)
     """A gzipped or Avro message that unpacks to more is refused."""
     max_records: int = Field(10_000, gt=0)
     """A message with more records, or five times as many spans or other entries, is refused."""

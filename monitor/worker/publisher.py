@@ -6,6 +6,7 @@ from monitor.common import metrics
 from monitor.common.logging import log
 from monitor.common.lru import LruCache
 from monitor.errors import RecordError
+from monitor.intake.limits import text_length
 from monitor.kafka.bus import Bus, Payload
 from monitor.kafka.reader import KafkaMessage, place_of
 from monitor.messages import CheckResult, Record, Result, StepError
@@ -26,7 +27,7 @@ class ResultPublisher:
         key = result.record.app.encode()
 
         def payloads() -> Iterator[Payload]:
-            if _text_length(result.record) <= _LONGEST_TEXT:
+            if text_length(result.record) <= _LONGEST_TEXT:
                 yield result.__pydantic_serializer__.to_json(result), key, {}
             log.warning("a result is too large for the broker, so its text is cut", id=result.id)
             yield trimmed(result).model_dump_json().encode(), key, {}
@@ -61,11 +62,6 @@ class ResultPublisher:
         await self._bus.send_first_that_fits("dead-letters", payloads)
         log.warning("dead letter", source=place_of(message), reason=error.reason)
         metrics.dead_letters.labels(error.reason).inc()
-
-
-def _text_length(record: Record) -> int:
-    texts = [record.input or "", record.output, *record.context]
-    return sum(map(len, texts)) + sum([len(turn.content) for turn in record.messages])
 
 
 def trimmed(result: Result, length: int = 300) -> Result:

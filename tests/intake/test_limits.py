@@ -37,7 +37,7 @@ async def read(data, **settings):
     ("build", "limit"),
     [
         (lambda: gzip.compress(listed(PAIR, 400_000)), "max_values"),
-        (lambda: gzip.compress(b" " * 30_000_000, 1), "max_unpacked_bytes"),
+        (lambda: gzip.compress(b" " * 34_000_000, 1), "max_unpacked_bytes"),
         (lambda: listed("{}", 3_000_000), "max_values"),
         (lambda: listed("{}", 200_000), "max_records"),
         (lambda: listed("0", 900_000), "max_records"),
@@ -73,3 +73,13 @@ async def test_a_limit_can_be_moved():
     with pytest.raises(RecordError, match="max_records"):
         await read(listed(PAIR, 3), max_records=2)
     assert len((await read(listed(PAIR, 3), max_records=3)).records) == 3
+
+
+async def test_gzip_may_hold_more_than_a_message_but_no_record_that_is_larger():
+    small, huge = ({"input": "Why?", "output": "word " * words} for words in (100, 300))
+    zipped = gzip.compress(json.dumps([small, huge, small, small]).encode())
+    reading = await read(zipped, max_message_bytes=1000)
+    assert [record.id for record in reading.records] == ["t:0:0", "t:0:0:2", "t:0:0:3"]
+    assert [problem.reason for problem in reading.problems] == ["too_large"]
+    with pytest.raises(RecordError, match=r"intake\.max_message_bytes"):
+        await read(gzip.compress(json.dumps(huge).encode()), max_message_bytes=1000)
