@@ -42,7 +42,7 @@ WORKER_URL, TOKEN = "http://127.0.0.1:9750", "test-token"
 
 SCRIPTS, SETTINGS = ("sh", "python"), ("monitor.yaml", "rubric.yaml")
 MESSAGES = tuple(f"json {name}" for name in vars(messages) if name[0].isupper())
-LOGS = ("json log", "json feedback")
+LOGS = ("json", "json feedback")
 WORKFLOW, COLLECTOR = ".github/workflows/gate.yml", "collector.yaml"
 
 NEEDS_KAFKA = r"monitor (run|check|replay)\b"
@@ -93,7 +93,7 @@ def test_every_block_is_run_or_loaded():
         "```text\nmonitor run\n```",
         "```text\nkafka:\n  tls: true\n```",
         "```yaml\nkafka: {tls: true}\n```",
-        "1. Then:\n   ```json\n   {}\n   ```",
+        "1. Then:\n   ```toml\n   a = 1\n   ```",
     ],
 )
 def test_a_block_that_nothing_checks_is_noticed(block, tmp_path):
