@@ -32,6 +32,7 @@ _USUAL_SPREADS = 3  # A day within this many spreads of the level is an ordinary
 _MILD = 0.2  # A day may be ordinary if it is this close, in standard deviations of one result.
 _FIX_PARTS, _FIX_PART_HOURS, _FIX_BEFORE = 3, 28, 6 * DAY  # A fix holds in each of these parts.
 _FIX_ERRORS, _FIX_SPREADS = 4, 2.5  # A fix exceeds so many standard errors and spreads together.
+_LEAST_RISE = 4  # Times the least fix, so twice `min_change`. Runs of bad days are usually smaller.
 _SPREAD_WHILE_RISEN = 0.4  # The share of the spread that days in a lasting rise are allowed.
 _TWICE, _DAYS_TO_ANNOUNCE = 2, 3
 
@@ -127,7 +128,7 @@ class Rhythm:
         if refit or not (self.shifts or self.spread or lesson.open):
             found, known = _fit_before_any_rise(known, hours.without(implausible | after), lesson)
             self._adopt(found, days, known, lesson)
-            if self.shifts or self.spread or recurring or found.risen_since:
+            if self.shifts or self.spread or recurring or found.rise:
                 level = LearntLevel(found.level, sum(known.weights), explained=frozenset(nightly))
         elif not lesson.open:
             self.days -= 1
@@ -249,13 +250,13 @@ def _fit_before_any_rise(normal: Hours, plausible: Hours, lesson: Lesson) -> tup
     days teach nothing, and since they are no run of luck, less of the spread is allowed them.
     """
     found = fit(normal, plausible, lesson.now, lesson.variance)
-    if not found.risen_since:
-        return found, normal
-    risen = set(range(found.risen_since, lesson.now + DAY))
+    if not found.rise or found.rise.size < _LEAST_RISE * lesson.min_change:
+        return found._replace(rise=None), normal
+    risen = set(range(found.rise.since, lesson.now + DAY))
     normal = normal.without(risen)
     earlier = fit(normal, plausible.without(risen), lesson.now, lesson.variance)
     spread = earlier.spread * (1 if lesson.open else _SPREAD_WHILE_RISEN)
-    return earlier._replace(spread=spread, risen_since=found.risen_since), normal
+    return earlier._replace(spread=spread, rise=found.rise), normal
 
 
 def _hours_of_alarms(first: int, lesson: Lesson) -> tuple[list[set[int]], list[set[int]]]:

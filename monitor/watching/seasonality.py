@@ -77,12 +77,19 @@ class Noise(NamedTuple):
         return max(rate * (1 - rate) if self.variance is None else self.variance, _MIN_VARIANCE)
 
 
+class Rise(NamedTuple):
+    """Describes the latest days, when together they are worse than chance allows."""
+
+    since: int  # The hour at which the first of them began.
+    size: float
+
+
 class Fit(NamedTuple):
     level: float
     daily: list[float]  # By hour of the day, the distance from the level.
     shifts: list[float]  # The same by hour of the week, with all the patterns added up.
     spread: float  # The standard deviation of what the patterns and sampling don't explain.
-    risen_since: int | None = None  # The hour from which the days are worse than chance allows.
+    rise: Rise | None = None
 
 
 class _Day(NamedTuple):
@@ -112,13 +119,12 @@ def fit(normal: Hours, plausible: Hours, now: int, variance: float | None) -> Fi
     days = _days(normal.minus(shifts), day_start)
     precisions = [1 / (spread + noise.at() / day.weight) for day in days]
     level = fmean([day.mean for day in days], precisions) if days else noise.level
-    first_risen = _first_risen_day(days, precisions)
-    risen_since = first_risen and _start_of(first_risen, day_start)
+    rise = _lasting_rise(days, precisions, day_start)
     spread += _hour_variance(left, noise)
     recent = _recent_rises(left, now, noise)
     daily = list(map(sum, zip(daily, recent, strict=True)))
     shifts = [shift + recent[hour % DAY] for hour, shift in enumerate(shifts)]
-    return Fit(level, daily, shifts, math.sqrt(spread), risen_since)
+    return Fit(level, daily, shifts, math.sqrt(spread), rise)
 
 
 def calm_hours_level(span: Hours, noise: Noise) -> float | None:
@@ -143,21 +149,18 @@ def calm_hours_level(span: Hours, noise: Noise) -> float | None:
     return calm.mean if recurs else None
 
 
-def _first_risen_day(days: list[_Day], precisions: list[float]) -> _Day | None:
-    """Return the first of the latest days, if together they stand clear of the earlier ones."""
+def _lasting_rise(days: list[_Day], precisions: list[float], day_start: int) -> Rise | None:
+    """Find the run of latest days that stands clearest of the earlier ones, if any does."""
     means, found = [day.mean for day in days], []
     for count in range(_FEWEST_RISEN, min(_MOST_RISEN, len(days) - _ENOUGH_DAYS) + 1):
         before = fmean(means[:-count], precisions[:-count])
-        rise = fmean(means[-count:], precisions[-count:]) - before
+        size = fmean(means[-count:], precisions[-count:]) - before
         error = math.sqrt(1 / sum(precisions[:-count]) + 1 / sum(precisions[-count:]))
         # By the median too, so that one very bad day is no rise.
-        if rise > _Z_RISEN * error and median_low(means[-count:]) - before > rise / 2:
-            found.append((rise / error, count))
-    return days[-max(found)[1]] if found else None
-
-
-def _start_of(day: _Day, day_start: int) -> int:
-    return day.number * DAY + (day_start + DAY // 2) % DAY - DAY // 2
+        if size > _Z_RISEN * error and median_low(means[-count:]) - before > size / 2:
+            since = days[-count].number * DAY + (day_start + DAY // 2) % DAY - DAY // 2
+            found.append((size / error, Rise(since, size)))
+    return max(found)[1] if found else None
 
 
 def _noon(hour: int, day_start: int) -> int:
