@@ -1,7 +1,7 @@
-"""How well the local judge ranks outputs as people do, beside plain word overlap.
+"""How well the local judge agrees with people, what it costs, and what a worker makes of it.
 
-Each file has records with a `label` of pass or fail. The default is a seeded sample of the two
-public sets beside the checkout; `--all` judges every record, in about 10 CPU-minutes.
+Each file holds Records with a `label` of pass or fail. The default files are the five public sets
+beside the checkout. Judging their held-out halves takes about 10 CPU-minutes.
 """
 
 import argparse
@@ -9,91 +9,199 @@ import asyncio
 import hashlib
 import json
 import random
+import re
 import time
 from bisect import bisect_left, bisect_right
+from contextlib import closing, nullcontext
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 
-from monitor.judging.local.claims import words
+from monitor.errors import Skipped
+from monitor.judging.local.case import PASS_MARK
 from monitor.judging.local.model import LocalModel
+from monitor.judging.local.sentences import sentences, words
 from monitor.messages import Record
-from tests.support.basics import SHARED
+from tests.support.basics import SHARED, wait_for
+from tests.support.kafka import ApacheKafka, Cluster, named_broker
+from tests.support.receiver import Receiver
+from tests.support.workers import Worker, write_config
 
-# The method was chosen on one record in this many, so only the rest can confirm it.
-CHOSEN_ON = {"begin_wow": 6, "qags": 4}
-SAMPLE = {"begin_wow": 400, "qags": 80}
+SETS = ("ragtruth_qa", "mtrag", "ragtruth_summary", "qags", "begin_wow")
+GOOD_MODEL, BAD_MODEL = "gpt-4-0613", "llama-2-7b-chat"
+ROUNDS = 4  # Drift needs 200 results for a baseline, so other users ask the same questions again.
+LOGGED = ("model", "input", "context", "output")
 
 
-def auroc(scores, passed):
-    """The chance that a record which people passed outscores one which they failed."""
-    good = [score for score, label in zip(scores, passed, strict=True) if label]
-    bad = sorted(score for score, label in zip(scores, passed, strict=True) if not label)
+def is_held_out(row):
+    """Split by group, or else by context, so that answers to one question stay together."""
+    key = str(row.get("group") or "\n".join(row["context"]))
+    return hashlib.sha256(key.encode()).digest()[0] % 2 == 1
+
+
+def auroc(rows, field):
+    """Return the chance that a record which people passed outscores one which they failed."""
+    good = [row[field] for row in rows if row["label"] == "pass"]
+    bad = sorted(row[field] for row in rows if row["label"] != "pass")
     return fmean(bisect_left(bad, s) + bisect_right(bad, s) for s in good) / (2 * len(bad))
 
 
-def interval(scores, passed):
-    draw, pairs = random.Random(0), list(zip(scores, passed, strict=True))
-    again = sorted(auroc(*zip(*draw.choices(pairs, k=len(pairs)), strict=True)) for _ in range(400))
-    return f"{again[10]:.3f} to {again[-11]:.3f}"
+def interval(rows):
+    """Return a 95% bootstrap interval. It draws whole groups, whose answers are alike."""
+    groups = {}
+    for row in rows:
+        groups.setdefault(row.get("group") or tuple(row["context"]), []).append(row)
+    draw, whole, again = random.Random(0), list(groups.values()), []
+    while len(again) < 1000:
+        drawn = [row for group in draw.choices(whole, k=len(whole)) for row in group]
+        if len({row["label"] for row in drawn}) > 1:
+            again.append(auroc(drawn, "score"))
+    again.sort()
+    return f"{again[25]:.2f} to {again[-26]:.2f}, from {len(whole)} groups"
 
 
-def overlap(row, length):
-    """The share of the output's runs of `length` words that the context has too."""
-
-    def runs(text):
-        found = words(text)
-        return [tuple(found[at : at + length]) for at in range(len(found) - length + 1)]
-
-    known = set(runs(" ".join(row["context"])))
-    return fmean([run in known for run in runs(row["output"])] or [0])
+def unseen_words(row):
+    """Score the baseline: minus the number, and the share, of words that the context lacks."""
+    known, found = set(words(" ".join(row["context"]))), words(row["output"])
+    unseen = [word for word in found if word not in known]
+    return {"count": -len(set(unseen)), "share": -len(unseen) / max(1, len(found))}
 
 
-def is_held_out(row, name):
-    every = CHOSEN_ON.get(name)
-    return not every or int(hashlib.sha256(row["id"].encode()).hexdigest(), 16) % every != 0
+def failed(rows):
+    return f"{sum(row['score'] < PASS_MARK for row in rows) / max(1, len(rows)):.0%} of {len(rows)}"
 
 
-def report(title, rows):
-    passed, scores = [row["label"] == "pass" for row in rows], [row["score"] for row in rows]
-    single, pairs = (auroc([overlap(row, n) for row in rows], passed) for n in (1, 2))
-    kept, caught = (
-        fmean((row["score"] >= 0.5) == label for row in rows if (row["label"] == "pass") == label)
-        for label in (True, False)
-    )
-    print(
-        f"{title}, {len(rows)} records: AUROC {auroc(scores, passed):.3f}"
-        f" ({interval(scores, passed)}); overlap of words {single:.3f}, of pairs {pairs:.3f};"
-        f" at 0.5 it passes {kept:.0%} of the good and fails {caught:.0%} of the bad",
-        flush=True,
-    )
+async def judge(model, rows):
+    """Return the rows that could be scored, with their scores, and the CPU seconds of each."""
+    began = time.process_time()
+    calls = (model.support(Record(**row)) for row in rows)
+    verdicts = await asyncio.gather(*calls, return_exceptions=True)
+    seconds = (time.process_time() - began) / len(rows)
+    scored = []
+    for row, verdict in zip(rows, verdicts, strict=True):
+        if not isinstance(verdict, Exception):
+            scored.append(row | {"score": verdict.score, "tokens": verdict.input_tokens})
+        elif not isinstance(verdict, Skipped):
+            raise verdict
+    return scored, seconds
 
 
-async def measure(files, everything):
-    model = LocalModel()
-    await model.load()
-    for file in files:
-        rows = [json.loads(line) for line in file.read_bytes().splitlines()]
-        if not everything and file.stem in SAMPLE:
-            unseen = [row for row in rows if is_held_out(row, file.stem)]
-            rows = random.Random(0).sample(unseen, SAMPLE[file.stem])
-        began = time.process_time()
-        verdicts = await asyncio.gather(*(model.support(Record(**row)) for row in rows))
-        print(f"{file.stem}: {(time.process_time() - began) / len(rows):.2f} CPU seconds a record")
-        rows = [row | {"score": found.score} for row, found in zip(rows, verdicts, strict=True)]
-        if len(unseen := [row for row in rows if is_held_out(row, file.stem)]) < len(rows):
-            report("  all", rows)
-        report("  held out", unseen)
+async def loaded(method):
+    await (model := LocalModel(method=method)).load()
+    return model
+
+
+async def agreement(sets, method):
+    model = await loaded(method)
+    for name, given in sets.items():
+        scored, seconds = await judge(model, given)
+        rows = [row | unseen_words(row) for row in scored]
+        good, bad = ([row for row in rows if row["label"] == each] for each in ("pass", "fail"))
+        print(f"{name}: {len(rows)} scored, {len(given) - len(rows)} skipped, {seconds:.2f} CPU s")
+        if good and bad:
+            print(f"  AUROC {auroc(rows, 'score'):.3f} ({interval(rows)})")
+            print(f"  unseen: count {auroc(rows, 'count'):.3f}, share {auroc(rows, 'share'):.3f}")
+        print(f"  fails {failed(good)} good and {failed(bad)} bad")
+        for author in [None, *sorted({row["model"] for row in rows if row.get("model")})]:
+            own = [row for row in rows if author in (None, row.get("model"))]
+            people = fmean(row["label"] == "fail" for row in own)
+            print(f"  {author or 'all'}: fails {failed(own)}, people {people:.0%}", flush=True)
+
+
+async def cpu(sets, _):
+    """Time both methods on the same records, taking turns so that load bears on both alike."""
+    models = {method: await loaded(method) for method in (1, 2)}
+    for name, rows in sets.items():
+        spent = dict.fromkeys(models, 0.0)
+        for start in range(0, len(rows), 8):
+            for method, model in models.items():
+                batch = rows[start : start + 8]
+                spent[method] += (await judge(model, batch))[1] * len(batch) / len(rows)
+        print(
+            f"{name}, {len(rows)} records: method 1 takes {spent[1]:.2f} CPU s each,"
+            f" and method 2 {spent[2]:.2f}, which is {spent[2] / spent[1]:.0%}"
+        )
+
+
+async def edits(sets, method):
+    """Answer with three sentences of the context, and then change one of them."""
+    model = await loaded(method)
+    changes = {
+        "a changed number": (r"(?<= )\d+(?= [a-z])", lambda found: str(int(found[0]) + 7)),
+        'an added "not"': (r"(?<= )(?:is|are|was|were|can|will) (?!not|n't)", r"\g<0>not "),
+    }
+    for name, rows in sets.items():
+        for change, (pattern, new) in changes.items():
+            copies, edited = [], []
+            for row in {tuple(row["context"]): row for row in rows}.values():
+                found = [s for s in sentences("\n".join(row["context"])) if len(words(s)) > 5]
+                if target := next((s for s in found if re.search(pattern, s)), None):
+                    others = [s for s in found if s != target][:2]
+                    copies.append(row | {"output": "\n".join([*others, target])})
+                    changed = re.sub(pattern, new, target, count=1)
+                    edited.append(row | {"output": "\n".join([*others, changed])})
+            if copies:
+                before, after = [failed((await judge(model, x))[0]) for x in (copies, edited)]
+                print(f"{name}: fails {before} copies, and {after} with {change}", flush=True)
+
+
+async def worker(sets, method):
+    """Send one model's answers and then another's to a worker with the default alert settings."""
+    rows = [row for each in sets.values() for row in each]
+    with (
+        nullcontext() if named_broker() else ApacheKafka() as own,
+        closing(Cluster(named_broker() or own.address)) as cluster,
+        Receiver() as hook,
+        TemporaryDirectory() as folder,
+    ):
+        config = write_config(
+            Path(folder),
+            cluster,
+            None,
+            judge={"kind": "local", "method": method},
+            rubric="groundedness",
+            alerts={"receivers": [{"type": "webhook", "url": hook.url}]},
+        )
+        cluster.create()
+        with Worker(config, "score", "watch"):
+            sent = 0
+            for author, times in ((GOOD_MODEL, ROUNDS), (BAD_MODEL, 1)):
+                answers = [row for row in rows if row["model"] == author] * times
+                cluster.send(
+                    {field: row[field] for field in LOGGED} | {"user_id": f"user-{sent + number}"}
+                    for number, row in enumerate(answers)
+                )
+                sent += len(answers)
+                wait_for(lambda sent=sent: len(cluster.messages("results")) == sent, 1800)
+                time.sleep(20)  # For the watcher and the webhook: silence can't be waited for.
+                results = [r for r in cluster.read("results") if r["record"]["model"] == author]
+                print(f"{author}: fails {failed(results)}, and {len(hook.alerts)} alerts so far")
+            for alert in hook.alerts:
+                print(
+                    f"  {alert['kind']}, {alert['severity']}, {alert['status']}: {alert['summary']}"
+                )
 
 
 def main():
+    parts = {part.__name__: part for part in (agreement, cpu, edits, worker)}
     parser = argparse.ArgumentParser(description=__doc__)
-    public = [SHARED / "data" / f"{name}.jsonl" for name in CHOSEN_ON]
-    parser.add_argument("files", nargs="*", type=Path, default=public, help="labelled records")
-    parser.add_argument("--all", action="store_true", help="judge every record")
+    parser.add_argument("files", nargs="*", type=Path, help="labelled records, all of them judged")
+    parser.add_argument("--measure", choices=parts, default="agreement")
+    parser.add_argument("--set", choices=SETS, action="append", help="only this public set")
+    parser.add_argument("--part", choices=("held-out", "tuning", "all"), help="of each file")
+    parser.add_argument("--most", type=int, help="judge a seeded sample of this many of each")
+    parser.add_argument("--method", type=int, choices=(1, 2), default=2)
     arguments = parser.parse_args()
-    if missing := [file for file in arguments.files if not file.is_file()]:
-        parser.error(f"{missing[0]} is absent. docs/local-judge.md says where the data is from.")
-    asyncio.run(measure(arguments.files, arguments.all))
+    public = [SHARED / "data" / f"{name}.jsonl" for name in arguments.set or SETS]
+    part, sets = arguments.part or ("all" if arguments.files else "held-out"), {}
+    for file in arguments.files or public:
+        if not file.is_file():
+            parser.error(f"{file} is absent. docs/local-judge.md says where the data is from.")
+        rows = [json.loads(line) for line in file.read_bytes().splitlines()]
+        rows = [row for row in rows if part == "all" or is_held_out(row) == (part == "held-out")]
+        is_too_many = arguments.most and len(rows) > arguments.most
+        sets[file.stem] = random.Random(0).sample(rows, arguments.most) if is_too_many else rows
+    asyncio.run(parts[arguments.measure](sets, arguments.method))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,19 @@
 import asyncio
 from contextlib import aclosing, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from monitor.cli.common import ConfigOption, FileArgument, OutputOption, read_config
+from monitor.cli.common import ConfigOption, FileArgument, OutputOption, console, read_config
 from monitor.cli.file_run import GIVE_UP_AFTER_SECONDS, SECTIONS, FileRun, each
 from monitor.cli.outputs import write_text
 from monitor.errors import RecordError, UsageError
 from monitor.improving.cases import Case
 from monitor.improving.gate.decision import GateReport
 from monitor.improving.gate.formats import as_junit, as_markdown
-from monitor.improving.gate.golden import Baseline, read_golden
+from monitor.improving.gate.golden import Baseline, judge_for, read_baseline, read_golden
 from monitor.improving.refine.generator import Generator
 from monitor.intake.reader import Intake
 from monitor.intake.values import encoding_of
@@ -71,20 +72,25 @@ def gate(
     saved = system.read_bytes() if system else b""
     prompt = saved.decode(*encoding_of(saved[:4])).replace("\r\n", "\n") or None
     run = FileRun(file, settings, needs="cases")
-    scorer = Scorer(settings, give_up_after=GIVE_UP_AFTER_SECONDS)
-    generator = Generator(settings.refine.generator, scorer) if generate else None
-
-    async def score(case: Case) -> Result | RecordError:
-        try:
-            record = await generator.answer(case.record, prompt) if generator else case.record
-            return await scorer.score(record)
-        except RecordError as error:
-            return error
 
     async def work() -> GateReport:
         async with aclosing(Intake(settings.intake)) as intake:
             cases, bad_lines = await read_golden(file, intake, generate)
-        earlier = Baseline(baseline, [case.record for case in cases], scorer)
+        records = [case.record for case in cases]
+        old = read_baseline(baseline, records) if baseline else []
+        judge = judge_for(old, settings.judge)
+        if judge.method != settings.judge.method:
+            console().print(
+                f"The baseline is from method {judge.method} of the local judge, so this run uses"
+                f" it too. To move to method {settings.judge.method}, --save with no --baseline."
+            )
+        scoring = settings.model_copy(update={"judge": judge})
+        scorer = Scorer(scoring, give_up_after=GIVE_UP_AFTER_SECONDS)
+        generator = Generator(settings.refine.generator, scorer) if generate else None
+        earlier, score = (
+            Baseline(baseline, old, records, scorer),
+            partial(_score, scorer, generator, prompt),
+        )
         async with scorer, generator or nullcontext():
             results = [one async for one in run.answers("Scoring", each(cases), score, len(cases))]
         if save and (scored := [result for result in results if isinstance(result, Result)]):
@@ -98,3 +104,13 @@ def gate(
             write_text(path, render(report))
     if not report.passed:
         raise typer.Exit(1)
+
+
+async def _score(
+    scorer: Scorer, generator: Generator | None, prompt: str | None, case: Case
+) -> Result | RecordError:
+    try:
+        record = await generator.answer(case.record, prompt) if generator else case.record
+        return await scorer.score(record)
+    except RecordError as error:
+        return error

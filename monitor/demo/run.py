@@ -13,7 +13,7 @@ from monitor.demo.display import DemoDisplay
 from monitor.demo.receiver import webhook_receiver
 from monitor.demo.traffic import RECORDS, TOPIC, play
 from monitor.errors import MonitorError, require_extra
-from monitor.judging.local.model import DEFAULT_MODEL
+from monitor.judging.local.names import DEFAULT_MODEL
 from monitor.kafka.bus import Bus
 from monitor.kafka.embedded import embedded_broker
 from monitor.kafka.reader import KafkaMessage, open_reader, parse

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from monitor.common.settings import RubricName, Settings
 from monitor.intake.settings import PrivacySettings, SamplingSettings
+from monitor.judging.local.names import LATEST_METHOD, Method
 from monitor.judging.registry import JUDGES
 from monitor.llm.settings import BudgetSettings, ModelSettings
 
@@ -20,6 +21,8 @@ class JudgeSettings(ModelSettings):
     kind: Literal[*JUDGES] = "openai"  # type: ignore[valid-type]
     """`openai` is any OpenAI-compatible server. `local` is the built-in groundedness model, which
     needs no key."""
+    method: Method = LATEST_METHOD
+    """How the local judge scores. 1 is the earlier method, which fails most long answers."""
     call_per_criterion: bool = False
     """Rate each criterion in a call of its own instead of all in one."""
     causes: bool = False

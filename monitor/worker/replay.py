@@ -115,6 +115,8 @@ class _Job:
         sampling = config.sampling.model_dump_json(exclude={"closer_look"})  # It raises no replay.
         judged_by = [self._scorer.versions, config.judge.model, sampling]
         judged_by += ["run"] if config.intake.unit == "run" else []
+        if config.judge.kind == "local" and config.judge.method != 1:
+            judged_by.append(self._scorer.evaluator.model)
         self._name = (
             "dead-letters" if plan.dead_letters else stable_id(plan.since, plan.until, *judged_by)
         )

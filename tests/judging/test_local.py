@@ -6,8 +6,11 @@ import threading
 import pytest
 
 from monitor.errors import RecordError, Skipped
-from monitor.judging.local import model as local
-from monitor.judging.local.model import MAX_CLAIMS, MAX_PROMPT_TOKENS, LocalModel
+from monitor.judging.local import method1, method2
+from monitor.judging.local.case import Answer
+from monitor.judging.local.method1 import MAX_CLAIMS
+from monitor.judging.local.model import LocalModel
+from monitor.judging.local.network import MAX_PROMPT_TOKENS
 from tests.support.basics import make_record
 
 POLICY = "Unused items can be returned within 30 days. Refunds reach your card in five days."
@@ -15,9 +18,9 @@ TRUE = "You can return unused items within 30 days."
 INVENTED = "Every return also earns a $50 voucher."
 
 
-@pytest.fixture(scope="module")
-def model():
-    model = LocalModel(None)
+@pytest.fixture(scope="module", params=[1, 2], ids="method {}".format)
+def model(request):
+    model = LocalModel(method=request.param)
     asyncio.run(model.load())
     yield model
     model.close()
@@ -81,15 +84,19 @@ async def test_the_evidence_is_found_at_the_end_of_a_long_context(model):
 async def test_a_long_output_is_flagged_and_its_likeliest_invention_still_judged(
     model, monkeypatch
 ):
-    monkeypatch.setattr(local, "MAX_CLAIMS", 2)
+    for method in (method1, method2):
+        monkeypatch.setattr(method, "MAX_CLAIMS", 2)
     output = f"{POLICY} {TRUE} {INVENTED}"
     support = await model.support(said(output))
     assert support.shortened
     assert INVENTED in support.feedback
 
 
+@pytest.mark.slow
 async def test_a_huge_record_costs_a_bounded_number_of_tokens(model, monkeypatch):
-    monkeypatch.setattr(model._network, "_probabilities", lambda prompts: [0.1] * len(prompts))
+    monkeypatch.setattr(
+        model._network, "answers", lambda prompts: [Answer(0.1, 0.1)] * len(prompts)
+    )
     blob = "".join(f"{n * 7919:x}" for n in range(150_000))
     support = await model.support(said(blob, [blob[::-1]]))
     assert support.shortened
@@ -99,13 +106,13 @@ async def test_a_huge_record_costs_a_bounded_number_of_tokens(model, monkeypatch
 async def test_waiting_records_share_a_batch_off_the_loop_and_keep_their_own_verdicts(
     model, monkeypatch
 ):
-    batches, real = [], model._network._probabilities
+    batches, real = [], model._network.answers
 
     def watched(prompts):
         batches.append((len(prompts), threading.current_thread() is threading.main_thread()))
         return real(prompts)
 
-    monkeypatch.setattr(model._network, "_probabilities", watched)
+    monkeypatch.setattr(model._network, "answers", watched)
     records = [said(TRUE), said(""), said(INVENTED), said(TRUE)]
     good, empty, bad, again = await asyncio.gather(
         *map(model.support, records), return_exceptions=True
@@ -116,14 +123,14 @@ async def test_waiting_records_share_a_batch_off_the_loop_and_keep_their_own_ver
 
 
 async def test_a_record_that_breaks_the_model_is_an_error_and_spares_its_batch(model, monkeypatch):
-    real = model._network._probabilities
+    real = model._network.answers
 
     def fragile(prompts):
         if any("▁voucher" in prompt for prompt in prompts):
             raise RuntimeError(INVENTED)
         return real(prompts)
 
-    monkeypatch.setattr(model._network, "_probabilities", fragile)
+    monkeypatch.setattr(model._network, "answers", fragile)
     broken, good = await asyncio.gather(
         model.support(said(INVENTED)), model.support(said(TRUE)), return_exceptions=True
     )
@@ -138,3 +145,13 @@ async def test_a_caller_that_gives_up_does_not_disturb_the_others(model):
     await asyncio.sleep(0)
     quitter.cancel()
     assert (await stayer).score > 0.5
+
+
+async def test_a_sentence_that_was_held_against_the_same_passage_is_not_asked_again(monkeypatch):
+    await (model := LocalModel(cache_size=10)).load()
+    asked, real = [], model._network._ask
+    monkeypatch.setattr(model._network, "_ask", lambda new: asked.extend(new) or real(new))
+    first, bad, twin = await asyncio.gather(*map(model.support, map(said, [TRUE, INVENTED, TRUE])))
+    assert first == twin == await model.support(said(TRUE))
+    assert bad.score < 0.5 < first.score
+    assert len(asked) == 2

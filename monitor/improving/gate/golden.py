@@ -18,8 +18,10 @@ from monitor.improving.gate.decision import Fault, GateReport, Matched, decide
 from monitor.improving.matching import match, unique_cases
 from monitor.intake.files.rows import read_messages
 from monitor.intake.reader import Intake
+from monitor.judging.local.names import method_named
 from monitor.judging.rubric import Rubric
 from monitor.judging.scorer import Scorer
+from monitor.judging.settings import JudgeSettings
 from monitor.messages import Record, Result, RubricRef
 
 _FIX = "Make one from outputs that you trust: monitor gate GOLDEN --save {file}"
@@ -43,19 +45,28 @@ async def read_golden(
     return cases, bad_lines
 
 
+def judge_for(baseline: Sequence[Result], judge: JudgeSettings) -> JudgeSettings:
+    """Return the judge's settings, with the local judge set to the method of the baseline."""
+    name = next((result.judge.model for result in baseline if result.judge), "")
+    method = method_named(name, judge.model) if judge.kind == "local" else None
+    return judge.model_copy(update={"method": method}) if method else judge
+
+
 class Baseline:
     """The earlier Results of a golden set, matched to its records. With no file, all are new."""
 
-    def __init__(self, file: str | None, records: Sequence[Record], scorer: Scorer) -> None:
+    def __init__(
+        self, file: str | None, results: list[Result], records: Sequence[Record], scorer: Scorer
+    ) -> None:
         # Results hold redacted records, so those are what is matched and reported.
         self._file, self._records = file, [scorer.redactor.redact(record) for record in records]
-        self._results = _read(file, {record.id for record in records}) if file else []
+        self._results = results
         self._partners = match(self._records, [result.record for result in self._results])
         self._refuse_unless_by([scorer.rubric_for(record) for record in records], scorer)
 
     def _refuse_unless_by(self, rubrics: Sequence[Rubric], scorer: Scorer) -> None:
         """Refuse a baseline from another rubric or judge, before any scoring is paid for."""
-        model = client.settings.model if (client := scorer.evaluator.client) else None
+        model = scorer.evaluator.model or None
         for index, partner in self._partners.items():
             self._refuse_unless(self._results[partner], rubrics[index].ref, model)
         if self._results and not self._partners:  # Or all would be scored, only to be "missing".
@@ -108,9 +119,9 @@ class Baseline:
         return decide(matched, faults, new, max_drop)
 
 
-def _read(file: str, case_ids: set[str]) -> list[Result]:
+def read_baseline(file: str, records: Sequence[Record]) -> list[Result]:
     """Read a baseline, refusing any bad line: to skip one would drop its case from the gate."""
-    fix = _FIX.format(file=file)
+    fix, case_ids = _FIX.format(file=file), {record.id for record in records}
     if file != "-" and not Path(file).exists():
         raise UsageError(f"There is no baseline at {file}. {fix}")
     results: dict[tuple[str, str], Result] = {}

@@ -11,7 +11,7 @@ from monitor.messages import CriterionResult
 
 class LocalJudge(Judge):
     def __init__(self, settings: JudgeSettings, new_client: NewClient) -> None:
-        self._model = LocalModel(settings.model)
+        self._model = LocalModel(settings.model, settings.method, settings.cache_size)
         self.name = self._model.name
 
     async def open(self) -> None:

@@ -2,7 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.judging.local.claims import PASSAGE_WORDS, Context, sentences, statements, words
+from monitor.judging.local.method1 import PASSAGE_WORDS, Context
+from monitor.judging.local.sentences import sentences, without_courtesies, words
+
+
+def statements(output):
+    return without_courtesies(sentences(output))
 
 
 @pytest.mark.parametrize(
