@@ -31,7 +31,8 @@ def demo(
     if config_path:
         console().print(f"The demo brings its own config, so {config_path} is not read.")
     if play_to is not None:
-        console().print(f"Playing {traffic.RECORDS} records to {traffic.TOPIC} on {play_to}.")
+        records = traffic.PLAYED_BEFORE + traffic.AFTER
+        console().print(f"Playing {records} records to {traffic.TOPIC} on {play_to}.")
         run_until_signal(lambda stop: until(stop, traffic.play_to(play_to)))
         return
     run_until_signal(lambda stop: run_demo(DemoDisplay(), stop, once=once))

@@ -4,59 +4,61 @@ import asyncio
 import os
 import secrets
 import socket
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, aclosing
 from tempfile import TemporaryDirectory
 
-from monitor.common.concurrency import cancel, first_error, until, within
+import aiohttp
+
+from monitor.common.concurrency import first_error, until
 from monitor.config.sections import Config, HttpSettings
 from monitor.demo.display import DemoDisplay
-from monitor.demo.receiver import webhook_receiver
-from monitor.demo.traffic import RECORDS, TOPIC, play
+from monitor.demo.servers import HOST, sign_in_links, webhook_receiver
+from monitor.demo.story import Story
+from monitor.demo.traffic import SPAN, TOPIC
 from monitor.errors import MonitorError, require_extra
 from monitor.judging.local.names import DEFAULT_MODEL
 from monitor.kafka.bus import Bus
 from monitor.kafka.embedded import embedded_broker
-from monitor.kafka.reader import KafkaMessage, open_reader, parse
-from monitor.messages import Alert, Result
+from monitor.llm.settings import EmbeddingSettings
+from monitor.messages import Alert
 from monitor.notifying.receivers.webhook import WebhookReceiver
 from monitor.worker.runtime import run_worker
 
-_HOST = "127.0.0.1"
-_GIVE_UP_AFTER_SECONDS = 30
-
 
 async def run_demo(display: DemoDisplay, stop: asyncio.Event, *, once: bool) -> None:
-    """Runs until `stop` or, with `once`, until the alert. MonitorError if that never comes."""
+    """Run until `stop` or, with `once`, until the alert. Raise MonitorError if that never comes."""
     require_extra("demo", "confluent_kafka", "ctranslate2", "sqlalchemy")
     display.starting(DEFAULT_MODEL)
     # Behind a proxy, the alert would be sent there and never reach our receiver.
     direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
-    os.environ["no_proxy"] = direct if direct == "*" else f"{direct},{_HOST}"
-    news: asyncio.Queue[Result | Alert] = asyncio.Queue()
-    token, ready, alerted = secrets.token_hex(8), asyncio.Event(), asyncio.Event()
+    os.environ["no_proxy"] = direct if direct == "*" else f"{direct},{HOST}"
+    story, ready, alerted = Story(display), asyncio.Event(), asyncio.Event()
+    has_embedder = asyncio.Event()
+    await until(stop, _fetch_embedder(has_embedder, display))
     async with AsyncExitStack() as stack:
-        config = _config(
-            broker=stack.enter_context(embedded_broker()),
-            folder=stack.enter_context(TemporaryDirectory(prefix="monitor-demo-")),
-            receiver=await stack.enter_async_context(webhook_receiver(news.put_nowait)),
-            token=token,
-        )
-        url = f"http://{_HOST}:{config.http.port}"
-        bus = await stack.enter_async_context(
-            Bus(config.kafka, give_up_after=_GIVE_UP_AFTER_SECONDS)
-        )
+        broker, token = stack.enter_context(embedded_broker()), secrets.token_hex(8)
+        receiver = await stack.enter_async_context(webhook_receiver(story.hear))
+        port = _free_port(HttpSettings().port)
+        url = f"http://{HOST}:{port}"
+        links = await stack.enter_async_context(sign_in_links(url, token))
+        folder = stack.enter_context(TemporaryDirectory(prefix="monitor-demo-"))
+        config = _config(broker, folder, receiver, port, token, themes=has_embedder.is_set())
+        bus = await stack.enter_async_context(Bus(config.kafka))
         await bus.partitions(TOPIC)  # So that the worker finds it at once.
 
         async def present() -> None:
             await ready.wait()
             display.ready(url, token)
-            display.alert(await _play_until_alert(bus, news, display))
+            alert = await story.tell(bus)
+            await _wait_for_page(alert, url, token)
+            display.alert(alert, (alert.url or url).replace(url, links))
             alerted.set()
             display.next_steps()
             if once:
+                display.ending()
                 stop.set()
             else:
-                display.lingering(url, token)
+                display.lingering(links)
 
         with first_error():
             async with asyncio.TaskGroup() as tasks:
@@ -66,35 +68,40 @@ async def run_demo(display: DemoDisplay, stop: asyncio.Event, *, once: bool) -> 
         raise MonitorError("The demo was stopped before its alert came.")
 
 
-async def _play_until_alert(
-    bus: Bus, news: asyncio.Queue[Result | Alert], display: DemoDisplay
-) -> Alert:
-    def take(message: KafkaMessage) -> None:
-        if result := parse(message, Result):
-            news.put_nowait(result)
+async def _fetch_embedder(done: asyncio.Event, display: DemoDisplay) -> None:
+    """Fetch the model for themes now, since the worker would score without it while it came."""
+    from monitor.themes.vectors import QuestionVectors
 
-    async with (
-        open_reader(bus, bus.settings.topic("results")) as results,
-        asyncio.TaskGroup() as tasks,
-    ):
-        following = tasks.create_task(results.follow(take, asyncio.Event()))
-        playing = tasks.create_task(play(bus))
-        scored = 0
-        with suppress(TimeoutError):
-            while isinstance(item := await within(_GIVE_UP_AFTER_SECONDS, news.get()), Result):
-                scored += 1
-                display.result(item)
-            await cancel(following, playing)
-            return item
-        raise MonitorError(
-            f"No alert came, though {scored} of {RECORDS} replies were scored."
-            " Any errors above say why."
-        )
+    try:
+        async with aclosing(QuestionVectors(EmbeddingSettings(), 1)) as vectors:
+            await vectors.probe()
+    except MonitorError as error:
+        display.no_themes(str(error))
+    else:
+        done.set()
 
 
-def _config(*, broker: str, folder: str, receiver: WebhookReceiver, token: str) -> Config:
+async def _wait_for_page(alert: Alert, url: str, token: str) -> None:
+    """Wait until the review role has stored the incident, so that the link works at once."""
+    headers, patient = {"Authorization": f"Bearer {token}"}, aiohttp.ClientTimeout()
+    async with aiohttp.ClientSession(url, headers=headers, timeout=patient) as http:
+        while True:
+            async with http.get(f"/review/incidents/{alert.id}") as page:
+                if page.status != 404:
+                    return
+            await asyncio.sleep(0.2)
+
+
+def _config(
+    broker: str,
+    folder: str,
+    receiver: WebhookReceiver,
+    port: int,
+    token: str,
+    *,
+    themes: bool,
+) -> Config:
     """Build the config in code, so that no file or variable of the user's has a say."""
-    port = _free_port(HttpSettings().port)
     return Config.model_validate(
         {
             "kafka": {
@@ -105,12 +112,18 @@ def _config(*, broker: str, folder: str, receiver: WebhookReceiver, token: str) 
             },
             "judge": {"kind": "local"},
             "rubric": "groundedness",
-            "alerts": {"receivers": [receiver], "no_traffic": {"enabled": False}},
-            "http": {"host": _HOST, "port": port, "token": token},
+            "themes": {"enabled": themes},
+            "alerts": {
+                "receivers": [receiver],
+                # A day is played at once, which is neither old news, a backlog nor an outage.
+                "historical_after_minutes": SPAN.total_seconds() / 60,
+                "judge_failing": {"behind_seconds": SPAN.total_seconds()},
+                "no_traffic": {"enabled": False},
+            },
+            "http": {"host": HOST, "port": port, "token": token},
             "review": {
                 "database_url": f"sqlite:///{folder}/monitor.db",
-                "audit_rate": 0.1,
-                "public_url": f"http://{_HOST}:{port}",
+                "public_url": f"http://{HOST}:{port}",
             },
         }
     )
@@ -118,8 +131,8 @@ def _config(*, broker: str, folder: str, receiver: WebhookReceiver, token: str) 
 
 def _free_port(preferred: int) -> int:
     try:
-        listener = socket.create_server((_HOST, preferred))
+        listener = socket.create_server((HOST, preferred))
     except OSError:
-        listener = socket.create_server((_HOST, 0))
+        listener = socket.create_server((HOST, 0))
     with listener:
         return int(listener.getsockname()[1])

@@ -1,4 +1,4 @@
-"""The real command, with the real model. A whole run takes about half a minute."""
+"""The real command, with the real model. A whole run takes about a minute."""
 
 import asyncio
 import json
@@ -12,18 +12,28 @@ from datetime import UTC, datetime
 
 import aiohttp
 import pytest
+from playwright.sync_api import sync_playwright
 from standardwebhooks import Webhook
 
-from monitor.demo import run, traffic
+from monitor.demo import run, story, traffic
 from monitor.demo.display import DemoDisplay
-from monitor.demo.receiver import webhook_receiver
+from monitor.demo.servers import sign_in_links, webhook_receiver
 from monitor.errors import MonitorError
 from monitor.kafka.bus import Bus
 from monitor.kafka.embedded import embedded_broker
 from monitor.kafka.reader import open_reader
 from monitor.kafka.settings import KafkaSettings
 from monitor.messages import Alert, Record
-from tests.support.basics import MONITOR, clean_environment, free_port, run_monitor
+from monitor.web.logins import COOKIE
+from tests.reviewing.test_desk import QUIET, chromium
+from tests.support.basics import (
+    MONITOR,
+    clean_environment,
+    eventually,
+    free_port,
+    make_result,
+    run_monitor,
+)
 
 # Two demos that start at one moment would both find the usual port free.
 pytestmark = pytest.mark.xdist_group("demo")
@@ -46,6 +56,7 @@ def demo_process(folder):
             process.kill()
 
 
+@pytest.mark.slow
 def test_once_ends_with_the_alert_whatever_the_user_has_set_up(tmp_path):
     (tmp_path / "monitor.yaml").write_text("judge: [not a config")
     theirs = {
@@ -55,34 +66,61 @@ def test_once_ends_with_the_alert_whatever_the_user_has_set_up(tmp_path):
         "OPENAI_BASE_URL": f"http://127.0.0.1:{free_port()}/v1",
         "HTTP_PROXY": f"http://127.0.0.1:{free_port()}",
         "TMPDIR": str(tmp_path),
+        "COLUMNS": "60",
     }
-    done = run_monitor("demo", "--once", cwd=tmp_path, env=theirs, timeout=280)
+    done = run_monitor("demo", "--once", cwd=tmp_path, env=theirs, timeout=900)
     assert done.returncode == 0, done.stderr
     before, after = done.stdout.split(f"{traffic.NEW_MODEL} is rolled out")
     scores, alert = after.split("signature verified")
-    assert before.count("\npass ") > 4 * before.count("\nfail ")
-    assert scores.count("\nfail ") > 2 * scores.count("\npass ")
-    assert "low_quality" in alert
+    assert float(re.findall(r"([\d.]+)% failed", before)[-1]) < 6
+    assert 0.1 < scores.count("\nfail ") / traffic.AFTER < 0.35
+    summary = " ".join(alert.split("drift, critical")[0].replace("│", "").split())
+    assert "refund" in summary
+    assert traffic.NEW_MODEL in summary
+    assert re.search(r"(?m)^  http://127.0.0.1:\d+/\w+/review/incidents/\w{32}$", alert)
     assert "monitor init" in alert
     assert [path.name for path in tmp_path.iterdir()] == ["monitor.yaml"]
 
 
-def test_it_serves_the_desk_and_ctrl_c_leaves_nothing(tmp_path):
-    with demo_process(tmp_path) as process:
+@pytest.mark.slow
+def test_its_links_open_full_pages_signed_in_and_ctrl_c_leaves_nothing(tmp_path):
+    with demo_process(tmp_path) as process, sync_playwright() as playwright:
         seen = ""
-        while "\npass " not in seen:
+        while "  Review desk" not in seen:
             seen += (line := process.stdout.readline())
             assert line, seen
         url, token = re.search(r"Review desk +(\S+) +token: (\w+)", seen).groups()
         request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"})
-        with urllib.request.urlopen(request) as page:
-            assert "login" not in page.url
-            assert page.headers.get_content_type() == "text/html"
+        with urllib.request.urlopen(request) as desk:
+            assert "sign-in" not in desk.url
+        page = playwright.chromium.launch(executable_path=chromium(), args=QUIET).new_page()
+        page.goto(url)
+        assert "sign-in" in page.url
+        incident, overview, explore, queue = re.findall(r"(?m)^  .*(http://\S+)$", seen)
+        for link, words in [
+            (incident, ["refund", traffic.NEW_MODEL]),
+            (overview, ["support", "refund"]),
+            (explore, [traffic.NEW_MODEL]),
+            (queue, ["support"]),
+        ]:
+            page.context.clear_cookies()
+            assert page.goto(link).ok
+            assert all(word in page.inner_text("main") for word in words), link
         process.send_signal(signal.SIGINT)
         rest = process.communicate(timeout=60)[0]
     assert process.returncode == 0
     assert not re.search("Traceback|error", rest)
     assert list(tmp_path.iterdir()) == []
+
+
+async def test_a_link_signs_in_only_with_its_key_and_leads_only_to_the_worker():
+    worker = "http://127.0.0.1:1"
+    async with sign_in_links(worker, "secret") as links, aiohttp.ClientSession() as http:
+        right = await http.get(f"{links}//other.example/?a=b", allow_redirects=False)
+        wrong = await http.get(f"{links}0/review", allow_redirects=False)
+    assert right.headers["Location"] == f"{worker}//other.example/?a=b"
+    assert (COOKIE in right.cookies, wrong.status, COOKIE in wrong.cookies) == (True, 404, False)
+    assert "secret" not in links + str(right.headers)
 
 
 def test_a_port_that_is_taken_is_passed_over():
@@ -92,13 +130,22 @@ def test_a_port_that_is_taken_is_passed_over():
     assert run._free_port(port) == port
 
 
-async def test_without_a_bad_release_no_alert_comes_and_the_demo_fails(monkeypatch):
-    good = list(traffic.support_traffic())[:3]
-    monkeypatch.setattr(traffic, "support_traffic", lambda: good)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(run, "_GIVE_UP_AFTER_SECONDS", 3)
-    with pytest.raises(MonitorError, match="No alert came"):
-        await run.run_demo(DemoDisplay(), asyncio.Event(), once=True)
+async def test_it_waits_for_a_slow_judge_and_fails_only_if_no_alert_follows(monkeypatch, capsys):
+    monkeypatch.setattr(traffic, "BEFORE", 2)
+    monkeypatch.setattr(traffic, "AFTER", 1)
+    monkeypatch.setattr(story, "_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(story, "_WAITS_FOR_ALERT", 5)
+    with embedded_broker() as broker:
+        async with Bus(KafkaSettings(bootstrap_servers=broker)) as bus:
+            await bus.create_own_topics()
+            telling = asyncio.create_task(story.Story(DemoDisplay()).tell(bus))
+            await eventually(lambda: "Still waiting" in capsys.readouterr().out)
+            assert not telling.done()
+            for number in range(3):
+                result = make_result(number).model_dump_json().encode()
+                await bus.send(bus.settings.topic("results"), result)
+            with pytest.raises(MonitorError, match="No alert came, though all 3"):
+                await telling
 
 
 async def test_play_to_sends_distinct_records_that_hold_no_verdict(monkeypatch):
@@ -111,13 +158,13 @@ async def test_play_to_sends_distinct_records_that_hold_no_verdict(monkeypatch):
         ):
             sent = [json.loads(message.value) async for message in reader.read()]
     assert {key for fields in sent for key in fields} == {
-        *("id", "app", "timestamp", "model", "input", "output", "context")
+        *("id", "app", "timestamp", "model", "user_id", "input", "output", "context")
     }
     records = [Record(**fields) for fields in sent]
-    half = traffic.RECORDS // 2
-    assert [r.model for r in records] == [traffic.OLD_MODEL] * half + [traffic.NEW_MODEL] * half
-    assert len({(r.input, *r.context) for r in records}) == traffic.RECORDS
-    assert {r.id for r in records}.isdisjoint(r.id for r in traffic.support_traffic())
+    models = [traffic.OLD_MODEL] * traffic.PLAYED_BEFORE + [traffic.NEW_MODEL] * traffic.AFTER
+    assert [r.model for r in records] == models
+    assert len({(r.input, r.user_id) for r in records}) == len(records)
+    assert {r.id for r in records}.isdisjoint(r.id for r in traffic.last_day())
 
 
 def test_play_to_refuses_what_is_no_address(tmp_path):
