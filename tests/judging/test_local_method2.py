@@ -101,7 +101,7 @@ def test_length_does_not_fail_a_paraphrase_or_raise_its_cost():
     ("invented", "is_asked"),
     [
         ("Boots come with a $500 voucher today.", True),
-        ("Every purchase also earns a $500 voucher and free lifetime membership plus travel insurance.", False),
+        ("Every purchase also earns a $500 voucher and free lifetime membership.", False),
     ],
 )
 def test_one_invention_among_many_copies_fails_the_answer(invented, is_asked):
