@@ -33,7 +33,7 @@ CHANGES = {
     "a new model on all, 30%": {"models": {"m-4": 1}, "fail_rate": 0.3},
     "an old model on a tenth, 50%": {"fail_rates": {"m-3": 0.5}},
 }
-_WARM_UP_DAYS, _FORKS_A_DAY, _LONGEST_WAIT = 2, 6, 200_000
+_WARM_UP_DAYS, _FORKS_A_DAY, _LONGEST_WAIT = 2, 6, 40_000
 
 
 def quiet_stream(sampling, case, per_day, days, seed):

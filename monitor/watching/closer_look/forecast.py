@@ -15,6 +15,7 @@ BEFORE, AFTER = 0.1, 0.2
 _RUNS, _CALM, _MOST_RESULTS = 101, 200, 3000  # The trials, and their results before and after.
 _BASELINE_DAYS, _LEAST_BASELINE = 7, 500
 _FEEDBACK_SECONDS = 2
+_SPENT_BY_NOON = 0.3  # The share of the allowance that false suspicions have taken by then.
 
 
 def seconds_to_catch(
@@ -33,9 +34,12 @@ def seconds_to_catch(
         test.reset()
         for _ in range(_CALM):
             test.add(1, 1, rng.random() < BEFORE, 0)
+        while limits and raised > rate and test.ratio * test.threshold > trigger(0, 0):
+            if test.add(1, 1, rng.random() < BEFORE, 0):  # Few outputs come during a false raise.
+                test.reset()
         outputs = extra = 0.0
         for _ in range(_MOST_RESULTS):
-            spent = extra / allowance
+            spent = _SPENT_BY_NOON + extra / allowance
             is_raised = spent < 1 and test.ratio * test.threshold > trigger(spent, 0.5)
             outputs += 1 / (raised if is_raised else rate)
             extra += is_raised * (1 - rate / raised)
