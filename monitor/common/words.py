@@ -43,7 +43,7 @@ _STOP_WORDS = frozenset(
         """a about am an and any are as at be been but by can could did do does for from had has
         have hello hi how i i'd i'll i'm i've if in into is it it's its just me my of on or our
         please should so some than thank thanks that the their them then there these they this to
-        us was we were what what's will with would you your""",
+        too us was we were what what's will with would you your""",
     )
 )
 

@@ -14,7 +14,7 @@ _NEXT_STEPS = (
     ("monitor check", "shows how your messages are read, and the daily cost"),
     ("monitor run", "scores them, serves /metrics and sends the alerts"),
 )
-_PAGES = (("Overview", "/overview?range=24h"), ("Explore", "/explore"), ("Review desk", ""))
+_PAGES = (("Overview", "/overview"), ("Explore", "/explore"), ("Review desk", ""))
 
 
 class DemoDisplay:

@@ -112,7 +112,7 @@ def _config(
             },
             "judge": {"kind": "local"},
             "rubric": "groundedness",
-            "themes": {"enabled": themes},
+            "themes": {"enabled": themes, "max_themes": 9},
             "alerts": {
                 "receivers": [receiver],
                 # A day is played at once, which is neither old news, a backlog nor an outage.

@@ -45,7 +45,7 @@ async def sign_in_links(worker_url: str, token: str) -> AsyncIterator[str]:
 
     async def open_page(request: web.BaseRequest) -> web.Response:
         given, _, page = request.raw_path.removeprefix("/").partition("/")
-        if not (same_secret(given, key) and (cookie := logins.sign_in(token, "demo"))):
+        if not (same_secret(given, key) and (cookie := logins.sign_in(token, ""))):
             return web.Response(status=404, text="Use a link that the running demo has printed.")
         response = web.Response(status=303, headers={"Location": f"{worker_url}/{page}"})
         response.set_cookie(COOKIE, cookie, path="/review", httponly=True, samesite="Lax")

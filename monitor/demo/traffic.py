@@ -17,7 +17,7 @@ from monitor.messages import Record
 
 TOPIC = "llm.outputs"
 OLD_MODEL, NEW_MODEL, BROKEN_KIND = "helpdesk-v1", "helpdesk-v2", "refunds"
-BEFORE, AFTER = 1100, 120  # Enough for themes to be learnt, and then for each to get a baseline.
+BEFORE, AFTER = 1000, 150  # Enough for themes to be learnt, and then for each to get a baseline.
 PLAYED_BEFORE = 300  # Enough for the baseline of a worker that runs elsewhere.
 SPAN = timedelta(hours=23)
 SECONDS_APART = 0.1

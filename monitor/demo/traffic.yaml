@@ -1,11 +1,11 @@
 # The support desk of a made-up outdoor shop, by kind of question. Each case has some ways to ask,
 # what was retrieved, a reply that keeps to that and one that doesn't. {slots} are drawn afresh.
 slots:
-  item: [rain jacket, camping stove, sleeping bag, head torch]
-  city: [Denver, Portland, Austin, Boston]
-  day: [Monday, Tuesday, Thursday, Friday]
-  month: [March, June, October]
-openings: ["", "", "", "Hi! ", "Hello, ", "Quick question: ", "Hey, "]
+  item: [rain jacket, camping stove, sleeping bag]
+  city: [Denver, Portland, Austin]
+  day: [Monday, Thursday]
+  month: [March, October]
+openings: ["", "", "", "Hi! ", "Hello. "]
 kinds:
   refunds:
     share: 4

@@ -23,7 +23,8 @@ def overview_router(pages: Pages) -> APIRouter:
     Viewer = Annotated[Login, Depends(pages.signed_in)]
 
     @router.get("/overview")
-    async def overview_page(login: Viewer, app: str = "", range: str = "7d") -> Response:
+    async def overview_page(login: Viewer, app: str = "", range: str = "") -> Response:
+        range = range or await reviewing.database.read(_usual_range)
         if range not in RANGES:
             problem = f"range must be one of {', '.join(RANGES)}."
             return page_for(login, "problem", 422, problem=problem)
@@ -56,6 +57,13 @@ def home_router() -> APIRouter:
         return go(link("/overview"))
 
     return router
+
+
+def _usual_range(db: Connection) -> str:
+    """Show a week, unless there is only a day or so of results, which would be lost in it."""
+    now, totals = time.time(), StoredTotals(db)
+    is_new = totals.apps(now - HOUR, now) and not totals.apps(now - 7 * DAY, now - 2 * DAY)
+    return "24h" if is_new else "7d"
 
 
 def _load(db: Connection, app: str, period: Period) -> tuple[list[str], list[AppOverview]]:

@@ -99,7 +99,7 @@ def test_its_links_open_full_pages_signed_in_and_ctrl_c_leaves_nothing(tmp_path)
         incident, overview, explore, queue = re.findall(r"(?m)^  .*(http://\S+)$", seen)
         for link, words in [
             (incident, ["refund", traffic.NEW_MODEL]),
-            (overview, ["support", "refund"]),
+            (overview, ["support", "refund", ":00"]),
             (explore, [traffic.NEW_MODEL]),
             (queue, ["support"]),
         ]:
