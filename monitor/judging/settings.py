@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from monitor.common.settings import RubricName, Settings
 from monitor.intake.settings import PrivacySettings, SamplingSettings
@@ -33,6 +33,12 @@ class JudgeSettings(ModelSettings):
     """A stronger judge for borderline records. With no `base_url` it shares the first's server."""
     allow_commands: bool = False
     """Let a rubric's `command` checks run. They are not sandboxed."""
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _from_text(cls, method: object) -> object:
+        """Read a number, since a config file and the environment give every value as text."""
+        return int(method) if isinstance(method, str) and method.isdecimal() else method
 
 
 class ConversationSettings(Settings):

@@ -35,3 +35,6 @@ def test_the_gate_judges_by_its_baselines_method_until_a_new_one_is_saved(tmp_pa
     assert {each["judge"]["model"] for each in new} == {"google/flan-t5-base (method 2)"}
     assert [each["review_result"] for each in old] == ["pass", "fail", "fail"]
     assert [each["review_result"] for each in new] == ["pass", "fail", "pass"]
+
+    (tmp_path / "monitor.yaml").write_text("judge: {kind: local, method: 1}\nrubric: groundedness")
+    assert [each["id"] for each in gate()[0]] == [each["id"] for each in old]
