@@ -8,6 +8,25 @@ pytest.register_assert_rewrite("tests.support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+SLOW_SERVICES = {"apache", "apache_address", "postgres", "postgresql"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Leave out the slow tests, unless an option asks for them or a path names them."""
+    for item in items:
+        chosen = item.callspec.params if hasattr(item, "callspec") else {}
+        variants = [chosen.get("cluster"), chosen.get("database_url")]
+        if SLOW_SERVICES.intersection([*item.fixturenames, *variants]):
+            item.add_marker(pytest.mark.slow)
+    named = config.args_source == config.ArgsSource.ARGS
+    if not (named or config.option.slow or config.option.markexpr):
+        config.option.markexpr = "not slow"
+
 
 @pytest.fixture(scope="session")
 def apache_address():

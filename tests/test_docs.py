@@ -109,6 +109,7 @@ def test_each_command_that_is_not_run_here_is_in_the_manual_and_has_a_test():
         assert f"def {name}" in (ROOT / file).read_text(), test
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(pages_to_run()))
 def test_the_examples_of_a_page_run_in_order(page, tmp_path, request):
     script = script_of(page)

@@ -13,6 +13,7 @@ RUBRIC = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_refine_and_compare_run_against_llama_cpp(write, tmp_path):
     question = "What is the capital of Italy? Answer in one word."

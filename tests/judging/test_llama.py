@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from monitor.messages import Result
 from tests.support.basics import make_record, run_monitor
 from tests.support.llama import llama_server
@@ -17,6 +19,7 @@ criteria:
 """
 
 
+@pytest.mark.slow
 def test_a_real_server_judges_twenty_records(tmp_path):
     records = [make_record(n, input=f"{n} + 2?", output=str(n + 2 + n % 2)) for n in range(20)]
     (tmp_path / "logs.jsonl").write_text("\n".join(r.model_dump_json() for r in records))

@@ -22,7 +22,7 @@ from tests.support.kafka import ApacheKafka, Cluster, can_run_apache_kafka, jars
 from tests.support.receiver import Receiver
 from tests.support.workers import Worker, write_config
 
-pytestmark = pytest.mark.xdist_group("managed-kafka")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("managed-kafka")]
 SESSION_SECONDS = 10
 
 
@@ -55,7 +55,6 @@ def managed(broker):
         yield cluster
 
 
-@pytest.mark.slow
 def test_a_worker_starts_under_a_policy_and_outlives_its_sessions(broker, managed, tmp_path):
     claims = {"sub": "worker", "iat": time.time() - 9, "exp": time.time() + 900}
     parts = [base64.urlsafe_b64encode(json.dumps(p).encode()) for p in ({"alg": "none"}, claims)]

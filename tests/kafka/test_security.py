@@ -21,7 +21,7 @@ from tests.support.kafka import ApacheKafka, Cluster, can_run_apache_kafka
 from tests.support.scripted_judge import ScriptedJudge
 from tests.support.workers import Worker, write_config
 
-pytestmark = pytest.mark.xdist_group("secure-kafka")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("secure-kafka")]
 
 MODULES = "org.apache.kafka.common.security"
 SCRAM = {"mechanism": "SCRAM-SHA-512", "username": "worker", "password": "right-horse"}
@@ -178,7 +178,6 @@ def test_over_scram_and_tls_a_missing_acl_is_named_and_the_documented_ones_suffi
     assert "horse" not in worker.log
 
 
-@pytest.mark.slow
 def test_acls_that_leave_out_the_feedback_topic_stop_nothing_and_lose_nothing(secure, tmp_path):
     kafka = worker_login(secure)
     thumb = json.dumps({"record_id": "r-0", "feedback": "thumbs_down"}).encode()

@@ -19,7 +19,7 @@ _FENCE = re.compile(r"^( *)(```+|~~~+)([^\n]*)\n(.*?)^\1\2$", re.MULTILINE | re.
 _MANIFESTS = "tests/deploy/test_manifests.py::"
 COVERED_ELSEWHERE = {
     r"uv run monitor demo": "tests/demo/test_demo.py::test_",
-    r"uv run pytest( -m \S+)?": "tests/test_docs.py::test_",
+    r"uv run pytest( --slow)?": "tests/test_docs.py::test_",
     r"pip install '?\.(\[[a-z,]+\])?'?": "tests/deploy/test_dockerfile.py::test_what_the_image",
     r"docker build -t judge-monitor --build-arg EXTRAS=review \.": (
         "tests/deploy/test_dockerfile.py::test_what_the_image"

@@ -27,6 +27,7 @@ def interface_of(python, checkout, *names):
     return json.loads(subprocess.check_output(command, cwd=checkout))
 
 
+@pytest.mark.slow
 def test_the_snapshot_is_what_the_release_has():
     release.install_release()
     assert interface_of(release.PYTHON, release.SOURCE) == PINNED

@@ -129,6 +129,7 @@ def test_a_result_too_large_for_the_broker_keeps_its_verdict(tmp_path, apache, j
     assert (cut["record"]["id"], cut["score"], cut["output_length"]) == ("50", 1, 30_009)
 
 
+@pytest.mark.slow
 def test_a_broker_restart_loses_nothing_and_pays_nothing_twice(tmp_path, judge):
     if not can_run_apache_kafka():
         missing_service("Java with Maven")
