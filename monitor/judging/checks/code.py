@@ -126,7 +126,7 @@ class CommandCheck(BaseCheck):
         else:
             line = shlex.join(argument.replace("{file}", file) for argument in line)
         public = {k: v for k, v in os.environ.items() if not _SECRET_VARIABLE.search(k)}
-        process = await asyncio.create_subprocess_shell(
+        start = asyncio.create_subprocess_shell(
             line,
             cwd=self._folder,
             env=public | {"OUTPUT_FILE": file},
@@ -135,11 +135,15 @@ class CommandCheck(BaseCheck):
             stderr=printed,
             start_new_session=True,
         )
+        started = asyncio.ensure_future(start)
         try:
+            # A start that is cancelled would end the shell, but not its children.
+            process = await asyncio.shield(started)
             return await within(self.timeout_seconds, process.wait())
         except TimeoutError:
             return None
         finally:
+            process = await started
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 if sys.platform == "win32":
                     process.kill()
