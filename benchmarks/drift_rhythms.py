@@ -41,7 +41,7 @@ SHAPES = {
     "random-days": rhythms.RANDOM_DAYS,
     "retries": rhythms.RETRIES,
     "together": rhythms.EVERYTHING,
-    # The method was not tuned on the rest.
+    # The method was not tuned on the next two, and only in one limit on the last.
     "wave": Shape(lambda h: 0.11 + 0.05 * _wave(h, 3), lambda h: 1 + 0.7 * _wave(h, 14)),
     "office": Shape(
         lambda h: 0.09 + 0.04 * (h % WEEK < 24) + 0.06 * (12 <= h % 24 < 13.5),
