@@ -1,6 +1,8 @@
-from monitor.common.gather import Gatherer, Limits
+from monitor.common.gather import Gatherer, GatherLimits
 
-LIMITS = Limits(idle_seconds=60, max_seconds=600, max_items=100, max_group_bytes=500, max_bytes=900)
+LIMITS = GatherLimits(
+    idle_seconds=60, max_seconds=600, max_items=100, max_group_bytes=500, max_bytes=900
+)
 
 
 def closed(gatherer, now):

@@ -4,14 +4,14 @@ import math
 from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import replace
 
-from monitor.common.gather import Gatherer, Group, Limits
+from monitor.common.gather import Gatherer, GatherLimits, ItemGroup
 from monitor.errors import RecordError, Skipped
 from monitor.intake.files.rows import Entry
 from monitor.intake.redaction import Redactor
 from monitor.judging.conversations import Conversation
 
 # A file has an end, so only its size closes a session early.
-_LIMITS = Limits(math.inf, math.inf, 10_000, 16 << 20, 512 << 20)
+_LIMITS = GatherLimits(math.inf, math.inf, 10_000, 16 << 20, 512 << 20)
 _Turn = tuple[Conversation, Entry]
 
 
@@ -48,7 +48,7 @@ def _without_record(entry: Entry) -> Entry:
     return replace(entry, fields=None, record=None)
 
 
-def _entry_of(group: Group[_Turn]) -> Entry:
+def _entry_of(group: ItemGroup[_Turn]) -> Entry:
     conversation, first = group.items[0]
     try:
         return replace(first, record=conversation.record(cut_short=group.cut_short))

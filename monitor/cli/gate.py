@@ -9,6 +9,7 @@ import typer
 from monitor.cli.common import ConfigOption, FileArgument, OutputOption, console, read_config
 from monitor.cli.file_run import GIVE_UP_AFTER_SECONDS, SECTIONS, FileRun, each
 from monitor.cli.outputs import write_text
+from monitor.common.encodings import encoding_of
 from monitor.errors import RecordError, UsageError
 from monitor.improving.cases import Case
 from monitor.improving.gate.decision import GateReport
@@ -16,7 +17,6 @@ from monitor.improving.gate.formats import as_junit, as_markdown
 from monitor.improving.gate.golden import Baseline, judge_for, read_baseline, read_golden
 from monitor.improving.refine.generator import Generator
 from monitor.intake.reader import Intake
-from monitor.intake.values import encoding_of
 from monitor.judging.scorer import Scorer
 from monitor.messages import Result
 from monitor.reporting.terminal import format_gate

@@ -13,7 +13,7 @@ from typing import Generic, NamedTuple, TypeVar
 Item = TypeVar("Item")
 
 
-class Limits(NamedTuple):
+class GatherLimits(NamedTuple):
     idle_seconds: float
     """A group is due after this much silence."""
     max_seconds: float
@@ -25,7 +25,7 @@ class Limits(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Group(Generic[Item]):
+class ItemGroup(Generic[Item]):
     key: str
     first_at: float
     last_at: float
@@ -38,23 +38,23 @@ class Group(Generic[Item]):
 
 
 class Gatherer(Generic[Item]):
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: GatherLimits) -> None:
         self.limits = limits
-        self.groups: dict[str, Group[Item]] = {}
+        self.groups: dict[str, ItemGroup[Item]] = {}
         self.size = 0
         # A heap of times to look at a key again. A group that has grown since is put back.
         self._reminders: list[tuple[float, str]] = []
-        self._full: deque[Group[Item]] = deque()
+        self._full: deque[ItemGroup[Item]] = deque()
 
     def add(
         self, key: str, item: Item, size: int, at: float, ends_in: float | None = None
-    ) -> Group[Item]:
+    ) -> ItemGroup[Item]:
         """Add an item. With `ends_in`, its group is due that many seconds later at the latest.
 
         A group that is full takes no more: look at `cut_short` first, or call `pop_due`.
         """
         if is_new := (group := self.groups.get(key)) is None:
-            group = self.groups[key] = Group(key, at, at)
+            group = self.groups[key] = ItemGroup(key, at, at)
         assert group
         if group.cut_short:
             return group
@@ -70,7 +70,7 @@ class Gatherer(Generic[Item]):
             self._full.append(group)
         return group
 
-    def next_due(self, now: float) -> Group[Item] | None:
+    def next_due(self, now: float) -> ItemGroup[Item] | None:
         """Return the group that `pop_due` would, and leave it open."""
         while self._full:
             if self.groups.get(self._full[0].key) is self._full[0]:
@@ -85,7 +85,7 @@ class Gatherer(Generic[Item]):
                 return group
         return next(iter(self.groups.values())) if self.size > self.limits.max_bytes else None
 
-    def pop_due(self, now: float) -> Group[Item] | None:
+    def pop_due(self, now: float) -> ItemGroup[Item] | None:
         """Close and return one group that has ended or met a limit, if there is one."""
         if group := self.next_due(now):
             silent_at = group.last_at + self.limits.idle_seconds
@@ -93,7 +93,7 @@ class Gatherer(Generic[Item]):
             self.discard(group.key)
         return group
 
-    def pop_all(self) -> Iterator[Group[Item]]:
+    def pop_all(self) -> Iterator[ItemGroup[Item]]:
         """Close every group, oldest first, because no more items will come."""
         for group in list(self.groups.values()):
             self.discard(group.key)
@@ -104,6 +104,6 @@ class Gatherer(Generic[Item]):
         if len(self._reminders) > 4 * len(self.groups) + 1000:  # As when time stands still.
             self._reminders = sorted((self._deadline(g), g.key) for g in self.groups.values())
 
-    def _deadline(self, group: Group[Item]) -> float:
+    def _deadline(self, group: ItemGroup[Item]) -> float:
         silent_at = group.last_at + self.limits.idle_seconds
         return min(group.ends_at, silent_at, group.first_at + self.limits.max_seconds)

@@ -51,6 +51,11 @@ def _name_or_path(rubric: str, info: ValidationInfo) -> str:
 RubricName = Annotated[str, AfterValidator(_name_or_path)]
 
 
+def listed(value: Any) -> Any:
+    """Let one value stand for a list of one, as in `apps: support`."""
+    return [value] if isinstance(value, str | int | float) else value
+
+
 def retyped(value: Any) -> Any:
     """Read numbers and booleans back into free-form YAML, which arrives as text."""
     if isinstance(value, dict):

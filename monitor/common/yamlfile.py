@@ -1,6 +1,5 @@
 """Reads a YAML file into settings. A mistake is named by file, line and key, with its fix."""
 
-import codecs
 import contextlib
 import difflib
 import re
@@ -12,6 +11,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from monitor.common.encodings import encoding_of
 from monitor.errors import UsageError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -125,14 +125,7 @@ def _read_text(path: Path) -> str:
         raw = path.read_bytes()
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}. Check the path.") from None
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    if b"\0" in raw[:2]:
-        return raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le", errors="replace")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+    return raw.decode(*encoding_of(raw[:4]))
 
 
 def _explain(error: ErrorDetails, key: Key, model: type[BaseModel]) -> str:

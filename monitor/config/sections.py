@@ -25,10 +25,13 @@ def _not_named_as_a_role(receiver: AnyReceiver) -> AnyReceiver:
     return receiver
 
 
-def _exporters_differ(exporters: list[AnyExporter]) -> list[AnyExporter]:
-    names = [exporter.name for exporter in exporters]
+def _require_distinct(what: str, names: list[str]) -> None:
     if twice := {name for name in names if names.count(name) > 1}:
-        raise ValueError(f"two exporters are called {min(twice)}. Give each its own `name`.")
+        raise ValueError(f"two {what} are called {min(twice)}. Give each its own `name`.")
+
+
+def _exporters_differ(exporters: list[AnyExporter]) -> list[AnyExporter]:
+    _require_distinct("exporters", [exporter.name for exporter in exporters])
     return exporters
 
 
@@ -46,9 +49,7 @@ class AlertSettings(WatchSettings):
 
     @model_validator(mode="after")
     def _names_differ(self) -> "AlertSettings":
-        names = [receiver.name for receiver in self.receivers]
-        if twice := {name for name in names if names.count(name) > 1}:
-            raise ValueError(f"two receivers are called {min(twice)}. Give each its own `name`.")
+        _require_distinct("receivers", [receiver.name for receiver in self.receivers])
         return self
 
 

@@ -5,9 +5,9 @@ Avro writes no field names, and nothing at all for a null, so a few bytes can st
 
 from typing import Any
 
-from monitor.intake.limits import OBJECT_WEIGHT, TooMany, varint
+from monitor.intake.limits import OBJECT_WEIGHT, TooMany, too_large, varint
 from monitor.intake.settings import IntakeSettings
-from monitor.intake.values import MAX_DEPTH, Fields, too_deep, too_large
+from monitor.intake.values import MAX_DEPTH, Fields, too_deep
 
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
 _LONG_ESCAPES = bytes(set(range(32)) - set(b"\b\t\n\f\r"))  # JSON writes six bytes for each.

@@ -30,6 +30,10 @@ class TooMany(Exception):
         return RecordError("too_large", str(self))
 
 
+def too_large(what: str, key: str, limit: int) -> RecordError:
+    return RecordError("too_large", f"{what} more than {limit:,} bytes. Raise intake.{key}.")
+
+
 def text_length(record: Record) -> int:
     """Count the characters of a record's texts, which are nearly all of its size."""
     texts = [record.input or "", record.output, *record.context]

@@ -5,11 +5,12 @@ from typing import Any
 import jmespath
 from jmespath.functions import Functions, signature
 
+from monitor.common.patterns import compile_pattern
 from monitor.errors import RecordError
 from monitor.intake.formats import flat, texts
 from monitor.intake.formats.details import convert
 from monitor.intake.formats.parsed import ParsedLog, PartialRecord, filled
-from monitor.intake.settings import MappingSettings, compile_pattern
+from monitor.intake.settings import MappingSettings
 from monitor.intake.values import by_plain_name, text, unpacked
 from monitor.messages import Record
 

@@ -9,8 +9,8 @@ import unicodedata
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from monitor.common.patterns import compile_pattern
 from monitor.common.words import UNSPACED
-from monitor.intake.settings import compile_pattern
 
 _CONTEXT = 200  # The characters on each side of a candidate that its test may read.
 _GAP = r"[ .\x{a0}\x{202f}\x{2010}-\x{2015}\x{2212}\x{30fc}-]"

@@ -11,12 +11,12 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
+from monitor.common.encodings import encoding_of
 from monitor.errors import RecordError, Skipped
 from monitor.intake.formats import recognise
 from monitor.intake.formats.feedback import FeedbackEvent
 from monitor.intake.formats.otlp import from_protobuf
 from monitor.intake.formats.parsed import (
-    SKIP_ADVICE,
     WRONG_SHAPE,
     ParsedLog,
     Traced,
@@ -25,7 +25,14 @@ from monitor.intake.formats.parsed import (
     unrecognised,
 )
 from monitor.intake.formats.streams import events_in
-from monitor.intake.limits import SMALL_BYTES, EntryCount, TooMany, check_json, text_length
+from monitor.intake.limits import (
+    SMALL_BYTES,
+    EntryCount,
+    TooMany,
+    check_json,
+    text_length,
+    too_large,
+)
 from monitor.intake.mapping import Mapping
 from monitor.intake.runs.assemble import assemble_run
 from monitor.intake.runs.steps import Step, pack
@@ -33,18 +40,8 @@ from monitor.intake.schema_registry import SCHEMA_HEADER, SchemaRegistry, split_
 from monitor.intake.settings import IntakeSettings
 from monitor.intake.times import parse_timestamp
 from monitor.intake.traces import RepeatedRecords
-from monitor.intake.values import (
-    Fields,
-    check_depth,
-    encoding_of,
-    parse_json,
-    too_deep,
-    too_large,
-    unpacked,
-)
+from monitor.intake.values import Fields, check_depth, parse_json, too_deep, unpacked
 from monitor.messages import Feedback, Record
-
-__all__ = ["GZIP", "SKIP_ADVICE", "Intake", "Reading"]
 
 GZIP = b"\x1f\x8b"
 _NATIVE = frozenset(Record.model_fields)

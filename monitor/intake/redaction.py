@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from typing import Any, NewType, TypeVar
 
+from monitor.common.patterns import compile_pattern
 from monitor.common.words import Question
 from monitor.intake.personal_data import PersonalData
-from monitor.intake.settings import PrivacySettings, compile_pattern
+from monitor.intake.settings import PrivacySettings
 from monitor.messages import CheckResult, Feedback, Message, Record, Result, stable_id
 
 M = TypeVar("M", bound=Message)

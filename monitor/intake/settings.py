@@ -4,25 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, model_validator
 
-from monitor.common.settings import RubricName, Settings
+from monitor.common.patterns import compile_pattern
+from monitor.common.settings import RubricName, Settings, listed
 from monitor.intake.limits import MAX_VALUES
 
 MIB = 1024 * 1024
-
-
-def compile_pattern(pattern: str) -> Any:
-    """Compile a pattern with RE2, which never backtracks, so no logged text can make it slow."""
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        problem = error.args[0].decode(errors="replace")
-        raise ValueError(
-            f"not an RE2 pattern ({problem}). RE2 has no lookaround or backreferences; try \\b."
-        ) from None
 
 
 def _valid_pattern(pattern: str) -> str:
@@ -44,13 +30,9 @@ def _valid_path(path: str) -> str:
     return path
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 Pattern = Annotated[str, AfterValidator(_valid_pattern)]
 JmesPath = Annotated[str, AfterValidator(_valid_path)]
-Globs = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+Globs = Annotated[list[str], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 DateOrder = Literal["day_first", "month_first"]
 Redaction = Literal["key", "email", "card", "phone"]
 
@@ -127,7 +109,7 @@ class IntakeSettings(Settings):
 
 def _all_or_listed(value: Any) -> Any:
     switch = {"true": ["key", "email", "card", "phone"], "false": []}
-    return switch.get(str(value).lower(), _listed(value))
+    return switch.get(str(value).lower(), listed(value))
 
 
 Redactions = Annotated[

@@ -1,7 +1,6 @@
 """Reads loosely typed logged values: JSON as programs really write it, names, text and lists."""
 
 import ast
-import codecs
 import contextlib
 import json
 import re
@@ -19,29 +18,6 @@ _SURROGATE_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-
 _SEPARATORS = str.maketrans("", "", "_- \xa0")
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    data, start = error.object, error.start
-    if re.fullmatch(rb"\xed[\xa0-\xbf][\x80-\xbf]", data[start : start + 3]):
-        return "\ufffd", start + 3  # Half of a surrogate pair.
-    return data[start : error.end].decode("cp1252", errors="replace"), error.end
-
-
-WINDOWS_1252 = "monitor.windows_1252"
-codecs.register_error(WINDOWS_1252, _as_windows_1252)
-
-
-def encoding_of(start: bytes) -> tuple[str, str]:
-    """Choose the codec and error handler from the first bytes, which are taken to be ASCII."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32", "replace"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16", "replace"
-    if re.match(rb"[^\0]\0[^\0]\0|\0[^\0]\0[^\0]", start):
-        return "utf-16-le" if start[0] else "utf-16-be", "replace"
-    return "utf-8-sig", WINDOWS_1252
-
-
 def too_deep() -> RecordError:
     return RecordError("too_deep", f"It nests more than {MAX_DEPTH} levels deep. Flatten it.")
 
@@ -52,10 +28,6 @@ def check_depth(value: Any) -> None:
         orjson.dumps(value)
     except orjson.JSONEncodeError:
         raise too_deep() from None
-
-
-def too_large(what: str, key: str, limit: int) -> RecordError:
-    return RecordError("too_large", f"{what} more than {limit:,} bytes. Raise intake.{key}.")
 
 
 def parse_json(source: str) -> Any:

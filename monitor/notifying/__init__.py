@@ -1,1 +1,1 @@
-"""Delivers Alerts to their receivers."""
+"""Delivers Alerts to their receivers, and scores to exporters."""

@@ -1,4 +1,4 @@
-"""The HTTP request that delivers one alert."""
+"""The HTTP request that delivers one alert, or a batch of scores."""
 
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field

@@ -13,10 +13,10 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from monitor.common.packed import PackedFloats
 from monitor.common.refusals import is_refusal
 from monitor.common.text import one_line
 from monitor.messages import Example, Result
+from monitor.watching.packed import PackedFloats
 
 FAIL = "fail_rate"
 CRITERION = "criterion:"

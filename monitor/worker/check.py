@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 from monitor.common.text import one_line
 from monitor.config.sections import Config
 from monitor.errors import Unreachable, UsageError
-from monitor.intake.reader import SKIP_ADVICE, Intake
+from monitor.intake.formats.parsed import SKIP_ADVICE
+from monitor.intake.reader import Intake
 from monitor.judging.rubric import load_rubric
 from monitor.judging.scorer import Scorer
 from monitor.kafka.bus import Bus

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from monitor.common.gather import Group
+from monitor.common.gather import ItemGroup
 from monitor.errors import RecordError, Skipped
 from monitor.intake.runs.assemble import assemble_run
 from monitor.intake.runs.gathering import RunGatherer
@@ -150,7 +150,7 @@ class RunJoiner:
         digest = run_hash(trace_id)
         return trace_id in self._being_judged or any(digest in p.closed for p in self._partitions)
 
-    def _close(self, group: Group[Step]) -> tuple[Run, Record | RecordError]:
+    def _close(self, group: ItemGroup[Step]) -> tuple[Run, Record | RecordError]:
         run = self._open.pop(group.key)
         try:
             record = assemble_run(group.items, incomplete=group.cut_short)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from monitor.common.clock import utc_now
-from monitor.common.gather import Group
+from monitor.common.gather import ItemGroup
 from monitor.errors import RecordError, Skipped
 from monitor.intake.reader import Intake
 from monitor.intake.runs.assemble import assemble_run
@@ -84,7 +84,7 @@ async def survey(bus: Bus, topic: str, intake: Intake, scorer: Scorer, sample: i
     return found
 
 
-def _note_run(found: Survey, run: Group[Step], scorer: Scorer) -> None:
+def _note_run(found: Survey, run: ItemGroup[Step], scorer: Scorer) -> None:
     try:
         _note(found, assemble_run(run.items, run.cut_short), scorer)
     except Skipped as skip:

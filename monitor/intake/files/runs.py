@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from monitor.common.gather import Group
+from monitor.common.gather import ItemGroup
 from monitor.common.lru import LruCache
 from monitor.errors import Skipped
 from monitor.intake.runs.assemble import assemble_run
@@ -56,7 +56,7 @@ class OpenRuns:
         for group in self._gatherer.pop_all():
             yield self._ended(group, incomplete=False)
 
-    def _ended(self, group: Group[Step], *, incomplete: bool) -> EndedRun:
+    def _ended(self, group: ItemGroup[Step], *, incomplete: bool) -> EndedRun:
         line, format = self._began.pop(group.key)
         try:
             return EndedRun(line, format, assemble_run(group.items, incomplete))

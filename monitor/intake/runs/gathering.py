@@ -1,6 +1,6 @@
 """Decides when a run has all the spans that it will get."""
 
-from monitor.common.gather import Gatherer, Group, Limits
+from monitor.common.gather import Gatherer, GatherLimits, ItemGroup
 from monitor.intake.runs.steps import Step
 from monitor.intake.settings import MIB
 
@@ -16,9 +16,11 @@ class RunGatherer(Gatherer[Step]):
 
     def __init__(self, idle_seconds: float) -> None:
         super().__init__(
-            Limits(idle_seconds, MAX_RUN_SECONDS, MAX_RUN_STEPS, MAX_RUN_BYTES, MAX_OPEN_BYTES)
+            GatherLimits(
+                idle_seconds, MAX_RUN_SECONDS, MAX_RUN_STEPS, MAX_RUN_BYTES, MAX_OPEN_BYTES
+            )
         )
 
-    def add_step(self, step: Step, at: float) -> Group[Step]:
+    def add_step(self, step: Step, at: float) -> ItemGroup[Step]:
         ends_in = AFTER_ROOT_SECONDS if step.is_root else None
         return self.add(step.trace_id, step, step.size, at, ends_in)

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from monitor.common.refusals import is_refusal
-from monitor.common.settings import Settings, folder_of, retyped
+from monitor.common.settings import Settings, folder_of, listed, retyped
 from monitor.common.words import count_words
 from monitor.judging.checks.patterns import find, time_limit
 from monitor.messages import Record
@@ -46,10 +46,7 @@ Name = Annotated[str, matching(r"\w[\w .-]{0,63}", "be up to 64 letters, digits,
 Pattern = Annotated[re.Pattern[str] | None, BeforeValidator(_readable_pattern)]
 Texts = Annotated[
     list[Annotated[str, matching(".+", "not be empty")]],
-    BeforeValidator(
-        lambda texts: [texts] if isinstance(texts, str) else texts,
-        json_schema_input_type=str | list[str],
-    ),
+    BeforeValidator(listed, json_schema_input_type=str | list[str]),
 ]
 
 

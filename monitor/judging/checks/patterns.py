@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
-import re2
+from monitor.common.patterns import compile_pattern
 
 _CPU_SECONDS = 1.0
 # RE2's classes know only ASCII, and it reads a few forms differently without a complaint.
@@ -33,10 +33,8 @@ def find(pattern: re.Pattern[str], text: str) -> int | None:
 
 @cache
 def _linear(source: str) -> Any:
-    options = re2.Options()
-    options.log_errors = False
-    with suppress(re2.error):
-        return None if _READ_DIFFERENTLY.search(source) else re2.compile(source, options)
+    with suppress(ValueError):
+        return None if _READ_DIFFERENTLY.search(source) else compile_pattern(source)
     return None
 
 

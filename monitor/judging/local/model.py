@@ -100,7 +100,10 @@ class LocalModel:
         except Exception as error:
             if len(records) > 1:  # Only the record at fault should fail.
                 return [self._judge(network, [record])[0] for record in records]
-            problem = f"The local model failed on this record ({type(error).__name__})."
+            problem = (
+                f"The local model failed on this record ({type(error).__name__}). If it fails on"
+                " all of them, check judge.model and the free memory. Otherwise, please report it."
+            )
             return [RecordError("judge_error", problem)]
 
 

@@ -91,7 +91,7 @@ class Exporter(Settings):
         return text[:_LONGEST_EXPLANATION] if text and self.explanations else None
 
 
-def hex_id(identifier: str | None, digits: int) -> str | None:
+def otel_id(identifier: str | None, digits: int) -> str | None:
     """Return an id in OpenTelemetry's form, or None if it has some other form."""
     bare = (identifier or "").lower().removeprefix("0x").replace("-", "")
     return bare if re.fullmatch(f"[0-9a-f]{{{digits}}}", bare) else None

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import SecretStr
 
-from monitor.notifying.exporters.base import FINAL, Evaluation, Exporter, hex_id
+from monitor.notifying.exporters.base import FINAL, Evaluation, Exporter, otel_id
 from monitor.notifying.post import Post
 from monitor.notifying.receivers.base import ReceiverName
 
@@ -41,9 +41,9 @@ def _fill(event: "LogRecord", evaluation: Evaluation) -> None:
     result, record = evaluation.result, evaluation.result.record
     event.event_name = _EVENT
     event.time_unix_nano = max(0, int(result.judged_at.timestamp() * 1e9))
-    if trace_id := hex_id(evaluation.trace_id, 32):
+    if trace_id := otel_id(evaluation.trace_id, 32):
         event.trace_id = bytes.fromhex(trace_id)
-        event.span_id = bytes.fromhex(hex_id(evaluation.span_id, 16) or "")
+        event.span_id = bytes.fromhex(otel_id(evaluation.span_id, 16) or "")
     needs_response_id = not event.span_id and record.unit != "conversation"
     attributes = {
         "event.name": _EVENT,  # Older back ends look for it here.

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import orjson
 from pydantic import SecretStr
 
-from monitor.notifying.exporters.base import FINAL, Evaluation, Exporter, hex_id
+from monitor.notifying.exporters.base import FINAL, Evaluation, Exporter, otel_id
 from monitor.notifying.post import Post
 from monitor.notifying.receivers.base import ReceiverName
 
@@ -24,8 +24,8 @@ class PhoenixExporter(Exporter):
         annotations: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
         for each in evaluations:
             targets = {
-                "span": hex_id(each.span_id, 16),
-                "trace": hex_id(each.trace_id, 32),
+                "span": otel_id(each.span_id, 16),
+                "trace": otel_id(each.trace_id, 32),
                 "session": each.result.record.session_id,
             }
             if kind := next(filter(targets.get, targets), None):

@@ -3,12 +3,12 @@
 import re
 from abc import abstractmethod
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
-from monitor.common.settings import Settings
+from monitor.common.settings import Settings, listed
 from monitor.messages import Alert, AlertKind, Severity
 from monitor.notifying.post import Post
 
@@ -33,15 +33,11 @@ def _sendable(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
     return {name: SecretStr(value) for name, value in values.items()}
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 # A URL often holds a token, so it is a secret too.
 Url = Annotated[SecretStr, AfterValidator(_web_address)]
 ReceiverName = Annotated[str, Field(min_length=1, max_length=80)]
 Headers = Annotated[dict[str, SecretStr], AfterValidator(_sendable)]
-OneOrMore = BeforeValidator(_listed)
+OneOrMore = BeforeValidator(listed)
 
 
 class Receiver(Settings):

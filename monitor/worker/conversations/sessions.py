@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from monitor.common.gather import Gatherer, Limits
+from monitor.common.gather import Gatherer, GatherLimits
 from monitor.intake.sampling import draw
 from monitor.judging.conversations import MAX_TURNS, Conversation, turns_missing
 from monitor.kafka.reader import KafkaMessage
@@ -43,7 +43,7 @@ class OpenSessions:
     def __init__(self, idle_seconds: float) -> None:
         self.clock = SilenceClock(idle_seconds)
         longest = max(_MAX_SECONDS, 2 * idle_seconds)
-        limits = Limits(idle_seconds, longest, MAX_TURNS, _MAX_SESSION_BYTES, MAX_BYTES)
+        limits = GatherLimits(idle_seconds, longest, MAX_TURNS, _MAX_SESSION_BYTES, MAX_BYTES)
         self._gatherer: Gatherer[Session] = Gatherer(limits)
         self._closed = 0
 
