@@ -14,6 +14,7 @@ import random
 import tempfile
 import time
 from contextlib import ExitStack
+from dataclasses import fields
 from datetime import UTC, datetime
 
 import psutil
@@ -21,7 +22,7 @@ import sqlalchemy as sa
 
 from monitor.common.concurrency import cancel
 from monitor.store import tables
-from monitor.store.facets import DAY, HOUR
+from monitor.store.facets import DAY, HOUR, Tally
 from monitor.store.search import position_of
 from tests.reviewing.replica import WordCounts, endpoint, open_replica
 from tests.reviewing.results import make_alert
@@ -75,9 +76,13 @@ def copy_back(db, count):
     for table in ("items", "results", "search", "rollups"):
         db.exec_driver_sql(f"CREATE TEMP TABLE first_{table} AS SELECT * FROM {table}")
 
+    def insert(table, source, **changed):
+        names = ", ".join(f'"{c.name}"' for c in table.c)
+        values = ", ".join(changed.get(c.name, f'"{c.name}"') for c in table.c)
+        db.execute(sa.text(f"INSERT INTO {table} ({names}) SELECT {values} FROM {source}"))
+
     def copy(table, where="", **changed):
-        columns = ", ".join(changed.get(c.name, f'"{c.name}"') for c in table.c)
-        db.execute(sa.text(f"INSERT INTO {table} SELECT {columns} FROM first_{table} {where}"))
+        insert(table, f"first_{table} {where}", **changed)
 
     for block in range(BLOCKS - 1, 0, -1):
         back, seq = block * BLOCK, f"seq - {block * count}"
@@ -88,11 +93,16 @@ def copy_back(db, count):
         copy(tables.results, seq=seq, position=position, at=f"at - {back}", **renamed)
         copy(tables.search, position=position, terms=f"terms || ' old{block}'")
         copy(tables.rollups, f"WHERE grain < {DAY}", period=f"period - {back}")
-    sums = "sum(results), sum(failed), sum(weight), sum(failed_weight), sum(amount)"
+    db.exec_driver_sql(f"DELETE FROM rollups WHERE grain = {DAY}")
+    insert(
+        tables.rollups,
+        f"rollups WHERE grain = {HOUR} GROUP BY 2, 3, 4, 5",
+        grain=str(DAY),
+        period=f"period / {DAY} * {DAY}",
+        updated_at="max(updated_at)",
+        **{each.name: f"sum({each.name})" for each in fields(Tally)},
+    )
     for statement in (
-        f"DELETE FROM rollups WHERE grain = {DAY}",
-        f"INSERT INTO rollups SELECT {DAY}, app, period / {DAY} * {DAY}, dimension, value, {sums},"
-        f" max(updated_at) FROM rollups WHERE grain = {HOUR} GROUP BY 2, 3, 4, 5",
         "DELETE FROM unindexed",
         "INSERT INTO search_index (search_index) VALUES ('rebuild')"
         if on_sqlite
