@@ -18,7 +18,7 @@ from monitor.notifying.links import with_links
 from monitor.reporting.analysis import Analysis, analyse
 from monitor.reporting.memory_totals import MemoryTotals
 from monitor.reporting.report import incident_in_words
-from monitor.store.incident import Incident, incidents_in
+from monitor.store.incident import ReportedIncident, incidents_in
 from monitor.worker.alerts import alert_history
 from monitor.worker.topic_results import results_on_topics
 
@@ -60,7 +60,7 @@ async def _analysis(config: Config, alert_id: str) -> Analysis:
     return analyse(totals, incident, known, time.time())
 
 
-def _the_one(found: list[Incident], alert_id: str) -> Incident:
+def _the_one(found: list[ReportedIncident], alert_id: str) -> ReportedIncident:
     found = [each for each in found if each.alert.id == alert_id] or found
     if len(found) != 1:
         raise UsageError(

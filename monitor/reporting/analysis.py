@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from monitor.reporting.breakdown import (
     FEW,
-    Group,
+    FacetGroup,
     breakdowns,
     culprits,
     group_of,
@@ -15,7 +15,7 @@ from monitor.reporting.breakdown import (
 )
 from monitor.reporting.timeline import Period, Timeline, round_up, timeline
 from monitor.store.facets import ANSWERS, CONVERSATIONS, DAY, HOUR, MINUTE, Tally, Totals
-from monitor.store.incident import Incident
+from monitor.store.incident import ReportedIncident
 from monitor.watching.conversations import is_about_conversations
 
 Recovery = Literal["resolved", "recovering", "not recovering", "too early to tell"]
@@ -24,20 +24,20 @@ _ENOUGH_BEFORE, _ENOUGH_LATELY = 300, 40
 
 @dataclass(frozen=True)
 class Analysis:
-    incident: Incident
+    incident: ReportedIncident
     before: Period
     during: Period
     lasted: float
-    whole: Group
+    whole: FacetGroup
     lately: Tally
     course: Recovery
     users: int
     sessions: int
     """With `users`, those that got a failed answer."""
     timeline: Timeline
-    tables: list[list[Group]]
-    culprits: list[Group]
-    cause: Group | None
+    tables: list[list[FacetGroup]]
+    culprits: list[FacetGroup]
+    cause: FacetGroup | None
 
     @property
     def filters(self) -> dict[str, str]:
@@ -52,7 +52,7 @@ class Analysis:
     def as_json(self) -> dict[str, Any]:
         """Give the Alert's fields, and the figures under `analysis`."""
 
-        def figures(group: Group) -> dict[str, Any]:
+        def figures(group: FacetGroup) -> dict[str, Any]:
             sides = {"before": (group.before, group.rate_before), "during": (group.now, group.rate)}
             return group.facet._asdict() | {
                 name: {"results": tally.results, "failed": tally.failed, "rate": rate}
@@ -71,7 +71,9 @@ class Analysis:
         return self.incident.as_alert() | {"analysis": analysis}
 
 
-def analyse(totals: Totals, incident: Incident, others: Sequence[Incident], now: float) -> Analysis:
+def analyse(
+    totals: Totals, incident: ReportedIncident, others: Sequence[ReportedIncident], now: float
+) -> Analysis:
     """Compare an incident with the time before it. `others` keep their hours out of the usual."""
     app, since = incident.alert.app, incident.since
     facet = CONVERSATIONS if is_about_conversations(incident.alert) else ANSWERS
@@ -109,7 +111,7 @@ def analyse(totals: Totals, incident: Incident, others: Sequence[Incident], now:
 
 
 def _time_before(
-    totals: Totals, incident: Incident, known: Sequence[Incident], lasted: float
+    totals: Totals, incident: ReportedIncident, known: Sequence[ReportedIncident], lasted: float
 ) -> Period:
     """Go back a day, or up to a week for enough results, but not into an earlier incident."""
     since, app = incident.since, incident.alert.app
@@ -135,7 +137,7 @@ def _lately(line: Timeline, since: float) -> Tally:
     return lately
 
 
-def _course(whole: Group, lately: Tally) -> Recovery:
+def _course(whole: FacetGroup, lately: Tally) -> Recovery:
     """Call it recovering once the latest results are clearly better, and over half way back."""
     earlier = Tally()
     earlier.add(whole.now)

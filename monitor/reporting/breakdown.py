@@ -14,7 +14,7 @@ _TITLES = {"criterion": "Criterion", "model": "Model", "theme": "Theme", "cause"
 
 
 @dataclass(frozen=True)
-class Group:
+class FacetGroup:
     """One facet in two periods. Its rate is its fail rate, or for a cause its share of answers."""
 
     facet: Facet
@@ -100,17 +100,17 @@ def title_of(dimension: str) -> str:
     return _TITLES.get(dimension) or f"Tag {dimension.removeprefix(TAG)}"
 
 
-def group_of(facet: Facet, before: Tallies, now: Tallies) -> Group:
+def group_of(facet: Facet, before: Tallies, now: Tallies) -> FacetGroup:
     own, whole = ([side.get(f, Tally()) for side in (before, now)] for f in (facet, ANSWERS))
-    return Group(facet, before=own[0], now=own[1], all_before=whole[0], all_now=whole[1])
+    return FacetGroup(facet, before=own[0], now=own[1], all_before=whole[0], all_now=whole[1])
 
 
-def groups_of(dimension: str, before: Tallies, now: Tallies) -> list[Group]:
+def groups_of(dimension: str, before: Tallies, now: Tallies) -> list[FacetGroup]:
     facets = sorted(facet for facet in {*before, *now} if facet.dimension == dimension)
     return [group_of(facet, before, now) for facet in facets]
 
 
-def breakdowns(before: Tallies, now: Tallies) -> list[list[Group]]:
+def breakdowns(before: Tallies, now: Tallies) -> list[list[FacetGroup]]:
     """Group by each dimension that tells something, with the largest excess of failures first."""
     tags = sorted({facet.dimension for facet in now if facet.dimension.startswith(TAG)})
     found = []
@@ -123,13 +123,13 @@ def breakdowns(before: Tallies, now: Tallies) -> list[list[Group]]:
     return found
 
 
-def _is_telling(groups: list[Group]) -> bool:
+def _is_telling(groups: list[FacetGroup]) -> bool:
     """Turn down a tag that never varies, and one that is an id, with a new value each time."""
     is_constant = len(groups) == 1 and min(groups[0].share, groups[0].share_before) > 0.99
     return not is_constant and any(group.now.results >= 3 for group in groups)
 
 
-def culprits(tables: list[list[Group]]) -> list[Group]:
+def culprits(tables: list[list[FacetGroup]]) -> list[FacetGroup]:
     """Pick the groups that explain a rise in failures, the clearest first, and one a dimension."""
     scored = []
     for groups in tables:
@@ -139,12 +139,12 @@ def culprits(tables: list[list[Group]]) -> list[Group]:
     return [group for score, group in scored if score > _Z][:3]
 
 
-def grown_cause(tables: list[list[Group]]) -> Group | None:
+def grown_cause(tables: list[list[FacetGroup]]) -> FacetGroup | None:
     causes = (groups[0] for groups in tables if groups[0].is_cause)
     return next((cause for cause in causes if cause.direction > 0), None)
 
 
-def _standing_out(group: Group) -> float:
+def _standing_out(group: FacetGroup) -> float:
     """Measure, in standard errors, how much more the group's failures rose than the rest's."""
     whole, rest = group.all_now, group.rest
     total = ((whole.fail_rate or 0) - (group.all_before.fail_rate or 0)) * whole.results

@@ -9,7 +9,7 @@ from monitor.reporting.memory_totals import MemoryTotals
 from monitor.reporting.report import EXAMPLES, Report, build_report
 from monitor.reporting.timeline import Period
 from monitor.store.facets import kind_of, time_of
-from monitor.store.incident import Incident
+from monitor.store.incident import ReportedIncident
 
 
 class GatheredResults:
@@ -32,7 +32,7 @@ class GatheredResults:
             failures[:] = sorted([result, *failures], key=time_of, reverse=True)[:EXAMPLES]
 
     def report(
-        self, since: float | None, incidents: Sequence[Incident], until: float = 0
+        self, since: float | None, incidents: Sequence[ReportedIncident], until: float = 0
     ) -> Report:
         """Report from `since`, or from the first Result, to the last one."""
         period = Period(self.first if since is None else since, max(until, self.last + 0.001))

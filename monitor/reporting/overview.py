@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from monitor.common.stats import Interval, rate_interval
-from monitor.reporting.breakdown import Group, group_of, groups_of
+from monitor.reporting.breakdown import FacetGroup, group_of, groups_of
 from monitor.reporting.timeline import Period, Timeline, step_for, timeline
 from monitor.store.facets import ANSWERS, CONVERSATIONS, COST, HOUR, Facet, Tally, Totals
-from monitor.store.incident import Incident
+from monitor.store.incident import ReportedIncident
 
 _WORST, _TREND_POINTS, _MOST_INCIDENTS = 5, 31, 12
 
@@ -17,13 +17,13 @@ _WORST, _TREND_POINTS, _MOST_INCIDENTS = 5, 31, 12
 class AppOverview:
     app: str
     period: Period
-    answers: Group
-    conversations: Group
+    answers: FacetGroup
+    conversations: FacetGroup
     timeline: Timeline
-    criteria: list[Group]
-    themes: list[Group]
-    causes: list[Group]
-    models: list[Group]
+    criteria: list[FacetGroup]
+    themes: list[FacetGroup]
+    causes: list[FacetGroup]
+    models: list[FacetGroup]
     cost: Tally
     thumbs_up: int
     thumbs_down: int
@@ -37,7 +37,7 @@ class AppOverview:
 
 
 def overview(
-    totals: Totals, app: str, period: Period, incidents: Sequence[Incident]
+    totals: Totals, app: str, period: Period, incidents: Sequence[ReportedIncident]
 ) -> AppOverview:
     """Sum up an app. `incidents` may be of any app, and should reach four weeks further back."""
     before, now = (
@@ -70,10 +70,10 @@ def overview(
     )
 
 
-def _worst(groups: list[Group]) -> list[Group]:
+def _worst(groups: list[FacetGroup]) -> list[FacetGroup]:
     """Rank by the interval's low end, so that one failure in a rare theme doesn't come first."""
 
-    def least_rate(group: Group) -> float:
+    def least_rate(group: FacetGroup) -> float:
         whole = group.all_now if group.is_cause else group.now
         return rate_interval((group.rate or 0) * whole.size, whole.size).low
 
@@ -81,15 +81,15 @@ def _worst(groups: list[Group]) -> list[Group]:
 
 
 def _with_trends(
-    totals: Totals, app: str, period: Period, lists: list[list[Group]]
-) -> list[list[Group]]:
+    totals: Totals, app: str, period: Period, lists: list[list[FacetGroup]]
+) -> list[list[FacetGroup]]:
     """Give each group its rate over time. The first group is that of all answers."""
     step = step_for(period, min(_TREND_POINTS, max(7, lists[0][0].now.results / 300)), HOUR)
     starts = range(int(period.since // step) * step, int(period.until), step)
     facets = [group.facet for groups in lists for group in groups]
     series = totals.over_time(app, facets, period.since, period.until, step)
 
-    def trend(group: Group) -> list[float | None]:
+    def trend(group: FacetGroup) -> list[float | None]:
         own, whole = series[group.facet], series[ANSWERS if group.is_cause else group.facet]
         return [
             own.get(start, Tally()).failed_weight / whole[start].weight if start in whole else None

@@ -10,7 +10,7 @@ from monitor.reporting.overview import AppOverview, overview
 from monitor.reporting.rendering import environment
 from monitor.reporting.timeline import Period
 from monitor.store.facets import Totals
-from monitor.store.incident import Incident
+from monitor.store.incident import ReportedIncident
 
 EXAMPLES = 3
 _MOST_APPS, _MOST_EXPLAINED = 20, 5
@@ -29,7 +29,7 @@ class Report:
     period: Period
     apps: list[AppReport]
     more_apps: int
-    other_incidents: list[Incident]
+    other_incidents: list[ReportedIncident]
     """Those of no app above, such as the worker's own."""
 
     def render(self, suffix: str, **values: object) -> str:
@@ -41,7 +41,7 @@ class Report:
 def build_report(
     totals: Totals,
     period: Period,
-    incidents: Sequence[Incident],
+    incidents: Sequence[ReportedIncident],
     failures_of: Callable[[str], Sequence[Result]],
 ) -> Report:
     """Report on the busiest apps. `failures_of` gives an app's latest failures in the period."""
@@ -60,7 +60,7 @@ def build_report(
     return Report(period, apps, max(0, len(names) - _MOST_APPS), others)
 
 
-def _distinct(incidents: Sequence[Incident]) -> list[Incident]:
+def _distinct(incidents: Sequence[ReportedIncident]) -> list[ReportedIncident]:
     """Leave out an alert that only follows another about the same incident."""
     ids = {incident.alert.id for incident in incidents}
     return [each for each in incidents if each.alert.related_to not in ids][-_MOST_EXPLAINED:]

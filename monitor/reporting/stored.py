@@ -10,7 +10,7 @@ from monitor.reporting.analysis import Analysis, analyse
 from monitor.reporting.report import EXAMPLES, Report, build_report
 from monitor.reporting.timeline import Period
 from monitor.store import incidents, search
-from monitor.store.incident import Incident
+from monitor.store.incident import ReportedIncident
 from monitor.store.rollups import StoredTotals
 from monitor.store.selection import select
 
@@ -25,7 +25,7 @@ def stored_report(db: Connection, period: Period) -> Report:
     return build_report(StoredTotals(db), period, known, failures_of)
 
 
-def stored_analysis(db: Connection, incident: Incident) -> Analysis:
+def stored_analysis(db: Connection, incident: ReportedIncident) -> Analysis:
     now = time.time()
     others = incidents.around(db, incident.alert.app, incident.since, incident.until or now)
     return analyse(StoredTotals(db), incident, others, now)

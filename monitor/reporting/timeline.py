@@ -8,7 +8,7 @@ from statistics import fmean
 
 from monitor.common.stats import rate_interval
 from monitor.store.facets import ANSWERS, DAY, HOUR, MINUTE, Facet, Tally, Totals, in_range
-from monitor.store.incident import Incident
+from monitor.store.incident import ReportedIncident
 from monitor.watching.seasonality import WEEK, Fit, Hours, fit
 
 _STEPS = (*(n * MINUTE for n in (1, 5, 15, 30)), *(n * HOUR for n in (1, 2, 3, 6, 12)), DAY)
@@ -50,7 +50,7 @@ class Timeline:
     facet: Facet
     period: Period
     points: list[Point]
-    incidents: Sequence[Incident]
+    incidents: Sequence[ReportedIncident]
 
 
 def iso(moment: float) -> str:
@@ -72,7 +72,7 @@ def timeline(
     app: str,
     period: Period,
     results: int,
-    incidents: Sequence[Incident],
+    incidents: Sequence[ReportedIncident],
     facet: Facet = ANSWERS,
 ) -> Timeline:
     """Cut a period with that many results into steps that hold enough to be more than noise."""
@@ -91,7 +91,9 @@ def timeline(
     return Timeline(app, facet, period, points, incidents)
 
 
-def _fit_usual(hours: dict[int, Tally], incidents: Sequence[Incident], until: float) -> Fit | None:
+def _fit_usual(
+    hours: dict[int, Tally], incidents: Sequence[ReportedIncident], until: float
+) -> Fit | None:
     """Fit the fail rate's rhythm outside incidents, by the method that the watcher uses."""
     first, last = int(max(0, until - _HISTORY) // DAY) * DAY, int(until // HOUR) * HOUR
     tallies = [hours.get(hour, Tally()) for hour in range(first, round_up(last + 1, DAY), HOUR)]

@@ -15,7 +15,7 @@ _MOST_TAGS = 40
 _LAST_MOMENT = 2.0**37  # In the year 6325.
 _USER_TAGS = ("user_id", "userId", "user.id")
 
-Kind = Literal["answer", "conversation", "canary"]
+ResultKind = Literal["answer", "conversation", "canary"]
 
 
 class Facet(NamedTuple):
@@ -110,7 +110,7 @@ def time_of(result: Result) -> float:
     return in_range(at if 0 < at < max(judged_at, time.time()) + DAY else judged_at)
 
 
-def kind_of(result: Result) -> Kind:
+def kind_of(result: Result) -> ResultKind:
     if result.origin == "canary":
         return "canary"
     return "conversation" if result.record.unit == "conversation" else "answer"

@@ -7,14 +7,14 @@ from monitor.messages import Alert, Stored, Time
 from monitor.store.facets import in_range
 
 
-class Incident(Stored):
+class ReportedIncident(Stored):
     alert: Alert
     """Its latest firing message, or its resolution if that is all there is."""
     resolution: Alert | None = None
     fired_at: Time
 
     @classmethod
-    def of(cls, message: Alert) -> "Incident":
+    def of(cls, message: Alert) -> "ReportedIncident":
         resolution = message if message.status == "resolved" else None
         return cls(alert=message, resolution=resolution, fired_at=message.at)
 
@@ -53,7 +53,7 @@ class Incident(Stored):
         fired_at = self.model_dump(mode="json", include={"fired_at"})
         return fields | fired_at | {"resolved_at": latest["at"] if self.resolution else None}
 
-    def after(self, message: Alert) -> "Incident":
+    def after(self, message: Alert) -> "ReportedIncident":
         """Take in one more message. A resolution is final, and an older update changes nothing."""
         if message.status == "resolved":
             return self.model_copy(update={"resolution": self.resolution or message})
@@ -62,9 +62,9 @@ class Incident(Stored):
         return self.model_copy(update={"alert": alert, "fired_at": min(self.fired_at, message.at)})
 
 
-def incidents_in(messages: Iterable[Alert]) -> list[Incident]:
-    found: dict[str, Incident] = {}
+def incidents_in(messages: Iterable[Alert]) -> list[ReportedIncident]:
+    found: dict[str, ReportedIncident] = {}
     for message in messages:
         known = found.get(message.id)
-        found[message.id] = known.after(message) if known else Incident.of(message)
+        found[message.id] = known.after(message) if known else ReportedIncident.of(message)
     return list(found.values())

@@ -9,7 +9,7 @@ from monitor.messages import Alert
 from monitor.store import tombstones
 from monitor.store.database import Row
 from monitor.store.facets import DAY
-from monitor.store.incident import Incident
+from monitor.store.incident import ReportedIncident
 from monitor.store.rollups import KEPT_DAYS
 from monitor.store.storable import as_json, key
 from monitor.store.tables import firing, incidents
@@ -25,16 +25,16 @@ def save(db: Connection, alert: Alert) -> None:
     )
     alert = alert.model_copy(update={"examples": kept})
     old = find(db, alert.id)
-    if (new := old.after(alert) if old else Incident.of(alert)) != old:
+    if (new := old.after(alert) if old else ReportedIncident.of(alert)) != old:
         _write(db, new)
 
 
-def find(db: Connection, alert_id: str) -> Incident | None:
+def find(db: Connection, alert_id: str) -> ReportedIncident | None:
     row = db.execute(incidents.select().where(c.id == key(alert_id))).first()
     return _incident(row) if row else None
 
 
-def starting_with(db: Connection, start: str) -> list[Incident]:
+def starting_with(db: Connection, start: str) -> list[ReportedIncident]:
     query = incidents.select().where(c.id.startswith(key(start), autoescape=True))
     return [_incident(row) for row in db.execute(query.order_by(c.id).limit(2))]
 
@@ -48,7 +48,7 @@ def listed(
     until: float | None = None,
     offset: int = 0,
     limit: int = 200,
-) -> list[Incident]:
+) -> list[ReportedIncident]:
     """List the incidents that overlap a time range: those still firing, and then the newest."""
     query = incidents.select().order_by(c.resolved_at.is_not(None), c.started_at.desc(), c.id)
     if app:
@@ -62,7 +62,7 @@ def listed(
     return [_incident(row) for row in db.execute(query.offset(offset).limit(limit))]
 
 
-def around(db: Connection, app: str, since: float, until: float) -> list[Incident]:
+def around(db: Connection, app: str, since: float, until: float) -> list[ReportedIncident]:
     """List an app's incidents in a period and the weeks before, which say what is not usual."""
     return listed(db, app=app, since=min(since, until - 28 * DAY) - 7 * DAY, until=until, limit=500)
 
@@ -79,7 +79,7 @@ def remove_examples(db: Connection, result_ids: Collection[str]) -> int:
             changed += 1
             _write(db, new)
     for app, body in db.execute(firing.select()).all():
-        alert = _without(Incident.of(Alert.model_validate_json(body)), is_theirs).alert
+        alert = _without(ReportedIncident.of(Alert.model_validate_json(body)), is_theirs).alert
         db.execute(firing.update().where(firing.c.app == app).values(body=as_json(alert)))
     return changed
 
@@ -92,17 +92,17 @@ def drop_old(db: Connection, now: float, cutoff: float) -> None:
         _write(db, _without(_incident(row), lambda _: True))
 
 
-def _without(incident: Incident, is_forgotten: IsForgotten) -> Incident:
+def _without(incident: ReportedIncident, is_forgotten: IsForgotten) -> ReportedIncident:
     alert = without_examples(incident.alert, is_forgotten)
     resolution = incident.resolution and without_examples(incident.resolution, is_forgotten)
-    return Incident(alert=alert, resolution=resolution, fired_at=incident.fired_at)
+    return ReportedIncident(alert=alert, resolution=resolution, fired_at=incident.fired_at)
 
 
-def _incident(row: Row) -> Incident:
-    return Incident.model_validate_json(row.body)
+def _incident(row: Row) -> ReportedIncident:
+    return ReportedIncident.model_validate_json(row.body)
 
 
-def _write(db: Connection, incident: Incident) -> None:
+def _write(db: Connection, incident: ReportedIncident) -> None:
     alert, resolution = incident.alert, incident.resolution
     db.execute(incidents.delete().where(c.id == key(alert.id)))
     row = {

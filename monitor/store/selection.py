@@ -9,7 +9,7 @@ from monitor.common.clock import parse_moment
 from monitor.common.text import clean, one_line
 from monitor.errors import UsageError
 from monitor.messages import Outcome, Record, Result, Thumb
-from monitor.store.facets import TAG, Kind, user_of
+from monitor.store.facets import TAG, ResultKind, user_of
 from monitor.store.storable import key
 from monitor.store.terms import term_of, terms_of, words_in
 
@@ -20,7 +20,7 @@ ID_FILTERS = ("trace_id", "session_id", "user_id")
 _CHOICES = {
     "verdict": get_args(Outcome),
     "feedback": get_args(Thumb),
-    "kind": get_args(Kind),
+    "kind": get_args(ResultKind),
     "sampled": ("true",),
 }
 _LABELS = ("app", "model", "theme", "cause", "criterion")

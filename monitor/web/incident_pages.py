@@ -13,7 +13,7 @@ from monitor.messages import Example
 from monitor.reporting.analysis import Analysis
 from monitor.reporting.stored import stored_analysis
 from monitor.store import incidents, search
-from monitor.store.incident import Incident
+from monitor.store.incident import ReportedIncident
 from monitor.store.selection import select
 from monitor.store.storable import key
 from monitor.web.logins import Login
@@ -33,7 +33,7 @@ class IncidentView:
     examples: list[search.Hit]
     unstored: list[Example]
     """The alert's examples whose results are not in the database."""
-    related: list[Incident]
+    related: list[ReportedIncident]
 
 
 def incident_router(pages: Pages) -> APIRouter:

@@ -11,7 +11,7 @@ import pytest
 from monitor.reporting.analysis import analyse
 from monitor.reporting.gathered import GatheredResults
 from monitor.reporting.timeline import Period, timeline
-from monitor.store.incident import Incident
+from monitor.store.incident import ReportedIncident
 from tests.reviewing.results import NOON, answer, at, make_alert
 from tests.support.basics import run_monitor
 from tests.support.week import week
@@ -32,7 +32,9 @@ def totals_of(fail_rate, seed, minutes=range(-1500, 500)):
 
 
 def analysis_of(fail_rate, seed=0):
-    return analyse(totals_of(fail_rate, seed), Incident.of(make_alert()), [], at(500).timestamp())
+    return analyse(
+        totals_of(fail_rate, seed), ReportedIncident.of(make_alert()), [], at(500).timestamp()
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -52,7 +54,7 @@ def test_an_incident_whose_latest_answers_are_good_again_is_recovering():
 def test_the_band_holds_ordinary_hours_and_not_the_incident():
     totals = totals_of(lambda minute, _: 0.5 if minute >= 0 else 0.1, 1, range(-6000, 300))
     period = Period(at(-6000).timestamp(), at(300).timestamp())
-    points = timeline(totals, "support", period, 6400, [Incident.of(make_alert())]).points
+    points = timeline(totals, "support", period, 6400, [ReportedIncident.of(make_alert())]).points
     outside = [
         p.period.since for p in points if not p.expected[0] <= p.tally.pass_rate <= p.expected[1]
     ]
