@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from monitor.cli.alerts_show import show
-from monitor.cli.common import ConfigOption, OutputOption, console, read_config
+from monitor.cli.common import AlertIdArgument, ConfigOption, OutputOption, console, read_config
 from monitor.cli.outputs import json_lines
+from monitor.cli.sources import connect
 from monitor.common.text import one_line
-from monitor.kafka.bus import Bus
 from monitor.messages import Alert, AlertKind
 from monitor.notifying.silences import Silence
 from monitor.worker.alerts import (
@@ -38,7 +38,7 @@ def list_command(
     config = read_config(config_path, "kafka", writes=[output])
 
     async def fetch() -> tuple[list[Alert], list[Silence]]:
-        async with Bus(config.kafka, give_up_after=10) as bus:
+        async with connect(config) as bus:
             return await list_alerts(bus, resolved_too=everything), await list_silences(bus)
 
     found, silences = asyncio.run(fetch())
@@ -58,16 +58,14 @@ alerts.command()(show)
 
 @alerts.command()
 def accept(
-    alert_id: Annotated[
-        str, typer.Argument(metavar="ID", help="The alert's id, or its first few characters.")
-    ],
+    alert_id: AlertIdArgument,
     config_path: ConfigOption = None,
 ) -> None:
     """Resolve an alert, and take the level that raised it as the new normal."""
     config = read_config(config_path, "kafka")
 
     async def ask() -> str:
-        async with Bus(config.kafka, give_up_after=10) as bus:
+        async with connect(config) as bus:
             return (await accept_alert(bus, alert_id)).id
 
     console().print(f"Accepted {asyncio.run(ask())}. The watch role resolves it within seconds.")
@@ -99,7 +97,7 @@ def silence(
     config = read_config(config_path, "kafka")
 
     async def ask() -> Silence:
-        async with Bus(config.kafka, give_up_after=10) as bus:
+        async with connect(config) as bus:
             return await silence_alerts(bus, duration, app, kind)
 
     console().print(f"Silenced {asyncio.run(ask()).describe()}.")
@@ -113,7 +111,7 @@ def unsilence(
     config = read_config(config_path, "kafka")
 
     async def ask() -> tuple[list[Silence], list[Silence]]:
-        async with Bus(config.kafka, give_up_after=10) as bus:
+        async with connect(config) as bus:
             return await unsilence_alerts(bus, app, kind), await list_silences(bus)
 
     ended, left = asyncio.run(ask())

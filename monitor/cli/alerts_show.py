@@ -4,11 +4,8 @@ import asyncio
 import json
 import time
 from datetime import timedelta
-from typing import Annotated
 
-import typer
-
-from monitor.cli.common import ConfigOption, read_config
+from monitor.cli.common import AlertIdArgument, ConfigOption, JsonOption, read_config
 from monitor.cli.outputs import write_text
 from monitor.cli.sources import SECTIONS, connect, review_database
 from monitor.common.text import one_line
@@ -24,11 +21,9 @@ from monitor.worker.topic_results import results_on_topics
 
 
 def show(
-    alert_id: Annotated[
-        str, typer.Argument(metavar="ID", help="The alert's id, or its first few characters.")
-    ],
+    alert_id: AlertIdArgument,
     config_path: ConfigOption = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Explain one incident: since when, how bad, for whom, what changed, and examples."""
     config = read_config(config_path, *SECTIONS)

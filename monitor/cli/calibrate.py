@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import ConfigOption, FileArgument, OutputOption, read_config
+from monitor.cli.common import ConfigOption, FileArgument, JsonOption, OutputOption, read_config
 from monitor.cli.file_run import GIVE_UP_AFTER_SECONDS, SECTIONS, FileRun, each
 from monitor.cli.outputs import write_text
 from monitor.config.sections import Config
@@ -28,9 +28,7 @@ def calibrate(
     file: FileArgument,
     config: ConfigOption = None,
     output: OutputOption = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the report as one JSON object.")
-    ] = False,
+    as_json: JsonOption = False,
     app: Annotated[str | None, typer.Option(help="Use only this app's rows.")] = None,
     rejudge: Annotated[
         bool,

@@ -32,6 +32,10 @@ OutputOption = Annotated[
 FileArgument = Annotated[
     str, typer.Argument(metavar="FILE", help="The file to read, or - for stdin.")
 ]
+AlertIdArgument = Annotated[
+    str, typer.Argument(metavar="ID", help="The alert's id, or its first few characters.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the report as one JSON object.")]
 UnitOption = Annotated[
     Unit | None,
     typer.Option(
@@ -76,7 +80,8 @@ def with_unit(config: Config, unit: Unit | None) -> Config:
 def _settings_files(path: Path, config: Config) -> Iterator[Path]:
     """Yield the config file and all that it names, whether or not this command reads it."""
     yield path
-    yield Path(config.review.database_url.get_secret_value().removeprefix("sqlite:///"))
+    if database := config.review.database_file:
+        yield database
     for rubric in config.rubric_names:
         yield from rubric_files(rubric)
     values: list[Any] = [config.model_dump()]

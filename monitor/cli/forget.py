@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import ConfigOption, read_config
+from monitor.cli.common import ConfigOption, JsonOption, read_config
 from monitor.cli.outputs import write_text
 from monitor.cli.sources import SECTIONS, connect, review_database
 from monitor.errors import UsageError, require_extra
@@ -20,7 +20,7 @@ def forget(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would be deleted, and delete nothing.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Delete what is stored of one user or session, and say what could not be reached.
 

@@ -6,7 +6,14 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import ConfigOption, FileArgument, OutputOption, console, read_config
+from monitor.cli.common import (
+    ConfigOption,
+    FileArgument,
+    JsonOption,
+    OutputOption,
+    console,
+    read_config,
+)
 from monitor.cli.file_run import GIVE_UP_AFTER_SECONDS, SECTIONS, FileRun, each
 from monitor.cli.outputs import write_text
 from monitor.common.encodings import encoding_of
@@ -33,9 +40,7 @@ def gate(
     ] = None,
     config: ConfigOption = None,
     output: OutputOption = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the report as one JSON object.")
-    ] = False,
+    as_json: JsonOption = False,
     max_drop: Annotated[
         float,
         typer.Option(help="The share of the baseline's mean score that may be lost: 0.02 is 2%."),
@@ -87,10 +92,8 @@ def gate(
         scoring = settings.model_copy(update={"judge": judge})
         scorer = Scorer(scoring, give_up_after=GIVE_UP_AFTER_SECONDS)
         generator = Generator(settings.refine.generator, scorer) if generate else None
-        earlier, score = (
-            Baseline(baseline, old, records, scorer),
-            partial(_score, scorer, generator, prompt),
-        )
+        earlier = Baseline(baseline, old, records, scorer)
+        score = partial(_score, scorer, generator, prompt)
         async with scorer, generator or nullcontext():
             results = [one async for one in run.answers("Scoring", each(cases), score, len(cases))]
         if save and (scored := [result for result in results if isinstance(result, Result)]):

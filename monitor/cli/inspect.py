@@ -11,13 +11,13 @@ from monitor.cli.common import (
     read_config,
     with_unit,
 )
-from monitor.cli.conversations import as_conversations
 from monitor.cli.file_run import FileRun
 from monitor.cli.outputs import json_lines
 from monitor.improving.cases import LineError
 from monitor.intake.files.rows import read_entries
 from monitor.intake.reader import Intake
 from monitor.intake.redaction import Redactor
+from monitor.judging.conversation_files import as_conversations
 
 
 def inspect(

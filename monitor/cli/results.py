@@ -7,6 +7,7 @@ import typer
 from monitor.cli.common import ConfigOption, OutputOption, console, read_config
 from monitor.cli.outputs import json_lines
 from monitor.cli.sources import SECTIONS, connect, review_database, say_reading_topic
+from monitor.common.chunks import chunks
 from monitor.common.clock import utc_now
 from monitor.config.sections import Config
 from monitor.intake.redaction import Redactor
@@ -106,8 +107,8 @@ async def _stored(
     from monitor.store import search  # It needs the review extra.
 
     positions = (await database.read(search.find, selection, min(limit or _ALL, _ALL)))[::-1]
-    for start in range(0, len(positions), _AT_ONCE):
-        for hit in reversed(await database.read(search.hits, positions[start : start + _AT_ONCE])):
+    for batch in chunks(positions, _AT_ONCE):
+        for hit in reversed(await database.read(search.hits, batch)):
             yield hit.result
 
 

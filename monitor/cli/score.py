@@ -10,12 +10,12 @@ from monitor.cli.common import (
     read_config,
     with_unit,
 )
-from monitor.cli.conversations import as_conversations
 from monitor.cli.file_run import GIVE_UP_AFTER_SECONDS, SECTIONS, FileRun
 from monitor.cli.outputs import json_lines
 from monitor.common.clock import utc_now
 from monitor.intake.files.rows import Entry, read_entries
 from monitor.intake.reader import Intake
+from monitor.judging.conversation_files import as_conversations
 from monitor.judging.scorer import Scorer
 from monitor.messages import Result
 from monitor.reporting.summary import Summary

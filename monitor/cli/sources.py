@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from monitor.cli.common import console
@@ -24,8 +23,7 @@ def connect(config: Config) -> Bus:
 @asynccontextmanager
 async def review_database(config: Config) -> AsyncIterator["Database | None"]:
     """Open the review role's database with its index up to date. It never makes a new file."""
-    url = config.review.database_url.get_secret_value()
-    if url.startswith("sqlite") and not Path(url.removeprefix("sqlite:///")).is_file():  # noqa: ASYNC240
+    if (file := config.review.database_file) and not file.is_file():
         yield None
         return
     require_extra("review", "sqlalchemy", "alembic")
@@ -33,7 +31,7 @@ async def review_database(config: Config) -> AsyncIterator["Database | None"]:
     from monitor.store import index
     from monitor.store.database import Database
 
-    database = Database(url)
+    database = Database(config.review.database_url.get_secret_value())
     try:
         await database.migrate()
         if (backlog := await database.read(index.backlog_size)) > _LONG_BACKLOG:

@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import ConfigOption, FileArgument, console, progress, read_config
+from monitor.cli.common import (
+    ConfigOption,
+    FileArgument,
+    JsonOption,
+    console,
+    progress,
+    read_config,
+)
 from monitor.cli.file_run import GIVE_UP_AFTER_SECONDS, SECTIONS, FileRun
 from monitor.cli.outputs import write_text
 from monitor.common.clock import utc_now
@@ -46,9 +53,7 @@ def tune(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count the calls and their cost, and make none.")
     ] = False,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the report as one JSON object.")
-    ] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Write a rubric that agrees better with people's labels. Exit 1, and no file, if none does.
 

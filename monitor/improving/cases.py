@@ -116,6 +116,7 @@ def _result_case(file: str, line: int, fields: Mapping[str, Any]) -> Case | Line
         result = Result.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
-        cause = f"Not a Result: {'.'.join(map(str, first['loc'][:2]))}: {first['msg']}."
+        field = ".".join(map(str, first["loc"][:2]))
+        cause = f"Not a Result: {field}: {first['msg']}. Correct it, or export the file again."
         return LineError(file, line, RecordError("invalid", cause))
     return Case(line, result.record, fields, result)

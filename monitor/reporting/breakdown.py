@@ -26,7 +26,8 @@ class FacetGroup:
 
     @property
     def title(self) -> str:
-        return title_of(self.facet.dimension)
+        dimension = self.facet.dimension
+        return _TITLES.get(dimension) or f"Tag {dimension.removeprefix(TAG)}"
 
     @property
     def name(self) -> str:
@@ -94,10 +95,6 @@ class FacetGroup:
         if dimension.startswith(TAG):
             return {"tag": f"{dimension.removeprefix(TAG)}={value}"}
         return {} if self.facet == ANSWERS else {dimension: value}
-
-
-def title_of(dimension: str) -> str:
-    return _TITLES.get(dimension) or f"Tag {dimension.removeprefix(TAG)}"
 
 
 def group_of(facet: Facet, before: Tallies, now: Tallies) -> FacetGroup:

@@ -84,9 +84,9 @@ class Plot:
                 run = []
         self._stretched(f'<path class="band" d="{steps}" fill="{GREY}" fill-opacity="0.15"/>')
 
-    def span(self, start: float, end: float, colour: str = RED, opacity: float = 0.08) -> None:
+    def span(self, start: float, end: float, colour: str = RED) -> None:
         self._parts.append(
-            f'<rect class="span" {self._box(start, end)} fill="{colour}" fill-opacity="{opacity}"/>'
+            f'<rect class="span" {self._box(start, end)} fill="{colour}" fill-opacity="0.08"/>'
         )
 
     def rule(self, place: float, colour: str = RED, style: str = 'stroke-width="1.5"') -> None:

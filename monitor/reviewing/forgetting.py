@@ -9,11 +9,13 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
+from monitor.common.chunks import chunks
 from monitor.messages import Review
 from monitor.reviewing.memory import memories
 from monitor.store import incidents, index, outbox, tables, tombstones
 from monitor.store.database import Row
 from monitor.store.items import ItemBody, body_of
+from monitor.store.revisions import record_key
 from monitor.store.storable import key
 from monitor.store.tables import feedback, items, results, reviews, revisions, skips
 from monitor.store.tombstones import hash_of
@@ -68,14 +70,14 @@ def erase(db: Connection, subject: Subject, dry_run: bool) -> Erased:
     own = db.execute(results.select().where(results.c[column].in_(subject.ids))).all()
     sessions = sorted({row.session_id for row in own} - {None})
     seqs = {row.seq for row in own}
-    for some in _chunks(sessions):
+    for some in chunks(sessions, _AT_ONCE):
         whole = results.c.session_id.in_(some), results.c.kind == "conversation"
         seqs.update(db.scalars(sa.select(results.c.seq).where(*whole)))
     # A dry run does the very same and takes it back, so its counts can't differ.
     with db.begin_nested() as attempt:
         tombstones.add(db, [hash_of(subject.scope, id) for id in subject.ids])
         tombstones.add(db, [hash_of("conversation", session) for session in sessions])
-        for batch in _chunks(sorted(seqs)):
+        for batch in chunks(sorted(seqs), _AT_ONCE):
             rows = db.execute(items.select().where(items.c.seq.in_(batch))).all()
             erased.counts.update(erase_items(db, [(row, body_of(row)) for row in rows], False))
             erased.result_ids += [row.id for row in rows]
@@ -94,7 +96,7 @@ def erase_items(
     """Delete items with all that was made from them, and count each kind."""
     ids, seqs = [row.id for row, _ in found], [row.seq for row, _ in found]
     records = [body.record for _, body in found]
-    by_record = [key(f"record:{record.id}") for record in records]
+    by_record = [record_key(record.id) for record in records]
     traces = [key(record.trace_id) for record in records if record.trace_id]
     tombstones.add(db, [hash_of("item", id) for id in ids])
     tombstones.add(db, [hash_of("revision", name) for name in by_record])
@@ -128,7 +130,3 @@ def _erase_feedback(db: Connection, which: sa.ColumnElement[bool]) -> int:
 
 def _delete(db: Connection, column: sa.Column[str], values: Collection[str]) -> int:
     return db.execute(column.table.delete().where(column.in_(values))).rowcount
-
-
-def _chunks(values: Sequence[object]) -> list[Sequence[object]]:
-    return [values[start : start + _AT_ONCE] for start in range(0, len(values), _AT_ONCE)]

@@ -1,4 +1,4 @@
-"""Stores results and traces, decides which ones join the queue, and drops old ones."""
+"""Stores results and traces, and decides which ones join the queue."""
 
 import time
 from collections import Counter
@@ -11,17 +11,16 @@ from sqlalchemy import Connection
 from monitor.common.text import clean, one_line
 from monitor.improving.calibration.traffic import rough_probability
 from monitor.messages import Alert, Feedback, Result, Review, Revision, stable_id
+from monitor.reviewing.blinding import AUDIT
 from monitor.reviewing.indexing import index_items
 from monitor.reviewing.settings import ReviewSettings
 from monitor.reviewing.verdicts import settle
-from monitor.store import feedback, incidents, rollups, tables, tombstones
+from monitor.store import feedback, incidents, revisions, tables, tombstones
 from monitor.store.facets import DAY, kind_of, pass_score_of
 from monitor.store.items import ItemBody, body_of, find_item, update_item
 from monitor.store.reviews import save_review
 from monitor.store.storable import as_json, key
-from monitor.store.tables import items, reveals, reviews, revisions, skips, tallies
-
-_LONGEST_SIGN_IN = 8 * DAY
+from monitor.store.tables import items, reviews, tallies
 
 Incoming = Result | Review | Revision | Feedback | Alert
 
@@ -48,9 +47,7 @@ def add(db: Connection, messages: Sequence[Incoming], settings: ReviewSettings) 
     for item_id in sorted(changed):
         settle(db, item_id)
     for revision in (m for m in messages if isinstance(m, Revision)):
-        item_id = key(revision.result_id or f"record:{revision.record_id}")
-        db.execute(revisions.delete().where(revisions.c.item_id == item_id))
-        db.execute(revisions.insert().values((item_id, time.time(), as_json(revision))))
+        revisions.save(db, revision)
     rated = [id for m in messages if isinstance(m, Feedback) for id in feedback.save(db, m)]
     index_items(db, set(rated), settings)
     return [review for review in kept if not review.withdrawn]
@@ -118,7 +115,7 @@ def _judged(item_id: str, body: ItemBody, settings: ReviewSettings) -> dict[str,
         if result.origin == "canary":
             reason = None
         elif _measures_the_judge(result) and _is_drawn(item_id, settings.audit_rate):
-            reason = "audit"
+            reason = AUDIT
         elif result.score is not None and result.score <= mark + settings.borderline:
             reason = reason or "borderline"
     return {
@@ -150,26 +147,3 @@ def _count(db: Connection, results: Sequence[Result]) -> None:
         more = tallies.update().where(sa.tuple_(*tallies.primary_key) == group)
         if not db.execute(more.values(results=tallies.c.results + count)).rowcount:
             db.execute(tallies.insert().values((*group, count)))
-
-
-def drop_old(db: Connection, settings: ReviewSettings, now: float, limit: int = 500) -> bool:
-    """Drop up to `limit` old items that no person has ever reviewed. Says whether more may wait."""
-    db.execute(skips.delete().where(skips.c.at < now - DAY))
-    db.execute(reveals.delete().where(reveals.c.at < now - _LONGEST_SIGN_IN))
-    db.execute(tallies.delete().where(tallies.c.day < now // DAY - settings.calibration_days))
-    if settings.retention_days is None:
-        return False
-    cutoff = now - settings.retention_days * DAY
-    old = sa.select(items.c.seq).where(
-        items.c.label.is_(None),
-        items.c.added_at < cutoff,
-        ~sa.exists().where(reviews.c.item_id == items.c.id),
-    )
-    if db.execute(items.delete().where(items.c.seq.in_(old.limit(limit)))).rowcount == limit:
-        return True
-    shown = sa.exists().where(items.c.id == revisions.c.item_id)
-    db.execute(revisions.delete().where(revisions.c.added_at < cutoff, ~shown))
-    feedback.drop_old(db, cutoff)
-    rollups.drop_old(db, now, cutoff)
-    incidents.drop_old(db, now, cutoff)
-    return False

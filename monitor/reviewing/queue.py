@@ -12,13 +12,14 @@ from monitor.messages import Feedback, Outcome, Review, Revision
 from monitor.reviewing import blinding
 from monitor.reviewing.blinding import AUDIT
 from monitor.reviewing.memory import memories
+from monitor.store import revisions
 from monitor.store.database import Row
 from monitor.store.facets import DAY, HOUR
 from monitor.store.feedback import events_for
 from monitor.store.items import ItemBody, body_of, find_item
 from monitor.store.reviews import history, standing_id
 from monitor.store.storable import key
-from monitor.store.tables import items, reviews, revisions, skips
+from monitor.store.tables import items, reviews, skips
 
 Counts = Counter[tuple[str, str | None, str]]
 """The items that wait, by app, model and reason."""
@@ -208,13 +209,10 @@ def _view(db: Connection, item: Row, session: str, taken: bool, blind: bool) -> 
     draft = next((review.feedback_text or "" for review in own), "")
     if blind:
         return ItemView(item, ItemBody(unjudged=body.record), True, taken, [], None, draft, [])
-    names = [item.id, key(f"record:{body.record.id}")]
-    query = sa.select(revisions.c.body).where(revisions.c.item_id.in_(names))
-    revision = db.scalar(query.order_by(revisions.c.item_id != item.id))
-    shown = Revision.model_validate_json(revision) if revision else None
+    revision = revisions.find(db, item.id, body.record.id)
     thumbs, deleted = events_for(db, item.id), memories.is_deleted(db, item.id)
     return ItemView(
-        item, body, False, taken, given, shown, draft, thumbs, standing_id(rows), deleted
+        item, body, False, taken, given, revision, draft, thumbs, standing_id(rows), deleted
     )
 
 

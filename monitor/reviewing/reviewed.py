@@ -7,6 +7,7 @@ from itertools import islice
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.common.chunks import chunks
 from monitor.common.text import has_words
 from monitor.messages import Review
 from monitor.reviewing.queue import Filters
@@ -43,8 +44,7 @@ def newest_first(db: Connection, *conditions: sa.ColumnElement[bool]) -> list[in
 
 def load(db: Connection, seqs: Sequence[int]) -> Iterator[ReviewedItem]:
     """Yield the items in the order given, reading only as many as are taken."""
-    for start in range(0, len(seqs), _AT_ONCE):
-        batch = seqs[start : start + _AT_ONCE]
+    for batch in chunks(seqs, _AT_ONCE):
         rows = {row.seq: row for row in db.execute(items.select().where(items.c.seq.in_(batch)))}
         by_item = histories(db, [row.id for row in rows.values()])
         for item in filter(None, map(rows.get, batch)):

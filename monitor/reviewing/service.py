@@ -8,6 +8,7 @@ from functools import partial
 
 from monitor.client import Augmented, Trace, TraceReview
 from monitor.common import metrics
+from monitor.common.chunks import chunks
 from monitor.common.concurrency import cancel, within
 from monitor.common.logging import log
 from monitor.common.retry import Backoff, retry
@@ -16,7 +17,7 @@ from monitor.intake.redaction import Redacted
 from monitor.judging.check_runner import Checks
 from monitor.llm.embeddings import open_embedder
 from monitor.messages import Alert, Outcome, Record, Result, Review
-from monitor.reviewing import audit, indexing, ingest, queue, verdicts
+from monitor.reviewing import audit, indexing, ingest, judge_drift, queue, retention, verdicts
 from monitor.reviewing.memory.recall import Correction, Recall, augment
 from monitor.reviewing.settings import ReviewSettings
 from monitor.store import leases, outbox, tables
@@ -75,8 +76,7 @@ class Reviewing:
 
     async def add(self, messages: Sequence[ingest.Incoming]) -> None:
         """Store messages from the topics, which may come in any order and more than once."""
-        for start in range(0, len(messages), _BATCH):
-            batch = messages[start : start + _BATCH]
+        for batch in chunks(messages, _BATCH):
             for review in await self.database.write(ingest.add, batch, self.settings):
                 metrics.reviews.labels(review.review_result).inc()
         if any(isinstance(message, Review) for message in messages):
@@ -202,7 +202,7 @@ class Reviewing:
         audits = await self.database.read(audit.audit_all, days, now)
         audit.export_metrics(audits)
         self.corrected = audit.corrected_rates(audits, days)
-        await self.database.write(audit.watch_agreement, audits, days, now)
+        await self.database.write(judge_drift.watch_agreement, audits, days, now)
         self._outgoing_waits.set()
 
     async def _measure_queue(self) -> None:
@@ -213,7 +213,7 @@ class Reviewing:
         await indexing.index_all(self.database, self.settings, rest=0.5)  # Others need a turn.
 
     async def _drop_old(self) -> None:
-        while await self.database.write(ingest.drop_old, self.settings, time.time()):
+        while await self.database.write(retention.drop_old, self.settings, time.time()):
             pass
 
 

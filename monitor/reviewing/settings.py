@@ -41,6 +41,12 @@ class ReviewSettings(Settings):
     memories: MemorySettings = Field(default_factory=MemorySettings)
     """How memories are found, ranked and merged."""
 
+    @property
+    def database_file(self) -> Path | None:
+        """The database's file, unless it is on a PostgreSQL server."""
+        url = self.database_url.get_secret_value()
+        return Path(url.removeprefix(_SQLITE)) if url.startswith(_SQLITE) else None
+
     @field_validator("database_url")
     @classmethod
     def _sqlite_or_postgresql(cls, secret: SecretStr, info: ValidationInfo) -> SecretStr:

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 from sqlalchemy.dialects import postgresql, sqlite
 
-from monitor.store.facets import ANSWERS, DAY, HOUR, MINUTE, TAG, Facet, Share, Tally
+from monitor.store.facets import ANSWERS, CONVERSATIONS, DAY, HOUR, MINUTE, TAG, Facet, Share, Tally
 from monitor.store.search import between
 from monitor.store.storable import key
 from monitor.store.tables import results, rollups
@@ -111,7 +111,7 @@ class StoredTotals:
 
     def apps(self, since: float, until: float) -> list[str]:
         days = c.grain == DAY, c.period > int(since - DAY), c.period < math.ceil(until)
-        kinds = c.dimension.in_([ANSWERS.dimension, "conversations"])
+        kinds = c.dimension.in_([ANSWERS.dimension, CONVERSATIONS.dimension])
         query = sa.select(c.app).where(*days, kinds).group_by(c.app)
         return list(self._db.scalars(query.order_by(sa.func.sum(c.results).desc(), c.app)))
 

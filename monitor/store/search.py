@@ -21,7 +21,8 @@ from monitor.store.tables import items, results, search
 
 ID_COLUMNS = ("item_id", "record_id", "span_id", "trace_id", "session_id", "user_id")
 _BITS = 24  # Of a position, below its second.
-LAST_POSITION = 2**62
+LAST_POSITION = 2**63 - 1
+_LAST_SECOND = 2**38
 _MOST_SORTED, _SPARE_MATCHES, _MOST_GROWTH = 10_000, 20, 16
 _FTS = sa.table("search_index", sa.column("search_index"), sa.column("rowid"), sa.column("terms"))
 
@@ -40,7 +41,7 @@ class Hit:
 
 
 def position_of(at: float, seq: int = 0) -> int:
-    second = int(min(max(at, 0), LAST_POSITION >> _BITS))
+    second = int(min(max(at, 0), _LAST_SECOND))
     return second << _BITS | seq % (1 << _BITS)
 
 
@@ -90,7 +91,7 @@ def find(db: Connection, selection: Selection, limit: int, before: int | None = 
     selection = selection.by_id() if is_id else selection.by_words()
     since = selection.since.timestamp() if selection.since else -math.inf
     until = selection.until.timestamp() if selection.until else math.inf
-    low, high = position_of(since), min(position_of(until + 1), before or LAST_POSITION * 2 - 1)
+    low, high = position_of(since), min(position_of(until + 1), before or LAST_POSITION)
     found: list[int] = []
     # Positions know only the second, so the first and last second's matches may be turned down.
     while len(found) < limit:
@@ -162,7 +163,7 @@ def _window_by_window(
     Each window is as wide as the last one suggests. One with too many matches is tried narrower.
     """
     position, found = search.c.position, list[int]()
-    width, widest = position_of(HOUR), 2 * LAST_POSITION
+    width, widest = position_of(HOUR), LAST_POSITION
     oldest = db.scalar(sa.select(sa.func.min(position))) or 0
     while len(found) < limit:
         newest = db.scalar(sa.select(sa.func.max(position)).where(position >= low, position < high))
@@ -186,6 +187,6 @@ def _window_by_window(
 def _next_width(width: int, matches: int, missing: int) -> int:
     """Aim a little past what is missing, since every match in a window costs a page's read."""
     if not matches:
-        return 2 * LAST_POSITION
+        return LAST_POSITION
     # A few matches say little about how dense they are, so the window grows only so fast.
     return width * min(missing * 5 // 4 + _SPARE_MATCHES, _MOST_GROWTH * matches) // matches

@@ -6,9 +6,11 @@ from typing import Literal, TypeVar
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.common.chunks import chunks
 from monitor.messages import Feedback, Record, Result, Review, Revision, stable_id
 from monitor.store.facets import user_of
 from monitor.store.feedback import id_of
+from monitor.store.revisions import record_key
 from monitor.store.storable import key
 from monitor.store.tables import tombstones
 
@@ -44,15 +46,14 @@ def hashes_of(message: Result | Review | Revision | Feedback) -> list[str]:
             hash_of("item", message.record_id),
         ]
     if isinstance(message, Revision) and not message.result_id:
-        return [hash_of("revision", f"record:{message.record_id}")]
+        return [hash_of("revision", record_key(message.record_id))]
     return [hash_of("item", message.result_id)]
 
 
 def present(db: Connection, hashes: Iterable[str]) -> set[str]:
-    wanted, found = sorted(set(hashes) - {""}), set[str]()
-    for start in range(0, len(wanted), _AT_ONCE):
-        some = tombstones.c.hash.in_(wanted[start : start + _AT_ONCE])
-        found.update(db.scalars(sa.select(tombstones.c.hash).where(some)))
+    found: set[str] = set()
+    for batch in chunks(sorted(set(hashes) - {""}), _AT_ONCE):
+        found.update(db.scalars(sa.select(tombstones.c.hash).where(tombstones.c.hash.in_(batch))))
     return found
 
 

@@ -18,7 +18,6 @@ from monitor.reviewing.service import Reviewing
 from monitor.web.auth import bearer
 from monitor.web.requests import LONGEST_FEEDBACK, Route, read_body
 
-_LARGEST_BODY = 8 * 2**20
 _MOST_MEMORIES = 100
 Model = TypeVar("Model", bound=BaseModel)
 Name = Annotated[str, Field(max_length=200)]
@@ -107,7 +106,7 @@ def _turns(step: object) -> list[Turn]:
 async def _parse(request: Request, model: type[Model]) -> Model:
     """Parse a body. FastAPI would read it before the token, and quote it in its errors."""
     try:
-        data = clean(json.loads(await read_body(request, _LARGEST_BODY)))
+        data = clean(json.loads(await read_body(request)))
     except (ValueError, RecursionError):
         raise HTTPException(
             400, "The body is not JSON, or is nested too deeply. Send one JSON object."
@@ -134,7 +133,9 @@ def api_router(reviewing: Reviewing, token: str) -> APIRouter:
     async def create_trace(request: Request) -> Trace:
         new = await _parse(request, NewTrace)
         if not (trace := await reviewing.create_trace(new.record(), new.inline_review())):
-            raise HTTPException(410, "Its user or session was forgotten, so it is not stored.")
+            raise HTTPException(
+                410, "Its user or session was forgotten, so it is not stored. Don't send it again."
+            )
         return trace
 
     @router.get("/traces/{trace_id:path}")

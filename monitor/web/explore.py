@@ -6,19 +6,19 @@ from collections.abc import AsyncIterator
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.responses import StreamingResponse
 from sqlalchemy import Connection
 
 from monitor.common.clock import utc_now
 from monitor.common.text import clean
 from monitor.errors import UsageError
 from monitor.reviewing import exports, queue
+from monitor.reviewing.blinding import AUDIT
 from monitor.store import index, search
 from monitor.store.facets import DAY, TAG, user_of
 from monitor.store.rollups import common_values
 from monitor.store.selection import Selection, select, spellings
 from monitor.web.logins import Login
-from monitor.web.pages import HEADERS, PAGE, Pages, page_for
+from monitor.web.pages import PAGE, Pages, download, page_for
 from monitor.web.requests import whole_number
 
 _MOST_COUNTED, _LONGEST_SESSION, _AT_ONCE = 1000, 200, 200
@@ -49,7 +49,7 @@ def explore_router(pages: Pages) -> APIRouter:
         found: list[int] = []
         try:
             selection = select(filters, backend.pseudonym, utc_now())
-            cursor = whole_number(request, "cursor", search.LAST_POSITION * 2 - 1)
+            cursor = whole_number(request, "cursor", search.LAST_POSITION)
             found = await database.read(search.find, selection, _MOST_COUNTED + 1, cursor)
         except UsageError as error:
             problem = str(error)
@@ -84,15 +84,14 @@ def explore_router(pages: Pages) -> APIRouter:
                 yield await database.read(exports.found_as_golden, found)
                 cursor = found[-1]
 
-        headers = HEADERS | {"Content-Disposition": 'attachment; filename="golden.jsonl"'}
-        return StreamingResponse(lines(), headers=headers, media_type="application/jsonl")
+        return download("golden.jsonl", lines())
 
     @router.get("/results/{result_id:path}")
     async def result_page(result_id: str, login: Viewer) -> Response:
         view = await database.read(queue.look_at, result_id)
         if not (view and view.body.result):
             return page_for(login, "problem", 404, problem=f"No result has this id. {_GONE}")
-        if view.item.waiting == "audit":
+        if view.item.waiting == AUDIT:
             await database.write(queue.reveal, login.id, result_id)
         record = view.body.record
         trace_url = backend.links.to_trace(record.trace_id)

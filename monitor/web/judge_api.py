@@ -13,8 +13,6 @@ from monitor.messages import Record, Result
 from monitor.web.auth import bearer
 from monitor.web.requests import read_body
 
-_LARGEST_BODY = 8 << 20
-
 
 def judge_route(
     token: str, intake: Intake, judge: Callable[[Record], Awaitable[Result]], seconds: float
@@ -24,7 +22,7 @@ def judge_route(
 
     @router.post("/v1/judge")
     async def judge_one(request: Request) -> Response:
-        body = await read_body(request, _LARGEST_BODY)
+        body = await read_body(request)
         try:
             async with asyncio.timeout(seconds):
                 reading = await intake.read(body, place=f"api:{uuid.uuid4().hex}")

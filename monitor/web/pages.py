@@ -1,17 +1,18 @@
 """What every page shares: templates, links, the sign-in check and forms."""
 
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, quote, urlencode
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 
 from monitor.common.text import clean, whole_characters
 from monitor.reporting.rendering import environment
+from monitor.store.facets import DAY, HOUR, MINUTE
 from monitor.store.sign_outs import is_signed_out
 from monitor.web import record_view
 from monitor.web.auth import same_secret
@@ -22,7 +23,7 @@ from monitor.web.requests import LONGEST_FEEDBACK, Route, read_body
 PAGE = 50
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 HERE = Path(__file__).parent
-HEADERS = {
+_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self';"
     " img-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -44,7 +45,7 @@ def own_address(address: str) -> str:
 
 def _ago(moment: float) -> str:
     seconds = time.time() - moment
-    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+    for unit, length in (("d", DAY), ("h", HOUR), ("min", MINUTE)):
         if seconds >= length:
             return f"{seconds // length:.0f} {unit} ago"
     return "just now"
@@ -63,7 +64,7 @@ _TEMPLATES.filters |= {
 
 def render(template: str, status: int = 200, /, **values: object) -> Response:
     text = _TEMPLATES.get_template(template).render(values)
-    return HTMLResponse(whole_characters(text), status, HEADERS)
+    return HTMLResponse(whole_characters(text), status, _HEADERS)
 
 
 def page_for(login: Login, name: str, status: int = 200, /, **values: object) -> Response:
@@ -73,7 +74,12 @@ def page_for(login: Login, name: str, status: int = 200, /, **values: object) ->
 
 
 def go(address: str) -> Response:
-    return RedirectResponse(address, 303, HEADERS)
+    return RedirectResponse(address, 303, _HEADERS)
+
+
+def download(name: str, lines: AsyncIterator[str]) -> Response:
+    headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(lines, headers=headers, media_type="application/jsonl")
 
 
 class PageRoute(Route):
@@ -87,7 +93,9 @@ class PageRoute(Route):
                 return await handle(request)
             except RequestValidationError as invalid:
                 name = invalid.errors()[0]["loc"][-1]
-                error = HTTPException(422, f"The address has a wrong value for {name}.")
+                error = HTTPException(
+                    422, f"The address has a wrong value for {name}. Correct it, or leave it out."
+                )
             except HTTPException as raised:
                 if raised.status_code < 400:
                     raise

@@ -11,6 +11,7 @@ from monitor.common.text import clean
 from monitor.errors import Unreachable, UsageError
 
 LONGEST_FEEDBACK = 20_000
+_LARGEST_BODY = 8 << 20
 
 
 class Route(APIRoute):
@@ -38,7 +39,7 @@ def whole_number(request: Request, name: str, most: int) -> int | None:
     raise UsageError(f"{name} is not valid. {fix}.")
 
 
-async def read_body(request: Request, limit: int) -> bytes:
+async def read_body(request: Request, limit: int = _LARGEST_BODY) -> bytes:
     body = bytearray()
     try:
         async for chunk in request.stream():

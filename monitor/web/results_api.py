@@ -83,4 +83,4 @@ def results_router(backend: Backend, token: str) -> APIRouter:
 
 def _paging(request: Request) -> tuple[int, int | None]:
     limit = whole_number(request, "limit", _LARGEST_LIMIT) or _USUAL_LIMIT
-    return limit, whole_number(request, "cursor", search.LAST_POSITION * 2 - 1)
+    return limit, whole_number(request, "cursor", search.LAST_POSITION)

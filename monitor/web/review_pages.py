@@ -1,13 +1,12 @@
 """The pages on what reviews add up to: Reviewed, Disagreements, Calibration and Memories."""
 
 import time
-from collections.abc import AsyncIterator
 from dataclasses import asdict
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Response
-from fastapi.responses import StreamingResponse
 
+from monitor.common.chunks import chunks
 from monitor.common.text import clean
 from monitor.reviewing import audit, disagreements, exports, reviewed
 from monitor.reviewing.memory import memories
@@ -15,7 +14,7 @@ from monitor.reviewing.queue import Filters
 from monitor.store.tables import items
 from monitor.web.desk import Chosen
 from monitor.web.logins import Login
-from monitor.web.pages import HEADERS, PAGE, Offset, Pages, go, link, page_for
+from monitor.web.pages import PAGE, Offset, Pages, download, go, link, page_for
 
 _EXPORTED_AT_ONCE = 200
 
@@ -49,13 +48,8 @@ def review_pages_router(pages: Pages) -> APIRouter:
         seqs = sorted(await database.read(reviewed.newest_first, *filters.on(items.c.reason)))
         labelled = exports.LabelledExport(filters, days, time.time())
         write = exports.golden_lines if kind == "golden" else labelled.lines
-
-        async def lines() -> AsyncIterator[str]:
-            for start in range(0, len(seqs), _EXPORTED_AT_ONCE):
-                yield await database.read(write, seqs[start : start + _EXPORTED_AT_ONCE])
-
-        headers = HEADERS | {"Content-Disposition": f'attachment; filename="{kind}.jsonl"'}
-        return StreamingResponse(lines(), headers=headers, media_type="application/jsonl")
+        lines = (await database.read(write, batch) for batch in chunks(seqs, _EXPORTED_AT_ONCE))
+        return download(f"{kind}.jsonl", lines)
 
     @router.get("/disagreements")
     async def disagreements_page(

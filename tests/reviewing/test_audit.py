@@ -8,7 +8,7 @@ from monitor.common.metrics import REGISTRY
 from monitor.improving.calibration.agreement import Unlabelled, calibrate
 from monitor.improving.calibration.labelled import Labelled
 from monitor.messages import Alert, Revision
-from monitor.reviewing import audit
+from monitor.reviewing.judge_drift import agreement_alert
 from tests.reviewing.replica import make_review, on_sqlite
 from tests.support.basics import eventually, make_result
 
@@ -122,7 +122,7 @@ def test_a_steady_judge_seldom_raises_judge_drift_and_a_fall_mostly_does():
     def fires(rates):
         labels = [agreeing if chance.random() < rate else differing for rate in rates]
         looks = range(60, len(labels) + 1, 2)
-        return any(audit.agreement_alert("a", labels[:n], None, now) for n in looks)
+        return any(agreement_alert("a", labels[:n], None, now) for n in looks)
 
     assert sum(fires([rate] * 300) for rate in (0.7, 0.85, 0.95) for _ in range(40)) <= 5
     assert sum(fires([0.9] * 150 + [0.6] * 60) for _ in range(40)) >= 30

@@ -8,10 +8,11 @@ from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
 
-from monitor.reviewing import ingest
+from monitor.reviewing import ingest, retention
 from monitor.store import index, search, tables
-from monitor.store.database import Database, _alembic, command
+from monitor.store.database import Database, _alembic
 from monitor.store.facets import ANSWERS, DAY, Facet
 from monitor.store.items import ItemBody
 from monitor.store.rollups import StoredTotals
@@ -225,7 +226,7 @@ async def test_an_incident_is_put_together_in_any_order_and_retention_drops_its_
     assert (await replica.api.get("/v1/alerts/open")).json()["status"] == "firing"
     assert (await replica.api.get("/v1/alerts/none")).status_code == 404
 
-    await database.write(ingest.drop_old, replica.reviewing.settings, time.time() + 31 * DAY)
+    await database.write(retention.drop_old, replica.reviewing.settings, time.time() + 31 * DAY)
     assert (await replica.api.get("/v1/alerts/a-0")).json()["examples"] == []
 
     async def nothing_is_left():

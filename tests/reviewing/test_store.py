@@ -17,7 +17,7 @@ from monitor.client import AsyncClient
 from monitor.config.sections import Config
 from monitor.errors import Unreachable, UsageError
 from monitor.messages import Review, Revision
-from monitor.reviewing import ingest
+from monitor.reviewing import retention
 from monitor.store import tables
 from monitor.store.database import ADDITIONS_TABLE
 from monitor.store.facets import DAY
@@ -144,9 +144,9 @@ async def test_retention_drops_old_results_but_never_a_persons_review(replica):
     await replica.add(*(make_result(n, passed=False) for n in range(5)))
     await replica.add(make_review("result-1"), make_review("result-9"))
     database, settings = replica.reviewing.database, replica.reviewing.settings
-    await database.write(ingest.drop_old, settings, time.time() + 29 * DAY)
+    await database.write(retention.drop_old, settings, time.time() + 29 * DAY)
     assert len(await replica.queued()) == 4
-    while await database.write(ingest.drop_old, settings, time.time() + 31 * DAY, 2):
+    while await database.write(retention.drop_old, settings, time.time() + 31 * DAY, 2):
         pass
     assert [n for n in range(5) if await replica.trace(f"result-{n}")] == [1]
     await replica.add(make_result(9))

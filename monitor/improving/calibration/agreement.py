@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from monitor.common.stats import Bounds, rate_interval, z_for
 from monitor.improving.calibration.bias import Bias, biases
-from monitor.improving.calibration.labelled import Labelled as Labelled
+from monitor.improving.calibration.labelled import Labelled
 from monitor.improving.calibration.pass_rate import (
     VerdictGroup,
     corrected_rate,

@@ -53,7 +53,10 @@ async def join_pairs(
         if index not in partners:
             yield _unpaired(file_a, case, file_b)
         elif (other := sides[1][partners[index]]).record.input != case.record.input:
-            cause = f"Line {other.line} of {file_b} has this id and another input."
+            cause = (
+                f"Line {other.line} of {file_b} has this id and another input."
+                " Give each case the same id in both files."
+            )
             yield LineError(file_a, case.line, RecordError("unpaired", cause))
         else:
             record = _with_slices(case, slice_by, _shown(case.record))
@@ -69,7 +72,9 @@ def _shown(record: Record) -> str:
 
 
 def _unpaired(file: str, case: Case, other_file: str) -> LineError:
-    error = RecordError("unpaired", f"{other_file} has none with this id.")
+    error = RecordError(
+        "unpaired", f"{other_file} has none with this id. Add the case there, or remove it here."
+    )
     return LineError(file, case.line, error)
 
 

@@ -40,7 +40,9 @@ async def read_golden(
         except RecordError as error:
             bad_lines.append(LineError(file, case.line, error))
     if not (cases := [case for case in cases if case.record.has_text]):
-        why = f" Line {bad_lines[0].line}: {bad_lines[0].error}" if bad_lines else ""
+        why = (
+            f" Line {bad_lines[0].line}: {bad_lines[0].error}" if bad_lines else " Check the file."
+        )
         raise UsageError(f"{file} holds no case to score.{why}")
     return cases, bad_lines
 

@@ -1,0 +1,82 @@
+"""Raises the alert for a judge whose agreement with people's audit labels falls."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from statistics import fmean
+
+from sqlalchemy import Connection
+
+from monitor.common.text import one_line
+from monitor.improving.calibration.agreement import ENOUGH_LABELS
+from monitor.improving.calibration.labelled import Labelled
+from monitor.messages import Alert, Example, stable_id
+from monitor.reviewing.audit import Audit, first_day, labels_in
+from monitor.store.outbox import add_to_outbox
+from monitor.store.storable import as_json
+from monitor.store.tables import firing
+
+_RECENT = 50
+_SMALLEST_FALL = 0.1
+_Z = 3.3  # stricter than 95%, since each new label is another chance to be wrong
+
+
+def watch_agreement(db: Connection, audits: Sequence[Audit], days: float, now: float) -> None:
+    """Fire or resolve each app's `judge_drift`. The database holds it, so replicas page once."""
+    alerts = {row.app: Alert.model_validate_json(row.body) for row in db.execute(firing.select())}
+    labels = {found.app: found.labelled for found in audits}
+    for app in sorted({*alerts, *labels}):
+        alert, at = alerts.get(app), datetime.fromtimestamp(now, UTC)
+        if not agreement_alert(app, labels.get(app, []), alert, at):
+            continue
+        # Read again in our turn: another replica may have acted on newer labels.
+        if change := agreement_alert(app, labels_in(db, app, first_day(days, now)), alert, at):
+            add_to_outbox(db, change)
+            if alert:
+                db.execute(firing.delete().where(firing.c.app == app))
+            else:
+                db.execute(firing.insert().values(app=app, body=as_json(change)))
+
+
+def agreement_alert(
+    app: str, labelled: Sequence[Labelled], alert: Alert | None, now: datetime
+) -> Alert | None:
+    """Compare the newest labels with all before them, and return the alert to send, if any."""
+    split = max(ENOUGH_LABELS, len(labelled) - _RECENT)
+    agreed = [item.agrees for item in labelled]
+    if len(agreed) - split < ENOUGH_LABELS:
+        return alert and alert.model_copy(update={"status": "resolved", "at": now})
+    before, recent, overall = fmean(agreed[:split]), fmean(agreed[split:]), fmean(agreed)
+    if alert:
+        over = before - recent < _SMALLEST_FALL / 2
+        ending = {"status": "resolved", "at": now, "current": recent}
+        return alert.model_copy(update=ending) if over else None
+    count = len(agreed) - split
+    error = math.sqrt(overall * (1 - overall) * (1 / split + 1 / count))
+    # Half a label is taken off, as few disagreements make the normal curve too eager.
+    if before - recent < max(_SMALLEST_FALL, _Z * error + (1 / split + 1 / count) / 2):
+        return None
+    wrong = [item for item in labelled[split:] if not item.agrees]
+    return Alert(
+        id=stable_id("agreement", app, now),
+        status="firing",
+        kind="judge_drift",
+        severity="warning",
+        app=app,
+        signal="agreement",
+        summary=f"The judge's agreement with people fell from {before:.0%} to {recent:.0%}"
+        f" on the last {count} audit items",
+        baseline=before,
+        current=recent,
+        started_at=min(wrong[0].result.judged_at, now),
+        at=now,
+        examples=[
+            Example(
+                result_id=item.result.id,
+                record_id=item.result.record.id,
+                trace_id=item.result.record.trace_id,
+                feedback_text=one_line(item.result.feedback_text, 300),
+            )
+            for item in wrong[-3:]
+        ],
+    )
