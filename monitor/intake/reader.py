@@ -1,21 +1,15 @@
 """Turns one message's bytes into Records, for files, topics and the HTTP route alike."""
 
-import contextlib
-import gzip
-import io
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import orjson
 from pydantic import ValidationError
 
-from monitor.common.encodings import encoding_of
 from monitor.errors import RecordError, Skipped
+from monitor.intake.decoding import GZIP, gunzip, parse_message
 from monitor.intake.formats import recognise
 from monitor.intake.formats.feedback import FeedbackEvent
-from monitor.intake.formats.otlp import from_protobuf
 from monitor.intake.formats.parsed import (
     WRONG_SHAPE,
     ParsedLog,
@@ -24,7 +18,6 @@ from monitor.intake.formats.parsed import (
     is_truncated,
     unrecognised,
 )
-from monitor.intake.formats.streams import events_in
 from monitor.intake.limits import (
     SMALL_BYTES,
     EntryCount,
@@ -40,10 +33,9 @@ from monitor.intake.schema_registry import SCHEMA_HEADER, SchemaRegistry, split_
 from monitor.intake.settings import IntakeSettings
 from monitor.intake.times import parse_timestamp
 from monitor.intake.traces import RepeatedRecords
-from monitor.intake.values import Fields, check_depth, parse_json, too_deep, unpacked
+from monitor.intake.values import Fields, check_depth, too_deep, unpacked
 from monitor.messages import Feedback, Record
 
-GZIP = b"\x1f\x8b"
 _NATIVE = frozenset(Record.model_fields)
 # Every release writes these fields of a Record.
 _ALWAYS_WRITTEN = _NATIVE - {"unit", "user_id", "span_id", "incomplete", "errors"}
@@ -88,12 +80,19 @@ class Intake:
         elif frame := split_frame(value):
             value = await self._registry.as_json(*frame)
         elif value.startswith(GZIP):
-            value = self._unzipped(value)
+            value = gunzip(value, self._settings.max_unpacked_bytes)
+        size, count = len(value), EntryCount(self._settings.max_records)
         try:
-            reading = self._read_unpacked(value, named, place)
+            message = parse_message(value, self._settings.max_values)
+            del value  # What was unpacked can be freed before the records are made.
+            if size > SMALL_BYTES:
+                count.add(message)
         except TooMany as error:
             raise error.as_record_error() from None
-        reading.size = len(value)
+        if "ce_specversion" in named:
+            message = _binary_cloudevent(named, message)
+        reading = self.read_parsed(message, place=place, count=count)
+        reading.size = size
         if reading.size > self._settings.max_message_bytes:
             self._refuse_huge_records(reading)
         return reading
@@ -108,18 +107,6 @@ class Intake:
                 raise problem
             reading.records[:] = kept
             reading.problems.append(problem)
-
-    def _read_unpacked(self, value: bytes, named: dict[str, bytes | None], place: str) -> Reading:
-        message = _parse(value, self._settings.max_values)
-        count = EntryCount(self._settings.max_records)
-        if len(value) > SMALL_BYTES:
-            count.add(message)
-        if "ce_specversion" in named:  # A CloudEvent in binary mode
-            event = {key: named.get(f"ce_{key}") or b"" for key in ("specversion", "id", "time")}
-            message = {key: raw.decode(errors="replace") for key, raw in event.items()} | {
-                "data": message
-            }
-        return self.read_parsed(message, place=place, count=count)
 
     def read_parsed(self, message: Any, *, place: str, count: EntryCount | None = None) -> Reading:
         """Read a message as `read` does, from JSON that is parsed already."""
@@ -235,50 +222,25 @@ class Intake:
                 reading.records.append(record.model_copy(update={"id": identifier}))
 
     def _recognise(self, count: EntryCount | None, value: Any) -> ParsedLog | None:
+        """Read a message or a part of one. JSON in a string is parsed here, to be counted."""
+        if isinstance(value, bytes):
+            check_json(value, self._settings.max_values)
+            value = value.decode()
         parsed = unpacked(value)
-        if count and isinstance(value, str):
+        if count and parsed is not value:
             count.add(parsed)
-        mapped = self._mapping.read(value) if self._mapping.active else None
-        return mapped or recognise(
+        if self._mapping.active:
+            mapped = self._mapping.read(value)
+            if mapped := mapped or (None if parsed is value else self._mapping.read(parsed)):
+                return mapped
+        return recognise(
             parsed,
             lambda inner: self._recognise(count, inner),
             as_spans=self._settings.unit == "run",
         )
 
-    def _unzipped(self, data: bytes) -> bytes:
-        limit = self._settings.max_unpacked_bytes
-        try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
-        except (OSError, EOFError, zlib.error):
-            raise RecordError(
-                "invalid_gzip",
-                "Its gzip data is damaged or cut off. Check that the producer sends it whole.",
-            ) from None
-        if len(data) > limit:
-            raise too_large("It unpacks to", "max_unpacked_bytes", limit)
-        return data
 
-
-def _parse(data: bytes, max_values: int) -> Any:
-    # OTLP's first byte happens to be a newline, and its second may be a brace.
-    if data.startswith(b"\n") and (message := from_protobuf(data, max_values)):
-        return message
-    check_json(data, max_values)
-    with contextlib.suppress(orjson.JSONDecodeError):
-        return orjson.loads(data)
-    written = data.decode(*encoding_of(data[:4])).strip()
-    if not written:
-        return None
-    if isinstance(events := events_in(written), list):
-        return events
-    if not written.startswith(("{", "[", '"')):
-        raise RecordError(
-            "invalid_json",
-            "It is not JSON, OTLP protobuf or Avro with Schema Registry framing. Log one of those.",
-        )
-    try:
-        return parse_json(written)
-    except RecordError:
-        with contextlib.suppress(RecordError):  # A shipper's batch of JSON lines
-            return [parse_json(line) for line in written.split("\n") if line.strip()]
-        raise
+def _binary_cloudevent(headers: dict[str, bytes | None], data: Any) -> Fields:
+    """Rebuild a CloudEvent whose attributes came as Kafka headers."""
+    event = {key: headers.get(f"ce_{key}") or b"" for key in ("specversion", "id", "time")}
+    return {key: raw.decode(errors="replace") for key, raw in event.items()} | {"data": data}

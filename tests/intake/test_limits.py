@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import tracemalloc
 
 import pytest
 
@@ -20,6 +21,16 @@ def listed(entry, count):
 
 def otlp(spans):
     return b'{"resourceSpans":[{"scopeSpans":[{"spans":%b}]}]}' % spans
+
+
+def log_record(line):
+    return (
+        b'{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"body":{"stringValue":"%b"}}]}]}]}' % line
+    )
+
+
+def cloudevent(data):
+    return b'{"specversion":"1.0","data_base64":"%b"}' % base64.b64encode(data)
 
 
 def wrapped(tag, inner):
@@ -48,13 +59,12 @@ async def read(data, **settings):
         (lambda: otlp(listed("{}", 200_000)), "max_records"),
         (lambda: wrapped(10, wrapped(18, b"\x12\0" * 3_000_000)), "max_values"),
         (lambda: listed(PAIR, 10_001), "max_records"),
-        (
-            lambda: (
-                b'{"specversion":"1.0","data_base64":"%b"}'
-                % base64.b64encode(listed("{}", 2_000_000))
-            ),
-            "max_values",
-        ),
+        (lambda: b'{"message":"%b"}' % listed("{}", 60_000), "max_records"),
+        (lambda: b'{"log":"INFO {\\"items\\":%b}"}' % listed("{}", 60_000), "max_records"),
+        (lambda: b'{"schema":null,"payload":"%b"}' % listed("{}", 60_000), "max_records"),
+        (lambda: log_record(listed("{}", 60_000)), "max_records"),
+        (lambda: cloudevent(listed("{}", 60_000)), "max_records"),
+        (lambda: cloudevent(listed("{}", 2_000_000)), "max_values"),
     ],
 )
 async def test_a_message_past_a_limit_is_refused_by_name(build, limit):
@@ -73,6 +83,30 @@ async def test_a_limit_can_be_moved():
     with pytest.raises(RecordError, match="max_records"):
         await read(listed(PAIR, 3), max_records=2)
     assert len((await read(listed(PAIR, 3), max_records=3)).records) == 3
+    commas = cloudevent(json.dumps({"input": "Count.", "output": "1," * 1_100_000}).encode())
+    with pytest.raises(RecordError, match="max_values"):
+        await read(commas)
+    assert len((await read(commas, max_values=2_000_000)).records) == 1
+
+
+async def test_a_batch_of_lines_is_never_held_as_one_text():
+    outputs = ["🙂", *["Some words. " * 500] * 300]  # One emoji makes a text four times as large.
+    lines = [json.dumps({"input": "Q", "output": each}, ensure_ascii=False) for each in outputs]
+    data = "\r\n\n".join(lines).encode()
+    zipped = gzip.compress(data, 1)
+    tracemalloc.start()
+    try:
+        reading = await read(zipped, max_unpacked_bytes=len(data))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert [record.output for record in reading.records] == outputs
+    assert peak < 4 * len(data)
+
+
+async def test_one_value_over_several_lines_is_no_batch_of_lines():
+    reading = await read(b'{"records": [\n%b]}' % ",\n".join([PAIR] * 1000).encode())
+    assert len(reading.records) == 1000
 
 
 async def test_gzip_may_hold_more_than_a_message_but_no_record_that_is_larger():

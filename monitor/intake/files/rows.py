@@ -18,11 +18,12 @@ from pydantic import BaseModel, ValidationError
 from monitor.common.concurrency import cancel, in_daemon_thread
 from monitor.common.encodings import encoding_of
 from monitor.errors import RecordError, UsageError
+from monitor.intake.decoding import GZIP
 from monitor.intake.files.jsonlines import MAX_DOCUMENT_CHARS, Parsed, json_values
 from monitor.intake.files.runs import EndedRun, OpenRuns
 from monitor.intake.files.tables import Header, header_in, repeated_name, table_rows
 from monitor.intake.formats.parsed import skipped, unrecognised
-from monitor.intake.reader import GZIP, Intake
+from monitor.intake.reader import Intake
 from monitor.intake.traces import RepeatedRecords
 from monitor.intake.values import Fields
 from monitor.messages import Record

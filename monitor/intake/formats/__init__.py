@@ -13,7 +13,7 @@ from monitor.intake.formats.providers import read_reply
 from monitor.intake.formats.streams import assemble
 from monitor.intake.formats.texts import INPUTS
 from monitor.intake.formats.turns import read_turns
-from monitor.intake.values import Fields, as_object, by_plain_name, text, unpacked
+from monitor.intake.values import Fields, as_object, by_plain_name, text
 
 # Each returns None unless the message is its own. The first to answer wins, so strict ones lead.
 FORMATS = (
@@ -49,7 +49,6 @@ _TRACERS: list[Callable[[Fields, Read], Traced | None]] = [
 
 def recognise(value: Any, read: Read, *, as_spans: bool = False) -> ParsedLog | None:
     """Parse a value with the first format that knows it. `read` parses what is nested in it."""
-    value = unpacked(value)
     if isinstance(value, dict):
         if as_spans and (traced := next(filter(None, (t(value, read) for t in _TRACERS)), None)):
             others = traced.others or ([] if traced.spans else skip("not_a_model_call"))

@@ -6,7 +6,6 @@ from typing import Any
 from monitor.errors import RecordError
 from monitor.intake.formats.details import details_of
 from monitor.intake.formats.parsed import ParsedLog, Read, ambiguous, skip, unrecognised
-from monitor.intake.limits import check_json
 from monitor.intake.values import Fields, by_plain_name, dig, first, label, parse_json, unpacked
 
 # Each with the field that holds its line, and the fields that give it away.
@@ -24,21 +23,20 @@ _WRAPPERS = frozenset(
 
 def unwrap(name: str, inner: Any, read: Read, **known: Any) -> ParsedLog:
     """Parse the content of a known envelope. If that fails, the error lists its fields."""
-    inner = unpacked(inner)
     if inner is None:
         return ParsedLog(name, skip("tombstone"))
     if (found := read(inner)) is None:
-        raise unrecognised(inner)
+        raise unrecognised(
+            parse_json(inner.decode()) if isinstance(inner, bytes) else unpacked(inner)
+        )
     return found.inside(name, **known)
 
 
 def cloudevents(fields: Fields, read: Read) -> ParsedLog | None:
     if "specversion" not in fields:
         return None
-    data = fields.get("data")
-    if encoded := fields.get("data_base64"):
-        check_json(raw := base64.b64decode(encoded))
-        data = parse_json(raw.decode())
+    encoded = fields.get("data_base64")
+    data = base64.b64decode(encoded) if encoded else fields.get("data")
     return unwrap(
         "CloudEvents", data, read, id=label(fields.get("id")), timestamp=fields.get("time")
     )
@@ -65,11 +63,10 @@ def debezium(fields: Fields, read: Read) -> ParsedLog | None:
 
 def wrapper(fields: Fields, read: Read) -> ParsedLog | None:
     """Unwrap a log shipper's event, or any object with a record under a name such as `data`."""
-    inside = {name: _json_in(value) for name, value in fields.items() if name in _WRAPPERS}
     readings = {
         name: found
-        for name, value in inside.items()
-        if isinstance(value, dict | list) and (found := read(value))
+        for name, value in fields.items()
+        if name in _WRAPPERS and (found := _read_inside(value, read))
     }
     marked = ((name, key) for name, key, marks in _SHIPPERS if key in fields and marks & {*fields})
     shipper, key = next(marked, (None, ""))
@@ -88,10 +85,13 @@ def wrapper(fields: Fields, read: Read) -> ParsedLog | None:
     return None
 
 
-def _json_in(value: Any) -> Any:
-    """Parse the JSON in a line, skipping any time and level that a logger put in front."""
-    value = unpacked(value)
-    return unpacked(value[value.find("{") :]) if isinstance(value, str) and "{" in value else value
+def _read_inside(value: Any, read: Read) -> ParsedLog | None:
+    """Read an object, a list or the JSON in a line, after any time and level that stand first."""
+    if not isinstance(value, str):
+        return read(value) if isinstance(value, dict | list) else None
+    found = read(value) if value.lstrip().startswith(("{", "[")) else None
+    brace = value.find("{")
+    return found or (read(value[brace:]) if brace > 0 else None)
 
 
 def _outputs(found: ParsedLog) -> tuple[str, ...]:

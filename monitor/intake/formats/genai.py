@@ -4,7 +4,6 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 from monitor.errors import RecordError
 from monitor.intake.formats import contents, feedback
@@ -21,7 +20,7 @@ from monitor.intake.formats.labels import (
 from monitor.intake.formats.otlp import spans_in
 from monitor.intake.formats.parsed import Item, ParsedLog, Read, Traced, filled, skip
 from monitor.intake.formats.spans import Span
-from monitor.intake.values import Fields, as_object, first, label, unpacked
+from monitor.intake.values import Fields, as_object, first, label
 
 MAX_PASSAGES = 200
 """For one record, the latest of its trace: a long agent run would otherwise grow quadratically."""
@@ -57,7 +56,6 @@ def _read_logs(logs: Iterable[Span], read_inner: Read) -> Traced:
     found = Traced("OTLP logs", [])
     open_calls: dict[tuple[str, str], Span] = {}
     for log in logs:
-        body = unpacked(log.body)
         if event := contents.MESSAGE_EVENT.fullmatch(log.name):
             call = open_calls.get(key := (log.trace_id, log.span_id))
             if call is None or (event[1] and call.events[-1][0] == "gen_ai.choice"):
@@ -65,21 +63,21 @@ def _read_logs(logs: Iterable[Span], read_inner: Read) -> Traced:
                 found.spans.append(call)
                 open_calls[key] = call
             call.attributes.update({"gen_ai.operation.name": "chat", **log.attributes})
-            call.events.append((log.name, as_object(body)))
+            call.events.append((log.name, as_object(log.body)))
         elif thumbs := feedback.in_telemetry([log]):
             found.others += thumbs
         elif kind_of(log) or log.name.startswith("gen_ai."):
-            attributes = as_object(body) | log.attributes
+            attributes = as_object(log.body) | log.attributes
             found.spans.append(replace(log, name="", attributes=attributes, ended=False))
         else:
-            found.others += _application_log(log, body, read_inner, found)
+            found.others += _application_log(log, read_inner, found)
     return found
 
 
-def _application_log(log: Span, body: Any, read_inner: Read, traced: Traced) -> list[Item]:
+def _application_log(log: Span, read_inner: Read, traced: Traced) -> list[Item]:
     """Read the records in a log line. Spans in it, as a console exporter's, go into `traced`."""
     try:
-        found = read_inner(body) or read_inner(log.attributes)
+        found = read_inner(log.body) or read_inner(log.attributes)
     except RecordError as problem:
         return [problem]
     if found is None:

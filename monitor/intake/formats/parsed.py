@@ -84,7 +84,10 @@ class Traced:
 
 
 Read = Callable[[Any], ParsedLog | None]
-"""Reads a value in any format, for envelopes. None when it is not understood."""
+"""Reads a value in any format, for envelopes. None when it is not understood.
+
+Give it JSON that is in a string or in bytes as it is, so that the limits on a message apply.
+"""
 
 
 def skipped(reason: str) -> Skipped:
