@@ -150,3 +150,20 @@ async def test_a_langfuse_table_keeps_its_meaning_under_a_respelled_header():
     row = {"ID": "g", "Trace Id": "t", "Type": "GENERATION ", "Input": "Q", "Output": '"A"'}
     for record in (await one(row), assemble_run(await steps_of([row]))):
         assert (record.trace_id, record.input, record.output) == ("t", "Q", "A")
+
+
+@pytest.mark.parametrize("spell", [str.upper, str.lower, str.title])
+async def test_a_langfuse_type_or_level_may_be_in_any_case(spell):
+    row = {"id": "g", "traceId": "t", "type": spell("generation"), "input": "Q", "output": '"A"'}
+    for message in (row, event("observation-create", **row)):
+        for record in (await one(message), assemble_run(await steps_of([message]))):
+            assert (record.span_id, record.output) == ("g", "A")
+    tool = row | {"type": spell("tool"), "parentObservationId": None}
+    assert (await read(tool)).skips == ["not_a_model_call"]
+    assert (await read(row | {"level": spell("error")})).skips == ["failed_call"]
+
+
+@pytest.mark.parametrize("kind", ["agent", "event", "generation"])
+async def test_a_products_own_log_may_have_a_type_that_langfuse_has(kind):
+    log = {"type": kind, "trace_id": "t", "start_time": at(0), "prompt": "Q", "response": "A"}
+    assert (await one(log)).output == (await one(log, unit="run")).output == "A"

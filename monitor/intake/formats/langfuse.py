@@ -21,6 +21,7 @@ from monitor.intake.values import (
     first,
     label,
     plain_name,
+    plain_names,
     text,
     unpacked,
     unpacked_list,
@@ -30,6 +31,9 @@ _KINDS = re.compile(
     "GENERATION|SPAN|EVENT|AGENT|TOOL|CHAIN|RETRIEVER|EVALUATOR|EMBEDDING|GUARDRAIL"
 )
 _OWN_FIELDS = ("id", "name", "level", "input", "output")
+_OWN_COLUMNS = plain_names(
+    "parent_observation_id model_parameters completion_start_time usage_details cost_details"
+)
 _EVENT = re.compile(r"([a-z]+)-(?:create|update|log)")
 # Langfuse keeps the attributes of a span that came by OTLP. These say more than its own fields.
 _ATTRIBUTES = (
@@ -57,7 +61,7 @@ def read(fields: Fields, read_inner: Read) -> ParsedLog | None:
     if kind not in ("GENERATION", "TRACE"):
         reason = "embedding" if kind == "EMBEDDING" else "not_a_model_call"
         return ParsedLog("Langfuse", skip(reason))
-    if fields.get("level") == "ERROR":
+    if _has_failed(fields):
         return ParsedLog("Langfuse", skip("failed_call"))
     details = {k: v for k, v in fields.items() if plain_name(k) not in ("input", "output")}
     details |= {"span_name": fields.get("name")}
@@ -103,13 +107,25 @@ def _kind_and_fields(fields: Fields) -> tuple[str, Fields]:
     if is_download and isinstance(fields.get("observations"), list):
         listed = fields["observations"] or fields["trace"].get("observations") or []
         return "TRACE", fields["trace"] | {"observations": listed}
-    if _KINDS.fullmatch(kind := text(first(fields, "type", "Type", "TYPE")).strip()):
+    written = text(first(fields, "type", "Type", "TYPE")).strip()
+    if _KINDS.fullmatch(kind := written.upper()):
         named = by_plain_name(fields)  # A spreadsheet may have respelled the header.
         own = {name: named[name] for name in _OWN_FIELDS if name in named}
-        return kind if first(named, "traceid", "starttime") else "", fields | own
+        if written == kind or _has_langfuse_columns(kind, named):
+            return kind if first(named, "traceid", "starttime") else "", fields | own
     has_texts = "output" in fields or ("observations" in fields and "htmlPath" in fields)
     is_trace = has_texts and fields.keys() & {"htmlPath", "observations", "bookmarked"}
     return "TRACE" if is_trace else "", fields
+
+
+def _has_langfuse_columns(kind: str, named: Fields) -> bool:
+    """Tell an observation from a product's own log, whose type may well be "agent" or "event"."""
+    is_call = kind == "GENERATION" and named.keys() >= {"traceid", "input", "output"}
+    return is_call or not named.keys().isdisjoint(_OWN_COLUMNS)
+
+
+def _has_failed(fields: Fields) -> bool:
+    return text(fields.get("level")).strip().upper() == "ERROR"
 
 
 def _observations(fields: Fields) -> list[Fields]:
@@ -138,7 +154,7 @@ def _span(kind: str, fields: Fields) -> Span:
         nanoseconds(first(named, "starttime", "timestamp")),
         nanoseconds(named.get("endtime")),
     )
-    is_trace, failed = kind == "TRACE", fields.get("level") == "ERROR"
+    is_trace, failed = kind == "TRACE", _has_failed(fields)
     resource = as_object(metadata.get("resourceAttributes"))
     span = Span(
         name=text(fields.get("name")),
@@ -185,7 +201,7 @@ def _event_body(event: Any) -> Fields:
     is_known = _KINDS.fullmatch(kind) or kind in ("TRACE", "OBSERVATION", "SCORE", "SDK")
     if not (is_known and isinstance(body, dict)):
         return {}
-    return {**body, "type": text(body.get("type")) or kind}
+    return {**body, "type": text(body.get("type")).upper() or kind}
 
 
 def _is_bare_reply(message: Any) -> bool:
