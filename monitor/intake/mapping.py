@@ -10,7 +10,8 @@ from monitor.errors import RecordError
 from monitor.intake.formats import flat, texts
 from monitor.intake.formats.details import convert
 from monitor.intake.formats.parsed import ParsedLog, PartialRecord, filled
-from monitor.intake.settings import MappingSettings
+from monitor.intake.settings import DateOrder, MappingSettings
+from monitor.intake.times import parse_timestamp
 from monitor.intake.values import by_plain_name, text, unpacked
 from monitor.messages import Record
 
@@ -27,7 +28,8 @@ _OPTIONS = jmespath.Options(custom_functions=_Functions())
 
 
 class Mapping:
-    def __init__(self, settings: MappingSettings) -> None:
+    def __init__(self, settings: MappingSettings, date_order: DateOrder | None) -> None:
+        self._date_order = date_order
         paths = settings.model_dump(exclude_none=True, exclude={"tags", "context_pattern"})
         self._paths = {name: jmespath.compile(path) for name, path in paths.items()}
         self._tags = {name: jmespath.compile(path) for name, path in settings.tags.items()}
@@ -53,7 +55,7 @@ class Mapping:
         """Fill in the other fields, trying each path on the log, the message, then the record."""
         seen: dict[str, int] = {}
         for partial in partials:
-            known = {name: value for name, value in partial.items() if name != "timestamp"}
+            known = {k: v for k, v in partial.items() if k != "timestamp" and v is not None}
             record = Record.model_validate({"input": None, **known})
             sources = (partial.get("logged"), message, record.model_dump())
             for name, path in self._paths.items():
@@ -82,6 +84,7 @@ class Mapping:
         for details in reversed(spans):
             for name, value in details.items():
                 run[name] = run[name] | value if name == "tags" else convert(name, value)
+        run["timestamp"] = parse_timestamp(run["timestamp"], self._date_order)
 
     def _passages(self, record: Record) -> list[str]:
         prompts = [turn.content for turn in record.messages if turn.role != "assistant"]

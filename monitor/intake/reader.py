@@ -31,7 +31,7 @@ from monitor.intake.runs.assemble import assemble_run
 from monitor.intake.runs.steps import Step, pack
 from monitor.intake.schema_registry import SCHEMA_HEADER, SchemaRegistry, split_frame
 from monitor.intake.settings import IntakeSettings
-from monitor.intake.times import parse_timestamp
+from monitor.intake.times import parse_timestamp, span_dates_in
 from monitor.intake.traces import RepeatedRecords
 from monitor.intake.values import Fields, check_depth, too_deep, unpacked
 from monitor.messages import Feedback, Record
@@ -61,7 +61,7 @@ class Reading:
 class Intake:
     def __init__(self, settings: IntakeSettings) -> None:
         self._settings = settings
-        self._mapping = Mapping(settings.mapping)
+        self._mapping = Mapping(settings.mapping, settings.date_order)
         self._registry = SchemaRegistry(settings)
 
     async def read(
@@ -116,7 +116,8 @@ class Intake:
             if not self._mapping.active and (record := self._native(message, place)):
                 return Reading("native", [record], [])
             check_depth(message)
-            return self._reading(message, place, count)
+            with span_dates_in(self._settings.date_order):
+                return self._reading(message, place, count)
         except TooMany as error:
             raise error.as_record_error() from None
         except RecursionError:

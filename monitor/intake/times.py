@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -14,6 +16,7 @@ _NUMBER = re.compile(r"\d{1,20}(?:[.,]\d{1,20})?")
 _COMPACT = re.compile(r"(20\d\d[01]\d[0-3]\d)(\d{6})?")
 _YEAR_LAST = re.compile(r"(?<![\d:/.-])(\d\d?)([/.-])(\d\d?)\2\d\d")
 _DATE = re.compile(r"^\d{10}|\d[/.-]\d\d?[/.-]\d|[A-Za-z]{3}.* 20\d\d\b")
+_span_date_order: ContextVar[DateOrder | None] = ContextVar("span_date_order", default=None)
 
 
 def looks_like_a_date(value: Any) -> bool:
@@ -43,11 +46,21 @@ def parse_timestamp(value: Any, order: DateOrder | None = None) -> datetime | No
     return found if found > _EPOCH else None
 
 
+@contextlib.contextmanager
+def span_dates_in(order: DateOrder | None) -> Iterator[None]:
+    """Give `nanoseconds` the order of dates, since the formats that call it take no settings."""
+    token = _span_date_order.set(order)
+    try:
+        yield
+    finally:
+        _span_date_order.reset(token)
+
+
 def nanoseconds(value: Any) -> int:
     """Parse a span's time as nanoseconds since 1970. A missing one gives 0."""
     if isinstance(value, int | str) and str(value).isdecimal() and 1e17 <= int(value) < 2**63:
         return int(value)
-    moment = parse_timestamp(value)
+    moment = parse_timestamp(value, _span_date_order.get())
     return min((moment - _EPOCH) // timedelta(microseconds=1) * 1000, 2**63) if moment else 0
 
 

@@ -167,3 +167,24 @@ async def test_a_langfuse_type_or_level_may_be_in_any_case(spell):
 async def test_a_products_own_log_may_have_a_type_that_langfuse_has(kind):
     log = {"type": kind, "trace_id": "t", "start_time": at(0), "prompt": "Q", "response": "A"}
     assert (await one(log)).output == (await one(log, unit="run")).output == "A"
+
+
+TRACE = {"id": "t", "input": "Q", "output": "A", "observations": []}
+
+
+async def test_a_mapping_applies_to_a_run_that_names_no_app():
+    record = await one(TRACE, unit="run", default_app="shop", mapping={"tags": {"from": "id"}})
+    assert (record.app, record.tags, record.output) == ("shop", {"from": "t"}, "A")
+
+
+@pytest.mark.parametrize("unit", ["call", "run"])
+@pytest.mark.parametrize(("order", "month"), [("day_first", 2), ("month_first", 1)])
+@pytest.mark.parametrize(
+    ("field", "mapping"),
+    [("timestamp", {}), ("when", {"timestamp": "when"})],
+    ids=["own", "mapped"],
+)
+async def test_the_date_order_applies_to_traces(unit, order, month, field, mapping):
+    trace = TRACE | {field: "01/02/2026 10:00"}
+    record = await one(trace, unit=unit, date_order=order, mapping=mapping)
+    assert record.timestamp.month == month
