@@ -43,10 +43,10 @@ class Redactor:
             return Redacted(record)
         fields = {
             name: _each_text(value, self.pseudonym if name in _IDENTIFIERS else self.mask)
-            for name, value in record.model_dump().items()
+            for name, value in record.model_dump(exclude={"unit"}).items()
         }
         fields["tags"] = {self.mask(name): value for name, value in fields["tags"].items()}
-        return Redacted(Record.model_validate(fields))
+        return Redacted(Record.model_validate(fields | {"unit": record.unit}))
 
     def for_storage(self, result: Result) -> Result:
         """Make a redacted record's Result fit to publish: the judge's words may quote it."""

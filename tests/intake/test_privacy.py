@@ -179,3 +179,9 @@ def test_a_pattern_that_would_backtrack_for_ever_finishes():
 def test_a_pattern_that_cannot_work_is_refused(pattern):
     with pytest.raises(ValidationError, match="pattern"):
         PrivacySettings(patterns={"x": pattern})
+
+
+def test_a_pattern_that_fits_the_word_conversation_leaves_the_unit_alone():
+    redactor = Redactor(PrivacySettings(patterns={"booking": r"\b[a-z0-9]{12}\b"}))
+    redacted = redactor.redact(make_record(output="It is k3j9x0q2m7ab.", unit="conversation"))
+    assert (redacted.unit, redacted.output) == ("conversation", "It is [BOOKING].")
