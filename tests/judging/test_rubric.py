@@ -180,11 +180,30 @@ async def test_the_time_limit_or_a_stop_ends_the_commands_children(run, tmp_path
     if seconds == 1:
         assert "took over 1 s" in (await running).feedback_text
     await cancel(running)
+    await eventually(lambda: has_ended(child), timeout=20)
 
-    def ended():
-        try:
-            return psutil.Process(child).status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
 
-    await eventually(ended, timeout=20)
+async def test_a_stop_while_a_command_starts_ends_its_children(run, tmp_path, monkeypatch):
+    start, file, may_return = asyncio.create_subprocess_shell, tmp_path / "pid", asyncio.Event()
+
+    async def slow_start(*arguments, **options):
+        process = await start(*arguments, **options)
+        await may_return.wait()
+        return process
+
+    monkeypatch.setattr(asyncio, "create_subprocess_shell", slow_start)
+    check = "type: command, timeout_seconds: 600, command: 'sleep 60 & echo $! >pid; wait'"
+    running = asyncio.create_task(run(check, "x"))
+    child = int(await eventually(lambda: file.exists() and file.read_text()))
+    running.cancel()
+    may_return.set()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    await eventually(lambda: has_ended(child), timeout=20)
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
