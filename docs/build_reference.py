@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import typer.main
-from prometheus_client.metrics import MetricWrapperBase
 
 from monitor import messages
 from monitor.cli import build_app
@@ -142,12 +141,10 @@ while `run` waits. |
 
 def metrics_page() -> str:
     rows = []
-    for metric in vars(metrics).values():
-        if isinstance(metric, MetricWrapperBase):
-            (family,) = metric.describe()
-            name = family.name + "_total" * (family.type == "counter")
-            labels = ", ".join(metric._labelnames)
-            rows.append([f"`{name}`", family.type, labels, family.documentation])
+    for metric, labels in metrics.DECLARED:
+        (family,) = metric.collect()
+        name = family.name + "_total" * (family.type == "counter")
+        rows.append([f"`{name}`", family.type, ", ".join(labels), family.documentation])
     return f"""# Metrics
 
 Every worker serves all of these metrics on `/metrics`, whatever its roles, \

@@ -3,26 +3,23 @@
 from functools import partial
 from typing import TypeVar
 
-import prometheus_client
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.metrics import MetricWrapperBase
+from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
 
+from monitor.common.instruments import Counter, Histogram
 from monitor.common.labels import BoundedLabel
 
-prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
 
-Metric = TypeVar("Metric", bound=MetricWrapperBase)
+Metric = TypeVar("Metric", Counter, Gauge, Histogram)
+DECLARED: list[tuple[Counter | Gauge | Histogram, tuple[str, ...]]] = []
+"""Each metric with the names of its labels."""
 _TENTHS = [tenth / 10 for tenth in range(11)]
 _SECONDS = [0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120]
 
 
-_LABELLED: list[tuple[MetricWrapperBase, tuple[str, ...]]] = []
-
-
 def _drop_series(label: str, value: str) -> None:
-    for metric, labels in _LABELLED:
+    for metric, labels in DECLARED:
         if label in labels:
             metric.remove_by_labels({label: value})
 
@@ -33,23 +30,22 @@ theme_label = BoundedLabel(500, partial(_drop_series, "theme"))
 tag_value_label = BoundedLabel(100, partial(_drop_series, "value"))
 
 
-def _listed(metric: Metric, labels: tuple[str, ...]) -> Metric:
-    _LABELLED.append((metric, labels))
+def _declared(metric: Metric, labels: tuple[str, ...]) -> Metric:
+    REGISTRY.register(metric)
+    DECLARED.append((metric, labels))
     return metric
 
 
 def _counter(name: str, meaning: str, *labels: str) -> Counter:
-    return _listed(Counter(f"monitor_{name}", meaning, labels, registry=REGISTRY), labels)
+    return _declared(Counter(f"monitor_{name}", meaning, labels), labels)
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
-    return _listed(Gauge(f"monitor_{name}", meaning, labels, registry=REGISTRY), labels)
+    return _declared(Gauge(f"monitor_{name}", meaning, labels, registry=None), labels)
 
 
 def _histogram(name: str, meaning: str, buckets: list[float], *labels: str) -> Histogram:
-    return _listed(
-        Histogram(f"monitor_{name}", meaning, labels, registry=REGISTRY, buckets=buckets), labels
-    )
+    return _declared(Histogram(f"monitor_{name}", meaning, labels, buckets), labels)
 
 
 # The stream
