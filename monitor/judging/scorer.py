@@ -14,7 +14,7 @@ from monitor.judging.rubric import Rubric, load_rubric
 from monitor.judging.settings import ScoringSettings
 from monitor.llm.budget import Budget
 from monitor.llm.fencing import is_own_call
-from monitor.messages import Origin, Raise, Record, Result, Sampling
+from monitor.messages import Origin, Raise, Record, Result, Sampling, Source
 
 FindCorrections = Callable[[Record], Awaitable[Sequence[CorrectionLike]]]
 
@@ -139,6 +139,7 @@ class Scorer:
         thinning: float = 1.0,
         raise_: Raise | None = None,
         origin: Origin = "live",
+        source: Source | None = None,
         corrections: FindCorrections | None = None,
     ) -> Result:
         """Judge a record if it is sampled. Otherwise raise Skipped, unless it fails a check."""
@@ -155,11 +156,12 @@ class Scorer:
                 found = await corrections(redacted) if corrections else ()
                 shown, fresh = correction_texts(found, self.redactor), origin == "canary"
                 result = await self.evaluator.judge(redacted, rubric, checks, shown, fresh=fresh)
-                return self._finish(result, origin, choice.sampling)
+                return self._finish(result, origin, choice.sampling, source)
             except Skipped as reason:
                 skipped = reason
         if failed := self.evaluator.check_failure(redacted, rubric, checks):
-            return self._finish(failed, origin, choice.sampling.model_copy(update={"forced": True}))
+            forced = choice.sampling.model_copy(update={"forced": True})
+            return self._finish(failed, origin, forced, source)
         raise skipped
 
     async def critical_failure(self, record: Record, error: Exception) -> Result | None:
@@ -200,9 +202,10 @@ class Scorer:
             raise Skipped("own_call", "It is one of the monitor's own model calls.")
         return choose(record, self._config.sampling, now, thinning, raise_)
 
-    def _finish(self, result: Result, origin: Origin, sampling: Sampling) -> Result:
+    def _finish(
+        self, result: Result, origin: Origin, sampling: Sampling, source: Source | None = None
+    ) -> Result:
         if result.record.incomplete:  # An older watcher knows only this reason to leave one out.
             sampling = sampling.model_copy(update={"forced": True})
-        if origin != result.origin or sampling != result.sampling:
-            result = result.model_copy(update={"origin": origin, "sampling": sampling})
-        return self.redactor.for_storage(result)
+        provenance = {"origin": origin, "sampling": sampling, "source": source}
+        return self.redactor.for_storage(result.model_copy(update=provenance))

@@ -1,7 +1,7 @@
 """Carries the Looks of `sampling.closer_look` over the state topic, and follows them."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 
 from pydantic import ValidationError
@@ -78,26 +78,19 @@ class LookFollowing(Role):
             self._follower.update(self._looks.by_app, heartbeats, utc_now())
             await asyncio.sleep(_UPDATE_SECONDS)
 
-    def offer(
-        self, record: Record, now: datetime, thinning: float
-    ) -> tuple[Raise | None, Callable[[str, Counted], None]]:
-        """Return the raise for a record, and the function that counts what becomes of it."""
+    def offer(self, record: Record, now: datetime, thinning: float) -> tuple[Raise | None, bool]:
+        """Return the raise for a record, and whether only that raise gets it judged."""
         raise_ = self._follower.raise_for(record) if thinning == 1 else None
         if raise_ and not choose(record, self.config.sampling, now, 1, raise_).sampling.base:
             self._follower.count_extra(record)
-            return raise_, self._count_extra
-        return raise_, self._count_base
+            return raise_, True
+        return raise_, False
 
-    def _count_base(self, app: str, outcome: Counted) -> None:
-        self._scoring.activity.count(app, outcome)
+    def count(self, app: str, outcome: Counted, *, is_extra: bool) -> None:
+        """Count what became of a record that was offered."""
         if outcome == "scored":
             self._follower.count_judged()
-
-    def _count_extra(self, app: str, outcome: Counted) -> None:
-        """Keep it out of the app's activity, or the end of a raise would look like a silence."""
-        if outcome == "scored":
-            self._follower.count_judged()
-        elif outcome == "skipped":
+        elif outcome == "skipped" and is_extra:
             self._follower.give_back(app)
 
     def sample_rate(self, app: str) -> SampleRate:

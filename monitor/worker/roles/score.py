@@ -19,7 +19,7 @@ from monitor.intake.reader import Intake, Reading
 from monitor.judging.scorer import FindCorrections
 from monitor.kafka.partition import AssignedPartition
 from monitor.kafka.reader import KafkaMessage
-from monitor.messages import Record, Result, Source
+from monitor.messages import Record, Result
 from monitor.web.judge_api import judge_route
 from monitor.worker.batch_progress import finish_each_once, forget_progress
 from monitor.worker.canaries import canaries_are_due, judge_canaries, read_canaries
@@ -30,6 +30,7 @@ from monitor.worker.conversations.role import ConversationJudging
 from monitor.worker.dead_letters import run_headers
 from monitor.worker.feedback import publish_feedback
 from monitor.worker.first_start import note_first_start
+from monitor.worker.heartbeats import Counted
 from monitor.worker.inputs import as_record_error, logged_at, read_message, source_of
 from monitor.worker.publisher import ResultPublisher
 from monitor.worker.role import Role, RoleContext
@@ -267,31 +268,40 @@ class ScoreRole(Role):
         source = source_of(message, index, self._consumer.arrived_at(message))
         source, now = self._skews.correct(record, source, utc_now())
         thinning = self._scoring.budget.offer()
-        offered = self._looks and self._looks.offer(record, now, thinning)
-        raise_, count = offered or (None, self._activity.count)
+        raise_, is_extra = (
+            self._looks.offer(record, now, thinning) if self._looks else (None, False)
+        )
         try:
             result = await self._scorer.sample_and_score(
-                record, now, thinning=thinning, raise_=raise_, corrections=self._corrections
+                record,
+                now,
+                thinning=thinning,
+                raise_=raise_,
+                source=source,
+                corrections=self._corrections,
             )
         except Skipped as skip:
             metrics.skipped.labels(skip.reason).inc()
-            count(record.app, "skipped")
+            self._count(record.app, "skipped", is_extra)
             if skip.reason == "no_context":
-                count(record.app, "no_context")
+                self._count(record.app, "no_context", is_extra)
             return None
         except Exception as error:
-            count(record.app, "failed")
+            self._count(record.app, "failed", is_extra)
             critical = None
             with suppress(Exception):  # The dead letter names the first fault.
                 critical = await self._scorer.critical_failure(record, error)
             if critical:
-                await self._publish(critical, source)
+                await self._publisher.result(critical.model_copy(update={"source": source}))
             return as_record_error(error)
         if self._themes:
             result = await self._themes.assign(result, record)
-        await self._publish(result, source)
-        count(record.app, "scored")
+        await self._publisher.result(result)
+        self._count(record.app, "scored", is_extra)
         return None
 
-    async def _publish(self, result: Result, source: Source) -> None:
-        await self._publisher.result(result.model_copy(update={"source": source}))
+    def _count(self, app: str, outcome: Counted, is_extra: bool) -> None:
+        if not is_extra:  # Or the end of a raise would look like a silence.
+            self._activity.count(app, outcome)
+        if self._looks:
+            self._looks.count(app, outcome, is_extra=is_extra)
