@@ -65,6 +65,15 @@ async def drain(seconds: float, tasks: Collection[asyncio.Task[Any]]) -> bool:
     return not unfinished
 
 
+async def next_stage() -> None:
+    """Let the other tasks that are ready finish their stage before this one begins its next.
+
+    Code runs up to three times as fast when it has just been run, since it is still in the CPU's
+    caches. In a busy worker this takes the records through each stage together.
+    """
+    await asyncio.sleep(0)
+
+
 async def within(seconds: float, work: Awaitable[Answer]) -> Answer:
     """Await with a time limit. Python 3.11's `wait_for` can lose a cancellation."""
     async with asyncio.timeout(seconds):

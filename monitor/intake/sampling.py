@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
 from monitor.intake.settings import Rule, SamplingSettings
 from monitor.messages import Raise, Raised, Record, Sampling, stable_id
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Choice:
     rubric: str | None
     """None stands for the config's own."""
@@ -38,12 +39,16 @@ def choose(
         skip = "too_old"
     else:
         skip = None if drawn or forced else "not_sampled"
-    sampling = Sampling(probability=probability, forced=forced)
-    choice = Choice(_setting(rules, "rubric", None), sampling, skip)
+    choice = Choice(_setting(rules, "rubric", None), _sampling(probability, forced), skip)
     # A rate of 0 is as good as a rule that skips.
     if raise_ and probability and skip in (None, "not_sampled"):
         return _raised(choice, raise_, draw(record))
     return choice
+
+
+@lru_cache(64)
+def _sampling(probability: float, forced: bool) -> Sampling:
+    return Sampling(probability=probability, forced=forced)
 
 
 def _raised(base: Choice, raise_: Raise, drew: float) -> Choice:
@@ -68,7 +73,10 @@ def app_rate(app: str, settings: SamplingSettings) -> float:
 
 
 def _setting(rules: list[Rule], name: str, default: Any) -> Any:
-    return next((value for rule in rules if (value := getattr(rule, name)) is not None), default)
+    for rule in rules:
+        if (value := getattr(rule, name)) is not None:
+            return value
+    return default
 
 
 def _matches(rule: Rule, record: Record) -> bool:

@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import Self
 
 from monitor.common import metrics
+from monitor.common.concurrency import next_stage
 from monitor.common.refusals import is_refusal
 from monitor.common.text import short_digest
 from monitor.errors import RecordError, Skipped, UsageError
@@ -126,6 +127,7 @@ class Evaluator:
             rated, cached = await self._cache.get(key, rate)
         if cached:
             metrics.judge_cache_hits.inc()
+        await next_stage()
         return self._result(record, content, rubric, checks, rated, cached=cached)
 
     def check_failure(self, record: Redacted, rubric: Rubric, checks: Checks) -> Result | None:

@@ -40,9 +40,13 @@ def read_ratings(
             score=rubric.score_of(rating),
             reasoning=_text(entry.get("reasoning")),
         )
-    named = plain_cause(_text(verdict.get("cause")))
-    cause = next((each for each in causes if plain_cause(each) == named), None)
+    cause = _cause(_text(verdict.get("cause")), causes) if causes else None
     return Ratings(criteria, _text(verdict.get("feedback")), cause)
+
+
+def _cause(named: str, causes: tuple[str, ...]) -> str | None:
+    named = plain_cause(named)
+    return next((each for each in causes if plain_cause(each) == named), None)
 
 
 def _text(value: Any) -> str:

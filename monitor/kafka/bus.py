@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import nullcontext, suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self, TypeVar, get_args
 
 from aiokafka import AIOKafkaConsumer, errors
@@ -38,6 +38,7 @@ _MESSAGE_OVERHEAD = 512  # Bytes around a message, should it have a batch and a 
 # The ACLs of an older installation may not cover these, so a worker goes on without them.
 _OPTIONAL_TOPICS: tuple[OwnTopic, ...] = ("feedback",)
 _LOOK_AGAIN_SECONDS = 10
+_LONGEST_REMEMBERED_KEY = 200
 _UNLIMITED = nullcontext()
 
 
@@ -76,6 +77,7 @@ class Bus:
             max_batch_size=256 << 10,
             max_request_size=16 << 20,
             linger_ms=10,
+            partitioner=_choose_partition,
             logger=None,
         )
 
@@ -248,12 +250,13 @@ class Bus:
         partition: int | None = None,
     ) -> int:
         """Write a message, and return its offset once the broker has it. Raises TooLarge."""
-        if self._unsent and _size_of((value, key, headers)) > self._unsent.most:
+        size = _size_of((value, key, headers)) if self._unsent else 0
+        if self._unsent and size > self._unsent.most:
             raise TooLarge(
                 f"A message for {topic} is larger than kafka.max_request_bytes. Raise that limit"
                 " if the broker allows it."
             )
-        write = partial(self._write, topic, (value, key, headers), partition)
+        write = partial(self._write, topic, (value, key, headers), size, partition)
         alone, doing = self._alone[topic], f"write to {topic}"
         if alone.locked():
             async with alone:
@@ -267,13 +270,13 @@ class Bus:
             await self._producer.flush()
             return await self.with_retries(doing, write)
 
-    async def _write(self, topic: str, payload: Payload, partition: int | None) -> int:
+    async def _write(self, topic: str, payload: Payload, size: int, partition: int | None) -> int:
         value, key, headers = payload
         if value is None and key is None:  # aiokafka refuses a message that has neither.
             value = b""
         named = [(name, text.encode()) for name, text in headers.items()] if headers else []
         try:
-            async with self._unsent.hold(_size_of(payload)) if self._unsent else _UNLIMITED:
+            async with self._unsent.hold(size) if self._unsent else _UNLIMITED:
                 queued = await self._producer.send(topic, value, key, partition, headers=named)
                 return int((await queued).offset)
         except _SIZE_FAULTS:
@@ -308,7 +311,19 @@ def _unless_kafka_fault(loop: asyncio.AbstractEventLoop, context: dict[str, Any]
 
 def partition_for(key: str, partitions: list[int]) -> int:
     """Return the partition that `Bus.publish` puts a key in."""
-    return int(DefaultPartitioner()(key.encode(), partitions, partitions))
+    return _choose_partition(key.encode(), partitions, partitions)
+
+
+def _choose_partition(key: bytes | None, partitions: list[int], available: list[int]) -> int:
+    """Choose as aiokafka does, but remember the answers, since its hash is slow."""
+    if key is not None and len(key) <= _LONGEST_REMEMBERED_KEY:
+        return _partition_of_key(key, *partitions)
+    return int(DefaultPartitioner()(key, partitions, available))
+
+
+@lru_cache(4096)
+def _partition_of_key(key: bytes, *partitions: int) -> int:
+    return int(DefaultPartitioner()(key, partitions, partitions))
 
 
 def describe(doing: str, error: Exception) -> str:

@@ -48,11 +48,13 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         from_latest: bool = False,
         drain: Drain | None = None,
         first_start: FirstStart | None = None,
+        least_fetch_bytes: int = 1,
     ) -> None:
         """Join the group `group_id.name`, or the scorers' group when there is no name.
 
         `drain` ends the handlers at a stop or a rebalance, and says whether they finished.
         `first_start` gets the group's name and the end of each partition that is new to it.
+        The broker waits up to 0.1 s for `least_fetch_bytes`, since few large fetches cost less CPU.
         """
         self.group = ".".join(filter(None, [bus.settings.group_id, name]))
         self.partitions: dict[TopicPartition, AssignedPartition] = {}
@@ -61,6 +63,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self.lease = Lease(_LEASE_SHARE * min(bus.settings.session_timeout_seconds, rebalance))
         self._bus, self._name, self._topics, self._handler = bus, name, set(topics), handler
         self._from_latest, self._first_start = from_latest, first_start
+        self._least_fetch_bytes = least_fetch_bytes
         self._drain = drain or partial(concurrency.drain, bus.settings.drain_seconds)
         self._running: dict[TopicPartition, asyncio.Task[None]] = {}
         self._opening: asyncio.Task[None] | None = None
@@ -113,6 +116,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         settings = self._bus.settings
         self._kafka = await self._bus.start_consumer(
             group_id=self.group,
+            fetch_min_bytes=self._least_fetch_bytes,
             auto_offset_reset="none",  # We want to know, and say so.
             session_timeout_ms=int(settings.session_timeout_seconds * 1000),
             heartbeat_interval_ms=int(min(1000, settings.session_timeout_seconds * 300)),

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from monitor.common.concurrency import next_stage
 from monitor.common.text import whole_characters
 from monitor.llm.failures import CallFailure, failure_of
 from monitor.llm.fencing import Messages
@@ -32,7 +33,7 @@ _FILTERED = ("content_filter", "safety", "prohibited_content", "refusal", "guard
 _BYTES_PER_TOKEN = 128  # Far more than any token takes, even escaped and sent twice.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Completion:
     text: str
     finish_reason: str | None
@@ -42,7 +43,7 @@ class Completion:
     cache_write_tokens: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ChatRequest:
     messages: Messages
     schema: Schema
@@ -59,6 +60,7 @@ class ChatEndpoint(Endpoint):
         most_bytes = max(MOST_REPLY_BYTES, _BYTES_PER_TOKEN * request.max_tokens)
         try:
             body = await self.post(self._body(request, dropped), timeout, most_bytes)
+            await next_stage()
             return _completion(body, wants_json=bool(request.schema))
         except CallFailure as failure:
             if failure.kind == "bad_request" and _CUT_OFF_ERROR.search(failure.said):

@@ -33,7 +33,7 @@ _PLAIN_PROBE = [
 ]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Answer(Generic[T]):
     value: T
     usage: Usage

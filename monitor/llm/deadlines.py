@@ -1,12 +1,15 @@
 """Times out model calls, except those that stand in a queue which is still moving."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Awaitable
+from time import monotonic
 from typing import TypeVar
 
 Answer = TypeVar("Answer")
 _REMEMBERED_CALLS = 32
+_LEAST_WAIT_SECONDS = 0.02  # Each check looks at every call, so they must not come too often.
 
 
 class Deadlines:
@@ -18,27 +21,41 @@ class Deadlines:
 
     def __init__(self) -> None:
         self._answered: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED_CALLS)
-        self._timers: dict[asyncio.Timeout, asyncio.TimerHandle] = {}
+        self._calls: dict[asyncio.Timeout, tuple[float, float]] = {}  # Their starts and lengths.
+        # One timer serves all the calls, since nearly all end long before theirs would fire.
+        self._timer: asyncio.TimerHandle | None = None
+        self._next_check = math.inf
 
     async def run(self, seconds: float, call: Awaitable[Answer]) -> Answer:
         """Raise TimeoutError once the call is overdue. A call that ends well counts as progress."""
-        loop = asyncio.get_running_loop()
-        started = loop.time()
+        started = monotonic()
         async with asyncio.timeout(None) as limit:
-            self._timers[limit] = loop.call_later(seconds, self._check, limit, started, seconds)
+            self._calls[limit] = started, seconds
+            self._check_by(started + seconds)
             try:
                 answer = await call
             finally:
-                self._timers.pop(limit).cancel()
-        self._answered.append((started, loop.time()))
+                self._calls.pop(limit, None)
+        self._answered.append((started, monotonic()))
         return answer
 
-    def _check(self, limit: asyncio.Timeout, started: float, seconds: float) -> None:
-        loop = asyncio.get_running_loop()
-        if (left := self._queue_moved_at(started, seconds) + seconds - loop.time()) > 0:
-            self._timers[limit] = loop.call_later(left, self._check, limit, started, seconds)
-        else:
-            limit.reschedule(0)
+    def _check_by(self, deadline: float) -> None:
+        if deadline < self._next_check:
+            if self._timer:
+                self._timer.cancel()
+            self._next_check, wait = deadline, max(deadline - monotonic(), _LEAST_WAIT_SECONDS)
+            self._timer = asyncio.get_running_loop().call_later(wait, self._check)
+
+    def _check(self) -> None:
+        self._next_check, now = math.inf, monotonic()
+        for limit, (started, seconds) in list(self._calls.items()):
+            if (deadline := started + seconds) <= now:
+                deadline = self._queue_moved_at(started, seconds) + seconds
+            if deadline > now:
+                self._check_by(deadline)
+            else:
+                del self._calls[limit]
+                limit.reschedule(0)
 
     def _queue_moved_at(self, started: float, seconds: float) -> float:
         """Return when a call from ahead in the queue was last answered after a long wait.

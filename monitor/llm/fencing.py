@@ -36,9 +36,10 @@ def marked(messages: Messages) -> Messages:
 
 def fence(sections: Sequence[Section], max_chars: int | None = None) -> str:
     """Write each (name, text) as a block. To fit `max_chars`, the longest lose their middles."""
-    if max_chars is not None:
-        tags = sum(2 * len(name) + 28 for name, _ in sections)
-        cap = _fair_share([len(text) for _, text in sections], max_chars - tags)
+    lengths = [len(text) for _, text in sections]
+    tags = sum([2 * len(name) + 28 for name, _ in sections])
+    if max_chars is not None and sum(lengths) + tags > max_chars:
+        cap = _fair_share(lengths, max_chars - tags)
         sections = [(name, cut_middle(text, cap)) for name, text in sections]
     # To close a block early, a text would have to hold its own hash.
     everything = "".join([text for _, text in sections]).encode(errors="replace")

@@ -10,7 +10,7 @@ Number = TypeVar("Number", int, float)
 _CACHE_WRITE_FACTOR = 1.25
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Usage:
     """Holds what calls used. A field is None where the server or the price list doesn't say."""
 

@@ -10,6 +10,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from monitor.common.concurrency import next_stage
 from monitor.common.leased_body import LeasedBody
 from monitor.common.logging import log
 from monitor.common.proxies import proxy_for
@@ -90,6 +91,7 @@ class Endpoint:
             data = orjson.dumps(body)
         except orjson.JSONEncodeError:
             data = whole_characters(json.dumps(body, ensure_ascii=False)).encode()
+        await next_stage()
         key, url = self._key, self._url
         try:
             return await self._post_once(data, timeout, most_bytes)
@@ -165,7 +167,8 @@ def _url_for(base: URL, path: str) -> URL:
 
 async def _read(reply: aiohttp.ClientResponse, most_bytes: int) -> bytes:
     chunks, size = [], 0
-    while chunk := await reply.content.readany():
+    while not reply.content.at_eof():
+        chunk = await reply.content.readany()
         if (size := size + len(chunk)) > most_bytes:
             if reply.status >= 400:
                 return b""

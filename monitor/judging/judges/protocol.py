@@ -31,7 +31,7 @@ class RatingRequest(NamedTuple):
     """Those of the rubric's criteria that apply to this record."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Rated:
     criteria: dict[str, CriterionResult]
     feedback: str

@@ -33,6 +33,7 @@ from monitor.worker.tuning import release_freed_memory
 
 _ALERTS_REMEMBERED = 2000
 _DELIVERY_DRAIN_SECONDS = 5
+_FETCH_BYTES = 256 << 10
 
 
 class WatchRole(Role):
@@ -52,7 +53,11 @@ class WatchRole(Role):
         kafka, desk_url = self.config.kafka, self.config.review.public_url
         first_start = partial(note_first_start, self._state)
         results = context.consume(
-            "watch", [kafka.topic("results")], self._consume, first_start=first_start
+            "watch",
+            [kafka.topic("results")],
+            self._consume,
+            first_start=first_start,
+            least_fetch_bytes=_FETCH_BYTES,
         )
         self._group = results.group
         self._conversations = kafka.topic("conversations")
@@ -101,10 +106,11 @@ class WatchRole(Role):
             async for batch in partition.batches():
                 await wait_for_lease()
                 now, alerts = utc_now(), list[Alert]()
-                for message in batch:
+                # All at once, which is quicker: see `next_stage`.
+                for message, result in [(each, parse(each, Result)) for each in batch]:
                     if read_through < end <= message.offset:  # Before a new result can page again.
                         await self._reconcile(watcher, partition, alerts)
-                    if result := parse(message, Result):
+                    if result:
                         old = bool(result.critical) and self._is_preexisting(message, result)
                         alerts += watcher.observe(result, now, message.offset, preexisting=old)
                         stale_at = time.monotonic() if now - result.at > stale else stale_at
