@@ -196,7 +196,7 @@ class Sampling(Message):
     raised: Raised | None = Field(None, exclude_if=lambda raised: raised is None)
 
     @property
-    def base(self) -> "Sampling | None":
+    def without_raise(self) -> "Sampling | None":
         """Return the sampling as it would be with no raise, or None for an extra record."""
         if not (raised := self.raised):
             return self

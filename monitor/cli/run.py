@@ -7,8 +7,8 @@ import typer
 
 from monitor.cli.common import ConfigOption, read_config, run_until_signal
 from monitor.config.roles import DEFAULT_ROLES, ROLES
+from monitor.worker.process_setup import tune_process
 from monitor.worker.runtime import load_role, run_worker
-from monitor.worker.tuning import tune_process
 
 RoleName = StrEnum("RoleName", list(ROLES))  # type: ignore[misc]
 

@@ -10,7 +10,7 @@ import math
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import datetime
 
-from monitor.common.clock import utc_now
+from monitor.common.clock import DAY_SECONDS, utc_now
 from monitor.llm.budget import Budget
 from monitor.llm.settings import BudgetSettings
 from monitor.messages import Heartbeat
@@ -102,7 +102,7 @@ class SharedBudget(Budget):
             * math.exp(min(0, (other.at - now).total_seconds()) / _MEMORY_SECONDS)
             for other in self._today()
         )
-        seconds_left = 86_400 - now.timestamp() % 86_400
+        seconds_left = DAY_SECONDS - now.timestamp() % DAY_SECONDS
         pace = (1 - spent) * self.daily_usd / (demand * seconds_left) if demand else 1.0
         # A slope over half of the reserve, so that a passing burst doesn't meet a cliff.
         slope = 1 - 2 * (spent - self._thin_from) / (1 - self._thin_from)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any
 
+from monitor.common.clock import DAY_SECONDS
 from monitor.common.text import one_line
 from monitor.messages import Alert, AlertKind, Result, stable_id
 from monitor.watching import signals
@@ -29,7 +30,6 @@ from monitor.watching.slices import WHOLE
 from monitor.watching.thresholds import results_per_month
 from monitor.watching.weights import OVER_LIMIT, SessionCorrelation, WeightScale
 
-_DAY = 86_400
 _MAX_JUDGINGS = 4  # The pairs of rubric version and judge that keep a baseline at once.
 RETIRED_AFTER = 500  # A pair that judged none of this many results is no longer in use.
 _ID_BYTES, _ID_BUCKETS, _IDS_PER_BUCKET = 7, 32, 160  # About 5,000 ids are checked for repeats.
@@ -86,7 +86,7 @@ class AppState:
         return bool(incident and incident.alert.signal == NO_CONTEXT and not incident.change)
 
     def traffic(self, now: float) -> float:
-        return self.per_day * math.exp(min(0.0, self.clock - now) / _DAY)
+        return self.per_day * math.exp(min(0.0, self.clock - now) / DAY_SECONDS)
 
     def observe(self, arrival: Arrival, settings: WatchSettings) -> list[Alert]:
         result, at = arrival.result, arrival.at

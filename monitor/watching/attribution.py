@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from monitor.common.clock import HOUR_SECONDS
 from monitor.messages import Example
 from monitor.watching import signals
 from monitor.watching.drift import SLICE_WARM_UP, DriftDetector
 from monitor.watching.evidence import ShiryaevRoberts
 from monitor.watching.levels import Sample
-from monitor.watching.rhythm import HOUR_SECONDS
 from monitor.watching.signals import FAIL, STYLE, Excerpt, Observation, slice_parts, slice_title
 from monitor.watching.slices import WHOLE
 

@@ -6,6 +6,7 @@ Those records get no Result, so the only trace of them is a count in the scorers
 import math
 from dataclasses import dataclass
 
+from monitor.common.clock import DAY_SECONDS
 from monitor.watching import signals
 from monitor.watching.drift import DriftDetector
 from monitor.watching.series import DriftContext
@@ -13,7 +14,6 @@ from monitor.watching.settings import DriftSettings
 from monitor.watching.signals import FAIL, NO_CONTEXT, Observation
 from monitor.watching.slices import WHOLE
 
-_DAY = 86_400
 _MOST_EARLIER, _MOST_AT_ONCE = 2000, 200  # These bound the records that one heartbeat adds.
 _TRUST = {FAIL: 0.25}  # A count doesn't show sessions or retries, so each record weighs less.
 
@@ -28,7 +28,7 @@ class ContextSkips:
     at: float = 0.0
 
     def add(self, skipped: int, scored: int, at: float, settings: DriftSettings) -> None:
-        decay, self.at = math.exp(min(0.0, self.at - at) / _DAY), max(at, self.at)
+        decay, self.at = math.exp(min(0.0, self.at - at) / DAY_SECONDS), max(at, self.at)
         self.per_day = self.per_day * decay + skipped + scored
         if not self.detector and skipped > 0:
             self.detector = DriftDetector()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from monitor.common.clock import HOUR_SECONDS
 from monitor.watching import signals
 from monitor.watching.attribution import Change, Window
 from monitor.watching.impact import Failure, ImpactTally, RecentFailures
@@ -11,7 +12,7 @@ from monitor.watching.levels import Level, LevelChange, Sample
 from monitor.watching.signals import FAIL, Observation
 from monitor.watching.slices import WHOLE
 
-_UPDATES_PER_HOUR, _HOUR = 3, 3600
+_UPDATES_PER_HOUR = 3
 _SUSPECTS_EVERY = 200  # A new suspect must stand out in two checks, this many results apart.
 _MAX_MARGIN = 0.08  # A level this far above normal is part of the incident, however bad it was.
 
@@ -83,7 +84,7 @@ class Course:
         samples = [Sample.of([latest.seen], each.signal, each.where) for each in self.levels]
         self._extend(samples[0], latest)
         due = [level for level, one in zip(self.levels, samples, strict=True) if level.add(one)]
-        self.updated_at = [at for at in self.updated_at if latest.now - at <= _HOUR]
+        self.updated_at = [at for at in self.updated_at if latest.now - at <= HOUR_SECONDS]
         if not may_tell or len(self.updated_at) >= _UPDATES_PER_HOUR:
             return None
         if news := self._step(due, latest) or self._stopped() or self._new_suspects(latest):

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from itertools import chain, compress, groupby
 from operator import mul
 
+from monitor.common.clock import HOUR_SECONDS
 from monitor.watching.alarm_log import AlarmLog
 from monitor.watching.evidence import RECOVERED
-from monitor.watching.rhythm import HOUR_SECONDS, NO_SHIFT, LearntLevel, Rhythm, Shift
+from monitor.watching.rhythm import NO_SHIFT, LearntLevel, Rhythm, Shift
 from monitor.watching.seasonality import DAY
 from monitor.watching.series import DriftContext, Moments, Series, Sums
 from monitor.watching.signals import (

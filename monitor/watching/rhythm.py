@@ -22,7 +22,6 @@ from monitor.watching.seasonality import (
     weekday,
 )
 
-HOUR_SECONDS = 3600
 _DAYS_KEPT, _DAYS_TRUSTED = 28, 14  # The history's length, and how much of it makes a full fit.
 _HOUR, _WHOLE_DAY = Struct("<2f"), Struct(f"<{2 * DAY}f")  # A weight and a total for each hour.
 _MIN_WEIGHT = 200  # The least history, in results, that anything is learnt from.

@@ -3,13 +3,13 @@
 from dataclasses import asdict
 from typing import Any
 
+from monitor.common.clock import HOUR_SECONDS
 from monitor.watching.alarm_log import AlarmLog
 from monitor.watching.app import AppState
 from monitor.watching.bad_hours import BadHours
 from monitor.watching.context_skips import ContextSkips
 from monitor.watching.drift import DriftDetector
 from monitor.watching.repeats import Repeats
-from monitor.watching.rhythm import HOUR_SECONDS
 from monitor.watching.signals import PIPELINE
 
 

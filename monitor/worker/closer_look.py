@@ -81,7 +81,8 @@ class LookFollowing(Role):
     def offer(self, record: Record, now: datetime, thinning: float) -> tuple[Raise | None, bool]:
         """Return the raise for a record, and whether only that raise gets it judged."""
         raise_ = self._follower.raise_for(record) if thinning == 1 else None
-        if raise_ and not choose(record, self.config.sampling, now, 1, raise_).sampling.base:
+        choice = raise_ and choose(record, self.config.sampling, now, 1, raise_)
+        if choice and not choice.sampling.without_raise:
             self._follower.count_extra(record)
             return raise_, True
         return raise_, False

@@ -272,7 +272,9 @@ class _Job:
             if self._plan.dry_run:
                 self.totals.add(self._scorer.estimate_usd(record, then))
                 return True
-            result = await self._scorer.sample_and_score(record, then, origin="replay")
+            result = await self._scorer.sample_and_score(
+                record, then, origin="replay", source=source_of(message, index)
+            )
         except BudgetSpent as error:
             self._stop.set()
             return self._failed(message, error)
@@ -283,7 +285,6 @@ class _Job:
             raise
         except Exception as error:
             return self._failed(message, as_record_error(error))
-        result = result.model_copy(update={"source": source_of(message, index)})
         await self._publisher.result(result)
         self.totals.add(result.judge.cost_usd if result.judge else 0)
         self._on_result(result)

@@ -143,7 +143,7 @@ def test_a_raise_widens_the_base_sample_and_obeys_the_rules():
             if app in "ab" or raised.skip:
                 assert raised == base and base.skip
                 continue
-            assert raised.sampling.base == (None if base.skip else base.sampling)
+            assert raised.sampling.without_raise == (None if base.skip else base.sampling)
             result = make_result(number, record=record, sampling=raised.sampling)
             assert bool(session_key(result)) == (not base.skip)
             is_drawn = not (base.skip or base.sampling.forced)

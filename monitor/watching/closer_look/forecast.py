@@ -3,7 +3,8 @@
 import random
 from statistics import median
 
-from monitor.watching.closer_look.look import DAY_SECONDS, Limits
+from monitor.common.clock import DAY_SECONDS
+from monitor.watching.closer_look.look import Limits
 from monitor.watching.closer_look.planner import trigger
 from monitor.watching.series import DriftContext, Moments, Series
 from monitor.watching.settings import DriftSettings

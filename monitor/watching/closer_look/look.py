@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
+from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
 from monitor.messages import Heartbeat, LookSpend, Score, Stored, Time
 
 Reason = Literal["suspicion", "new_value", "recovery"]
-HOUR_SECONDS, DAY_SECONDS = 3600, 86_400
 NEW_VALUE_RESULTS = 300  # A new value is raised until so many of its records are judged.
 
 

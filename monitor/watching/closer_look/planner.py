@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
 from monitor.messages import Heartbeat
 from monitor.watching.app import RETIRED_AFTER, AppState
 from monitor.watching.closer_look.look import (
-    DAY_SECONDS,
-    HOUR_SECONDS,
     NEW_VALUE_RESULTS,
     Limits,
     Look,

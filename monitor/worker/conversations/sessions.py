@@ -65,7 +65,7 @@ class OpenSessions:
             return False
         session.offsets[turn.id] = message.offset
         session.timestamp, session.thinning = max(session.timestamp, message.timestamp), thinning
-        base = turn.sampling.base or turn.sampling
+        base = turn.sampling.without_raise or turn.sampling
         session.sampling = Sampling(
             probability=min(session.sampling.probability, base.probability),
             forced=session.sampling.forced or base.forced,
@@ -94,6 +94,6 @@ def session_key(turn: Result) -> str | None:
     record = turn.record
     if turn.origin != "live" or not record.session_id or record.unit == "conversation":
         return None
-    if not turn.sampling.base:  # A raise begins and ends in the middle of its extra sessions.
+    if not turn.sampling.without_raise:  # A raise begins and ends midway through its sessions.
         return None
     return f"{record.app}\n{record.session_id}"

@@ -28,8 +28,8 @@ from monitor.worker.deliveries import deliver
 from monitor.worker.exporting import Exporting
 from monitor.worker.first_start import note_first_start, was_there_at_first_start
 from monitor.worker.forgotten import forgotten_results
+from monitor.worker.process_setup import release_freed_memory
 from monitor.worker.role import Role, RoleContext
-from monitor.worker.tuning import release_freed_memory
 
 _ALERTS_REMEMBERED = 2000
 _DELIVERY_DRAIN_SECONDS = 5
