@@ -19,6 +19,7 @@ from datetime import UTC, datetime
 
 import psutil
 import sqlalchemy as sa
+from monitor.worker.tuning import tune_process
 
 from monitor.common.concurrency import cancel
 from monitor.store import tables
@@ -88,7 +89,8 @@ def copy_back(db, count):
         back, seq = block * BLOCK, f"seq - {block * count}"
         position = f"position - {position_of(back)}"
         ids = ("item_id", "record_id", "trace_id", "session_id")
-        copy(tables.items, seq=seq, id=f"id || '.{block}'", added_at=f"added_at - {back * 0.99}")
+        times = {"added_at": f"added_at - {back * 0.99}", "occurred_at": f"occurred_at - {back}"}
+        copy(tables.items, seq=seq, id=f"id || '.{block}'", **times)
         renamed = {name: f"{name} || '.{block}'" for name in ids}
         copy(tables.results, seq=seq, position=position, at=f"at - {back}", **renamed)
         copy(tables.search, position=position, terms=f"terms || ' old{block}'")
@@ -141,6 +143,7 @@ def requests(count):
         "A session": lambda: f"/review/session?id={some_id('s', count // 4)}",
         "A result": lambda: f"/review/results/{some_id('result', count)}",
         "The queue": lambda: "/review",
+        "The queue, one app's week": lambda: "/review?app=support&since=7d",
     }
 
 
@@ -225,4 +228,5 @@ if __name__ == "__main__":
             url = f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory())}/monitor.db"
         elif url == "postgresql":
             url = stack.enter_context(Postgres()).new_database()
-        asyncio.run(main(url, -(-arguments.results // BLOCKS), arguments.rounds))
+        with asyncio.Runner(loop_factory=tune_process()) as runner:  # As `monitor run` does.
+            runner.run(main(url, -(-arguments.results // BLOCKS), arguments.rounds))

@@ -78,10 +78,16 @@ def timeline(
     """Cut a period with that many results into steps that hold enough to be more than noise."""
     wanted = min(_MOST_POINTS, max(_FEWEST_POINTS, results / _RESULTS_A_POINT))
     step = step_for(period, wanted, MINUTE if facet == ANSWERS else HOUR)
-    tallies = totals.over_time(app, [facet], period.since, period.until, step)[facet]
-    hours = totals.over_time(app, [facet], period.until - _HISTORY, period.until, HOUR)[facet]
-    usual = _fit_usual(hours, incidents, period.until)
     starts = range(int(period.since // step) * step, math.ceil(period.until), step)
+    # One read of the hours serves both the history and any steps that are made of hours.
+    of_hours = step % HOUR == 0 and step % DAY != 0
+    earliest = min(period.until - _HISTORY, starts.start if of_hours else math.inf)
+    hours = totals.over_time(app, [facet], earliest, period.until, HOUR)[facet]
+    if of_hours:
+        tallies = _in_steps(hours, starts)
+    else:
+        tallies = totals.over_time(app, [facet], period.since, period.until, step)[facet]
+    usual = _fit_usual(hours, incidents, period.until)
     steps = [(Period(start, start + step), tallies.get(start, Tally())) for start in starts]
     if len(steps) > 2 and period.until - starts[-1] < step / 2:  # Alone, it would be mostly noise.
         (span, tally), (last, rest) = steps[-2:]
@@ -91,13 +97,26 @@ def timeline(
     return Timeline(app, facet, period, points, incidents)
 
 
+def _in_steps(hours: dict[int, Tally], starts: range) -> dict[int, Tally]:
+    steps = {start: Tally() for start in starts}
+    for hour, tally in hours.items():
+        if hour >= starts.start:
+            steps[hour - hour % starts.step].add(tally)
+    return steps
+
+
 def _fit_usual(
     hours: dict[int, Tally], incidents: Sequence[ReportedIncident], until: float
 ) -> Fit | None:
     """Fit the fail rate's rhythm outside incidents, by the method that the watcher uses."""
-    first, last = int(max(0, until - _HISTORY) // DAY) * DAY, int(until // HOUR) * HOUR
-    tallies = [hours.get(hour, Tally()) for hour in range(first, round_up(last + 1, DAY), HOUR)]
-    failures = [tally.size * (tally.fail_rate or 0) for tally in tallies]
+    oldest, last = int(max(0, until - _HISTORY) // HOUR) * HOUR, int(until // HOUR) * HOUR
+    first = oldest - oldest % DAY
+    count = (round_up(last + 1, DAY) - first) // HOUR
+    history = Hours(first // HOUR, [0.0] * count, [0.0] * count)
+    for hour, tally in hours.items():
+        if hour >= oldest:
+            place, size = (hour - first) // HOUR, tally.size
+            history.weights[place], history.totals[place] = size, size * (tally.fail_rate or 0)
     abnormal = {
         hour
         for each in incidents
@@ -106,7 +125,7 @@ def _fit_usual(
             int(max(each.since, first) // HOUR), int(min(each.until or last, last) // HOUR) + 1
         )
     }
-    normal = Hours(first // HOUR, [tally.size for tally in tallies], failures).without(abnormal)
+    normal = history.without(abnormal)
     if sum(normal.weights) < _LEAST_HISTORY:
         return None
     if not 0 < normal.mean < 1:

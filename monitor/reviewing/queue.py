@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVarTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -26,6 +27,7 @@ Counts = Counter[tuple[str, str | None, str]]
 
 PERIODS = {"1h": HOUR, "6h": 6 * HOUR, "24h": DAY, "7d": 7 * DAY}
 
+_Columns = TypeVarTuple("_Columns")
 _LISTED = [column for column in items.c if column.name != "body"]
 _WAITING = items.c.waiting.is_not(None)
 _NEWEST_FIRST = items.c.occurred_at.desc(), items.c.seq.desc()
@@ -87,6 +89,11 @@ class LastReview:
     """The judge's."""
 
 
+def _by_time(query: sa.Select[*_Columns]) -> sa.Select[*_Columns]:
+    """Read only the index. Given an app or a grouping, SQLite would fetch every waiting row."""
+    return query.with_hint(items, "INDEXED BY items_by_time", "sqlite")
+
+
 def _free_for(session: str) -> sa.ColumnElement[bool]:
     c = items.c
     return c.held_by.is_(None) | (c.held_by == session) | (c.held_until < time.time())
@@ -100,7 +107,8 @@ def _open_to(session: str, filters: Filters) -> sa.Select[int]:
     """Select the items that a reviewer may take, newest first, which hints at no verdict."""
     c = items.c
     mine = _free_for(session), c.seq.not_in(_skipped_by(session))
-    return sa.select(c.seq).where(_WAITING, *mine, *filters.on(c.waiting)).order_by(*_NEWEST_FIRST)
+    query = sa.select(c.seq).where(_WAITING, *mine, *filters.on(c.waiting))
+    return _by_time(query.order_by(*_NEWEST_FIRST))
 
 
 def waiting(
@@ -111,23 +119,25 @@ def waiting(
     return db.execute(query.order_by(*_NEWEST_FIRST)).all()
 
 
-def count(db: Connection, *conditions: sa.ColumnElement[bool]) -> Counts:
+def count(db: Connection, since: str = "", seqs: Sequence[int] | None = None) -> Counts:
+    """Count what waits, or only that from one of PERIODS, or only those of these items."""
     group = items.c.app, items.c.model, items.c.waiting
-    rows = db.execute(
-        sa.select(*group, sa.func.count()).where(_WAITING, *conditions).group_by(*group)
-    )
+    query = sa.select(*group, sa.func.count()).group_by(*group)
+    query = query.where(_WAITING, *Filters(since=since).on(items.c.waiting))
+    if seqs is not None:
+        query = query.where(items.c.seq.in_(seqs))
+    rows = db.execute(_by_time(query) if since else query)
     return Counter({(app, model, reason): number for app, model, reason, number in rows})
 
 
 def facets(db: Connection, counts: Counts, session: str, filters: Filters) -> Facets:
     """Count what a reviewer may take, given the `counts` of all that waits."""
-    recent = Filters(since=filters.since).on(items.c.waiting)
-    if recent:
-        counts = count(db, *recent)
+    if filters.since:
+        counts = count(db, filters.since)
     held = sa.select(items.c.seq).where(items.c.held_by.is_not(None), ~_free_for(session))
     unlisted = db.scalars(held.union(_skipped_by(session))).all()
     if unlisted:
-        counts = counts - count(db, items.c.seq.in_(unlisted), *recent)
+        counts = counts - count(db, filters.since, unlisted)
     found = Facets(Counter(), Counter(), Counter())
     for (app, model, reason), number in counts.items():
         found.apps[app] += number

@@ -15,6 +15,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy import Connection, exc
+from sqlalchemy.dialects.sqlite.base import SQLiteCompiler
 
 from monitor.common.text import one_line
 from monitor.errors import Unreachable, UsageError
@@ -144,6 +145,13 @@ def _cause(error: exc.DBAPIError) -> str:
     return one_line(str(error.orig).partition("\n")[0], 300)
 
 
+class _HintingCompiler(SQLiteCompiler):
+    """Writes a query's hint after its table, where SQLAlchemy would leave it out."""
+
+    def get_from_hint_text(self, table: sa.FromClause, text: str | None) -> str | None:
+        return text
+
+
 def _sqlite(url: str) -> sa.Engine:
     path = Path(url.removeprefix("sqlite:///"))
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -154,6 +162,8 @@ def _sqlite(url: str) -> sa.Engine:
         connect_args={"isolation_level": None, "timeout": 30},
         hide_parameters=True,
     )
+
+    engine.dialect.statement_compiler = _HintingCompiler
 
     @sa.event.listens_for(engine, "connect")
     def set_up(connection: Any, _: object) -> None:

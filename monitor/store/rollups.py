@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from sqlalchemy.dialects import postgresql, sqlite
 
 from monitor.store.facets import ANSWERS, CONVERSATIONS, DAY, HOUR, MINUTE, TAG, Facet, Share, Tally
-from monitor.store.search import between
+from monitor.store.search import Condition, between
 from monitor.store.storable import key
 from monitor.store.tables import results, rollups
 
@@ -23,7 +23,7 @@ KEPT_DAYS = 400
 _MOST_VALUES, _MOST_DIMENSIONS = 100, 40  # For one app in one day. A tag may be a request's id.
 _SUMS = [each.name for each in fields(Tally)]
 _SUMS_OF = attrgetter(*_SUMS)
-_SUMMED = [sa.cast(sa.func.sum(rollups.c[name]), sa.Double) for name in _SUMS]
+_SUMMED = [sa.cast(sa.func.sum(rollups.c[name]), rollups.c[name].type) for name in _SUMS]
 c = rollups.c
 
 
@@ -92,10 +92,6 @@ def _loaded(shares: str) -> list[Share]:
     return [Share(*share) for share in orjson.loads(shares)]
 
 
-def _tally(results: float, failed: float, *weights: float) -> Tally:
-    return Tally(int(results), int(failed), *weights)
-
-
 def drop_old(db: Connection, now: float, cutoff: float) -> None:
     """Drop the tags' and minutes' sums with their results. The rest stay, to compare with."""
     detailed = (c.grain == MINUTE) | c.dimension.startswith(TAG)
@@ -111,28 +107,21 @@ class StoredTotals:
 
     def apps(self, since: float, until: float) -> list[str]:
         days = c.grain == DAY, c.period > int(since - DAY), c.period < math.ceil(until)
-        kinds = c.dimension.in_([ANSWERS.dimension, CONVERSATIONS.dimension])
-        query = sa.select(c.app).where(*days, kinds).group_by(c.app)
+        query = _series_of([ANSWERS, CONVERSATIONS], c.app).where(*days).group_by(c.app)
         return list(self._db.scalars(query.order_by(sa.func.sum(c.results).desc(), c.app)))
 
     def by_facet(self, app: str, since: float, until: float) -> dict[Facet, Tally]:
         """Sum whole days, then whole hours, and read single results only for the ragged ends."""
+        whole, ends = _cut(since, until)
         found: defaultdict[Facet, Tally] = defaultdict(Tally)
-        spans = [(since, until)]
-        for grain in (DAY, HOUR):
-            rest = []
-            for start, end in spans:
-                first, last = math.ceil(start / grain) * grain, int(end // grain) * grain
-                if first >= last:
-                    rest.append((start, end))
-                    continue
-                rest += [(start, first), (last, end)]
-                query = sa.select(c.dimension, c.value, *_SUMMED).group_by(c.dimension, c.value)
-                whole = c.grain == grain, c.app == key(app), c.period >= first, c.period < last
-                for dimension, value, *sums in self._db.execute(query.where(*whole)).all():
-                    found[Facet(dimension, value)].add(_tally(*sums))
-            spans = [(start, end) for start, end in rest if start < end]
-        for start, end in spans:
+        if whole:
+            runs = (sa.and_(c.app == key(app), periods) for periods in whole)
+            query = sa.select(c.dimension, c.value, *_SUMMED).where(sa.or_(*runs))
+            for dimension, value, *sums in self._db.execute(
+                query.group_by(c.dimension, c.value)
+            ).all():
+                found[Facet(dimension, value)] = Tally(*sums)
+        for start, end in ends:
             single = sa.select(results.c.shares).where(results.c.app == key(app))
             rows = self._db.scalars(single.where(*between(start, end))).all()
             alike = Counter(map(tuple, chain.from_iterable(map(orjson.loads, rows))))
@@ -144,24 +133,56 @@ class StoredTotals:
         self, app: str, facets: Collection[Facet], since: float, until: float, step: int
     ) -> dict[Facet, dict[int, Tally]]:
         grain = next(grain for grain in (DAY, HOUR, MINUTE) if step % grain == 0)
-        start = (c.period - c.period % sa.literal_column(str(step))).label("start")
-        group = c.dimension, c.value, start
-        query = sa.select(*group, *_SUMMED).where(
-            c.dimension.in_({facet.dimension for facet in facets}),
-            c.value.in_({facet.value for facet in facets}),
-            *(c.grain == grain, c.app == key(app)),
-            *(c.period >= int(since // step) * step, c.period < math.ceil(until)),
-        )
-        found: dict[Facet, dict[int, Tally]] = {facet: {} for facet in facets}
-        for dimension, value, period, *sums in self._db.execute(query.group_by(*group)).all():
-            found.get(Facet(dimension, value), {})[period] = _tally(*sums)
-        return found
+        if step == grain:
+            query = _series_of(facets, c.dimension, c.value, c.period, *c[tuple(_SUMS)])
+        else:
+            start = (c.period - c.period % sa.literal_column(str(step))).label("start")
+            group = c.dimension, c.value, start
+            query = _series_of(facets, *group, *_SUMMED).group_by(*group)
+        periods = _periods(grain, int(since // step) * step, math.ceil(until))
+        series: defaultdict[tuple[str, str], dict[int, Tally]] = defaultdict(dict)
+        for row in self._db.execute(query.where(c.app == key(app), periods)).all():
+            series[row[:2]][row[2]] = Tally(*row[3:])
+        return {facet: series[facet] for facet in facets}
 
     def affected(self, app: str, since: float, until: float) -> tuple[int, int]:
-        counts = (sa.func.count(results.c[name].distinct()) for name in ("user_id", "session_id"))
-        failures = results.c.failed_in == key(app), *between(since, until)
-        row = self._db.execute(sa.select(*counts).where(*failures)).one()
-        return row[0], row[1]
+        def count(ids: sa.ColumnElement[str]) -> int:
+            # PostgreSQL hashes this, where for count(DISTINCT) it would sort.
+            failures = results.c.failed_in == key(app), *between(since, until)
+            distinct = sa.select(ids).where(*failures).distinct().subquery()
+            return self._db.execute(sa.select(sa.func.count(distinct.c[0]))).scalar_one()
+
+        return count(results.c.user_id), count(results.c.session_id)
+
+
+def _periods(grain: int, first: int, end: int) -> Condition:
+    return sa.and_(c.grain == grain, c.period >= first, c.period < end)
+
+
+def _cut(since: float, until: float) -> tuple[list[Condition], list[tuple[float, float]]]:
+    """Cut a time range into runs of whole days and whole hours, and the ends that are left."""
+    whole, spans = [], [(since, until)]
+    for grain in (DAY, HOUR):
+        rest = []
+        for start, end in spans:
+            first, last = math.ceil(start / grain) * grain, int(end // grain) * grain
+            if first < last:
+                whole.append(_periods(grain, first, last))
+                rest += [(start, first), (last, end)]
+            else:
+                rest.append((start, end))
+        spans = [(start, end) for start, end in rest if start < end]
+    return whole, spans
+
+
+def _series_of(
+    facets: Collection[Facet], *columns: sa.ColumnElement[Any]
+) -> sa.Select[*tuple[Any, ...]]:
+    """Select these facets' rows, and any whose dimension and value each belong to one of them."""
+    dimensions, values = {facet.dimension for facet in facets}, {facet.value for facet in facets}
+    query = sa.select(*columns).where(c.dimension.in_(dimensions), c.value.in_(values))
+    # SQLite would rather walk the primary key, past the rows of every other facet.
+    return query.with_hint(rollups, "INDEXED BY rollups_series", "sqlite")
 
 
 def common_values(db: Connection, since: float) -> list[tuple[str, str, str]]:

@@ -247,3 +247,31 @@ def test_windows_read_few_more_matches_than_are_wanted_after_any_first_one(first
         matches = width * 20 // 1000  # The true density, of which the first window was a sample.
         read, windows = read + matches, windows + 1
     assert read < 1400 and windows <= 5
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("page", "condition", "index_used"),
+    [
+        ("?app=support", "ORDER BY items.occurred_at", "COVERING INDEX items_by_time"),
+        ("?app=support&since=7d", "items.occurred_at >=", "COVERING INDEX items_by_time"),
+        ("/overview?range=30d", "rollups.dimension IN", "INDEX rollups_series"),
+    ],
+)
+async def test_sqlite_reads_a_page_from_the_index_that_is_made_for_it(
+    start, page, condition, index_used
+):
+    replica, plans = await start(background=False), []
+    await replica.add(*RESULTS)
+
+    def explain(db, cursor, statement, parameters, *_):
+        if condition in statement and "items.summary" not in statement:  # That loads 50 rows.
+            plans.append(cursor.execute(f"EXPLAIN QUERY PLAN {statement}", parameters).fetchall())
+
+    sa.event.listen(sa.Engine, "before_cursor_execute", explain)
+    try:
+        assert (await replica.api.get(f"/review{page}")).status_code == 200
+    finally:
+        sa.event.remove(sa.Engine, "before_cursor_execute", explain)
+    assert len(plans) >= 1
+    assert all(index_used in str(plan) for plan in plans), plans
