@@ -20,6 +20,7 @@ from tests.watching.traffic import Phase, make_watcher, simulate, watch
 
 MIB = 1 << 20
 LARGE = {"message.max.bytes": 20 * MIB}
+BATCH, BATCH_RECORDS = "3,200 records of 10 KB, gzipped", 3200
 LAST = {"id": "last", "input": "Still there?", "output": "Yes."}
 
 
@@ -42,6 +43,13 @@ def zipped(text):
     return gzip.compress(text.encode(), 6)
 
 
+def prose_lines(count):
+    """Return JSON lines of 10 KB. One curly quote doubles the memory that Python gives a text."""
+    outputs = (f"It’s answer {n}. " + "Some words go here.\n" * 490 for n in range(count))
+    rows = ({"input": "Why?", "output": output} for output in outputs)
+    return "\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
+
+
 def too_long(body):
     text = body["messages"][-1]["content"]
     if len(text) > 500_000:
@@ -58,6 +66,7 @@ HOSTILE = {
     ),
     "20 million {}, gzipped": lambda: ([zipped("[" + "{}," * 20_000_000 + "{}]")], 1, {}),
     "one text of 33 MB, gzipped": lambda: ([zipped(with_text(0, 33_000_000))], 1, {}),
+    BATCH: lambda: ([zipped(prose_lines(BATCH_RECORDS))], 1, {}),
     "100 texts of 5 MB, each gzipped": lambda: (
         [zipped(with_text(n, 5_000_000)) for n in range(100)],
         1,
@@ -95,7 +104,7 @@ def messages(address):
             sent = [rig.cluster.send([value], producer=LARGE | producer) for value in values]
             rig.cluster.send([LAST])
             worker = rig.start("score", "watch")
-            total = len(sent) + 1
+            total = (BATCH_RECORDS if name == BATCH else len(sent)) + 1
             while rig.count() + rig.count("dead-letters") < total:
                 time.sleep(0.5)
             assert any(each["record"]["id"] == "last" for each in rig.cluster.read("results"))

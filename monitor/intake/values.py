@@ -25,7 +25,9 @@ def too_deep() -> RecordError:
 def check_depth(value: Any) -> None:
     """Raise if the value is nested too deeply. Serialising it is far quicker than walking it."""
     try:
-        orjson.dumps(value)
+        # A batch goes an entry at a time, so that no copy of all of it is made.
+        for part in ([entry] for entry in value) if isinstance(value, list) else [value]:
+            orjson.dumps(part)
     except orjson.JSONEncodeError:
         raise too_deep() from None
 
