@@ -103,17 +103,17 @@ class Client:
         self._app = app
 
     def augment_with_memories(self, task: str, limit: int = 5) -> Augmented:
-        """The task with the lessons of similar ones added."""
+        """Return the task with the lessons of similar ones added."""
         return self._call(Augmented, "/v1/memories/augment", task=task, limit=limit)
 
     def create_trace(self, task: str, final_response: str, **fields: Unpack[TraceFields]) -> Trace:
-        """Returns at once. Without a `review_result`, the worker judges it afterwards."""
+        """Store a trace at once. Without a `review_result`, the worker judges it afterwards."""
         return self._call(Trace, "/v1/traces", task=task, final_response=final_response, **fields)
 
     def create_trace_and_wait(
         self, task: str, final_response: str, *, timeout: float = 120, **fields: Unpack[TraceFields]
     ) -> Trace:
-        """Returns once it has a `review` or a `problem`, or raises TimeoutError."""
+        """Store a trace, and wait until it has a `review` or a `problem`, or raise TimeoutError."""
         deadline = time.monotonic() + timeout
         trace = self.create_trace(task, final_response, **fields)
         while _is_waiting(trace, deadline):
