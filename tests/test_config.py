@@ -109,6 +109,8 @@ def test_init_writes_files_that_load_and_never_overwrites(tmp_path):
     again = run_monitor("init", "mine", cwd=tmp_path)
     assert again.returncode == 2
     assert "exists already" in again.stderr
+    inside_a_file = run_monitor("init", "-c", "mine/rubric.yaml/monitor.yaml", cwd=tmp_path)
+    assert "Can't write in mine/rubric.yaml: " in inside_a_file.stderr
 
 
 def test_a_yaml_mistake_keeps_what_the_parser_expected(tmp_path):

@@ -24,7 +24,9 @@ def init(
         for name, path in targets.items():
             path.write_bytes((files("monitor.cli") / "starter" / name).read_bytes())
     except OSError as error:
-        raise UsageError(f"Can't write in {folder}: {error.strerror}. Name another.") from None
+        raise UsageError(
+            f"Can't write in {config_path.parent}: {error.strerror}. Name another folder."
+        ) from None
     option = "" if config_path == Path("monitor.yaml") else f" -c {config_path}"
     console().print(
         f"Wrote {config_path} and {targets['rubric.yaml']}.\n"

@@ -60,12 +60,9 @@ def report(
     start = parse_moment(since or "7d", "--since", utc_now())
     if start >= utc_now() and not file:
         raise UsageError("--since is not in the past. Name an earlier time.")
-    results, corrected = ResultFile(file or ""), dict[str, object]()
-    if file:
-        made = _from_file(config, results, since)
-    else:
-        made = asyncio.run(_from_worker(config, start, corrected))
-    write_text(output, made.render(suffix, corrected=corrected))
+    results = ResultFile(file or "")
+    made = _from_file(config, results, since) if file else asyncio.run(_from_worker(config, start))
+    write_text(output, made.render(suffix))
     answers = sum(app.overview.answers.now.results for app in made.apps)
     console().print(f"Wrote {output}. Apps: {len(made.apps):,}. Answers in the rates: {answers:,}.")
     results.exit_if_unreadable()
@@ -88,18 +85,13 @@ def _from_file(config: Config, results: ResultFile, since: str | None) -> Report
     return gathered.report(start, incidents_in(alerts))
 
 
-async def _from_worker(config: Config, start: datetime, corrected: dict[str, object]) -> Report:
-    """Report on what the worker stored, and fill in the corrected rates where people reviewed."""
+async def _from_worker(config: Config, start: datetime) -> Report:
     period = Period(start.timestamp(), utc_now().timestamp())
     async with review_database(config) as database:
         if database:
-            from monitor.reporting.stored import stored_report  # These need the review extra.
-            from monitor.reviewing import audit
+            from monitor.reporting.stored import stored_report  # It needs the review extra.
 
-            days = config.review.calibration_days
-            audits = await database.read(audit.audit_all, days, period.until)
-            corrected |= audit.corrected_rates(audits, days)
-            return await database.read(stored_report, period)
+            return await database.read(stored_report, period, config.review.calibration_days)
     say_reading_topic(config)
     gathered = GatheredResults()
     async with connect(config) as bus:

@@ -1,7 +1,8 @@
 """Puts together the report for a period, and an incident in words for the terminal."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from monitor.common.text import whole_characters
 from monitor.messages import Result
@@ -11,6 +12,9 @@ from monitor.reporting.rendering import environment
 from monitor.reporting.timeline import Period
 from monitor.store.facets import Totals
 from monitor.store.incident import ReportedIncident
+
+if TYPE_CHECKING:
+    from monitor.reviewing.audit import CorrectedRate  # It needs the review extra.
 
 EXAMPLES = 3
 _MOST_APPS, _MOST_EXPLAINED = 20, 5
@@ -31,11 +35,14 @@ class Report:
     more_apps: int
     other_incidents: list[ReportedIncident]
     """Those of no app above, such as the worker's own."""
+    corrected: Mapping[str, "CorrectedRate"] = field(default_factory=dict)
 
-    def render(self, suffix: str, **values: object) -> str:
-        """Write it as `.html` or `.md`."""
-        usual: dict[str, object] = {"report": self, "corrected": {}, "signals": ""}
-        return whole_characters(_TEMPLATES.get_template(f"report{suffix}").render(usual | values))
+    def render(self, suffix: str, signals: str = "") -> str:
+        """Write it as `.html` or `.md`. In HTML, `signals` is an SVG chart to put first."""
+        template = _TEMPLATES.get_template(f"report{suffix}")
+        return whole_characters(
+            template.render(report=self, corrected=self.corrected, signals=signals)
+        )
 
 
 def build_report(

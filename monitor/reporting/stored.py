@@ -1,6 +1,7 @@
 """Reads a report, or one incident's analysis, from the review database."""
 
 import time
+from dataclasses import replace
 
 from sqlalchemy import Connection
 
@@ -9,20 +10,25 @@ from monitor.messages import Result
 from monitor.reporting.analysis import Analysis, analyse
 from monitor.reporting.report import EXAMPLES, Report, build_report
 from monitor.reporting.timeline import Period
+from monitor.reviewing.audit import audit_all, corrected_rates
 from monitor.store import incidents, search
 from monitor.store.incident import ReportedIncident
 from monitor.store.rollups import StoredTotals
 from monitor.store.selection import select
 
 
-def stored_report(db: Connection, period: Period) -> Report:
+def stored_report(db: Connection, period: Period, calibration_days: float) -> Report:
+    """Report on a period, with the corrected rates of the apps that people have audited."""
+
     def failures_of(app: str) -> list[Result]:
         filters = period.filters | {"app": app, "verdict": "fail", "sampled": "true"}
         found = search.find(db, select(filters.items(), str, utc_now()), EXAMPLES)
         return [hit.result for hit in search.hits(db, found)]
 
     known = incidents.around(db, "", period.since, period.until)
-    return build_report(StoredTotals(db), period, known, failures_of)
+    report = build_report(StoredTotals(db), period, known, failures_of)
+    audits = audit_all(db, calibration_days, period.until)
+    return replace(report, corrected=corrected_rates(audits, calibration_days))
 
 
 def stored_analysis(db: Connection, incident: ReportedIncident) -> Analysis:

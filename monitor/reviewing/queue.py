@@ -9,16 +9,14 @@ from typing import TypeVarTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from monitor.messages import Feedback, Outcome, Review, Revision
+from monitor.messages import Outcome, Review
 from monitor.reviewing import blinding
 from monitor.reviewing.blinding import AUDIT
-from monitor.reviewing.memory import memories
-from monitor.store import revisions
+from monitor.reviewing.item_view import ItemView, view_of
 from monitor.store.database import Row
 from monitor.store.facets import DAY, HOUR
-from monitor.store.feedback import events_for
-from monitor.store.items import ItemBody, body_of, find_item
-from monitor.store.reviews import history, standing_id
+from monitor.store.items import find_item
+from monitor.store.reviews import history
 from monitor.store.storable import key
 from monitor.store.tables import items, reviews, skips
 
@@ -57,24 +55,6 @@ class Facets:
     models: Counter[str]
     reasons: Counter[str]
     """Within the chosen app and model."""
-
-
-@dataclass(frozen=True)
-class ItemView:
-    """All that an item's page shows. A blind one has nothing that gives the verdict away."""
-
-    item: Row
-    body: ItemBody
-    blind: bool
-    held_by_another: bool
-    reviews: list[Review]
-    revision: Revision | None
-    draft: str
-    """This session's last feedback on it, so that an undo loses no typing."""
-    feedback: list[Feedback]
-    standing_id: str = ""
-    """The review that stands. The form sends it back, to show what the reviewer knew of."""
-    memory_deleted: bool = False
 
 
 @dataclass(frozen=True)
@@ -203,27 +183,7 @@ def open_item(db: Connection, session: str, item_id: str, minutes: float) -> Ite
     revealed = item.waiting == AUDIT and blinding.was_revealed(db, session, item.id)
     if item.waiting and not (taken or revealed):
         _hold(db, session, item.seq, minutes)
-    return _view(db, item, session, taken, blind=item.waiting == AUDIT and not revealed)
-
-
-def look_at(db: Connection, item_id: str) -> ItemView | None:
-    """Read an item with its verdict, and without holding it for a review."""
-    item = find_item(db, item_id)
-    return _view(db, item, "", taken=False, blind=False) if item else None
-
-
-def _view(db: Connection, item: Row, session: str, taken: bool, blind: bool) -> ItemView:
-    body, rows = body_of(item), history(db, item.id)
-    given = [Review.model_validate_json(row.body) for row in rows]
-    own = (review for review, row in zip(given, rows, strict=True) if row.session == session)
-    draft = next((review.feedback_text or "" for review in own), "")
-    if blind:
-        return ItemView(item, ItemBody(unjudged=body.record), True, taken, [], None, draft, [])
-    revision = revisions.find(db, item.id, body.record.id)
-    thumbs, deleted = events_for(db, item.id), memories.is_deleted(db, item.id)
-    return ItemView(
-        item, body, False, taken, given, revision, draft, thumbs, standing_id(rows), deleted
-    )
+    return view_of(db, item, session, taken, blind=item.waiting == AUDIT and not revealed)
 
 
 def was_written_against(db: Connection, item_id: str, result: Outcome, feedback: str) -> bool:

@@ -13,6 +13,7 @@ from monitor.common.text import clean
 from monitor.errors import UsageError
 from monitor.reviewing import exports, queue
 from monitor.reviewing.blinding import AUDIT
+from monitor.reviewing.item_view import look_at
 from monitor.store import index, search
 from monitor.store.facets import DAY, TAG, user_of
 from monitor.store.rollups import common_values
@@ -88,7 +89,7 @@ def explore_router(pages: Pages) -> APIRouter:
 
     @router.get("/results/{result_id:path}")
     async def result_page(result_id: str, login: Viewer) -> Response:
-        view = await database.read(queue.look_at, result_id)
+        view = await database.read(look_at, result_id)
         if not (view and view.body.result):
             return page_for(login, "problem", 404, problem=f"No result has this id. {_GONE}")
         if view.item.waiting == AUDIT:

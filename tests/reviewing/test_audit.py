@@ -8,8 +8,11 @@ from monitor.common.metrics import REGISTRY
 from monitor.improving.calibration.agreement import Unlabelled, calibrate
 from monitor.improving.calibration.labelled import Labelled
 from monitor.messages import Alert, Revision
+from monitor.reporting.stored import stored_report
+from monitor.reporting.timeline import Period
 from monitor.reviewing.judge_drift import agreement_alert
 from tests.reviewing.replica import make_review, on_sqlite
+from tests.reviewing.results import answer, at
 from tests.support.basics import eventually, make_result
 
 
@@ -132,3 +135,14 @@ def test_a_steady_judge_seldom_raises_judge_drift_and_a_fall_mostly_does():
 async def test_the_calibration_page_of_an_empty_store_says_what_it_needs(replica):
     page = (await replica.api.get("/review/calibration")).text
     assert re.search(r"Corrected pass rate.*–.*It needs audit labels", page)
+
+
+@on_sqlite
+async def test_a_report_from_the_database_gives_the_rate_that_the_audit_corrects(start):
+    replica = await start(audit_rate=1, background=False)
+    await replica.add(*(answer(number) for number in range(40)))
+    await replica.add(*(make_review(f"result-{n}", "pass" if n % 4 else "fail") for n in range(40)))
+    period = Period(at(-60).timestamp(), at(60).timestamp())
+    report = await replica.reviewing.database.read(stored_report, period, 30)
+    assert "Pass rate: **100.0%" in (text := report.render(".md"))
+    assert "Corrected by 40 audits: 75.0%" in text
