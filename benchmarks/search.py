@@ -19,12 +19,12 @@ from datetime import UTC, datetime
 
 import psutil
 import sqlalchemy as sa
-from monitor.worker.tuning import tune_process
 
 from monitor.common.concurrency import cancel
 from monitor.store import tables
 from monitor.store.facets import DAY, HOUR, Tally
 from monitor.store.search import position_of
+from monitor.worker.process_setup import tune_process
 from tests.reviewing.replica import WordCounts, endpoint, open_replica
 from tests.reviewing.results import make_alert
 from tests.support.basics import make_record, make_result
