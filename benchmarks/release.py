@@ -1,9 +1,12 @@
 """CPU per record against the last release: `python -m benchmarks.release [ROLE]...`.
 
-Both work off their own copy of one backlog at the same time, so both meet the same machine.
+Both work off their own copy of one backlog at the same time and on the same core, since a
+shared machine's cores differ in speed from minute to minute. It needs Linux.
 """
 
 import sys
+
+import psutil
 
 from benchmarks.rig import Rig, broker_address, cpu_seconds, records
 from tests.support.basics import MONITOR, wait_for
@@ -20,6 +23,9 @@ def main(roles):
             rig: rig.enter_context(Worker(rig.config, *roles, program=program))
             for rig, program in programs.items()
         }
+        core = psutil.Process().cpu_affinity()[-1:]
+        for worker in workers.values():
+            psutil.Process(worker.process.pid).cpu_affinity(core)
         used = []
         for start, count in ((0, WARM_UP), (WARM_UP, RECORDS)):
             for rig in workers:

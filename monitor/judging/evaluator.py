@@ -120,6 +120,7 @@ class Evaluator:
         if corrections:
             shown: list[Section] = [("correction", text) for text in corrections]
             sections, key = shown + sections, key + _fingerprint(shown)
+        await next_stage()
         rate = partial(self._rate, RatingRequest(record, sections, rubric, criteria))
         if fresh or not self.settings.cache_size:
             rated, cached = await rate(), False

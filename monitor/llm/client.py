@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Generic, Self, TypeVar
 
 from monitor.common import metrics
+from monitor.common.concurrency import next_stage
 from monitor.common.lease import wait_for_lease
 from monitor.common.logging import log
 from monitor.errors import RecordError, Unreachable, UsageError
@@ -125,6 +126,7 @@ class ModelClient:
                     raise self._cut_off()
                 max_tokens *= retry_policy.CUT_OFF_FACTOR
                 continue
+            await next_stage()
             try:
                 return Answer(parse(reply.text), usage, shortened)
             except RecordError:

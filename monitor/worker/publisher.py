@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from monitor.common import metrics
+from monitor.common.concurrency import next_stage
 from monitor.common.logging import log
 from monitor.common.lru import LruCache
 from monitor.errors import RecordError
@@ -24,6 +25,7 @@ class ResultPublisher:
 
     async def result(self, result: Result) -> int:
         """Publish a Result, and return its offset. One that is too large loses most of its text."""
+        await next_stage()
         key = result.record.app.encode()
 
         def payloads() -> Iterator[Payload]:
