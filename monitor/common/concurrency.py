@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import types
 from collections.abc import (
     AsyncIterable,
     AsyncIterator,
@@ -9,10 +10,11 @@ from collections.abc import (
     Callable,
     Collection,
     Coroutine,
+    Generator,
     Iterator,
 )
 from concurrent.futures import Future
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -65,13 +67,14 @@ async def drain(seconds: float, tasks: Collection[asyncio.Task[Any]]) -> bool:
     return not unfinished
 
 
-async def next_stage() -> None:
+@types.coroutine
+def next_stage() -> Generator[None, None, None]:
     """Let the other tasks that are ready finish their stage before this one begins its next.
 
     Code runs up to three times as fast when it has just been run, since it is still in the CPU's
     caches. In a busy worker this takes the records through each stage together.
     """
-    await asyncio.sleep(0)
+    yield  # As `asyncio.sleep(0)` does, two calls further down.
 
 
 async def within(seconds: float, work: Awaitable[Answer]) -> Answer:
@@ -163,11 +166,3 @@ class ByteLimit:
     def give_back(self, size: int) -> None:
         self._held -= size
         self._freed.set()
-
-    @asynccontextmanager
-    async def hold(self, size: int) -> AsyncIterator[None]:
-        await self.take(size)
-        try:
-            yield
-        finally:
-            self.give_back(size)

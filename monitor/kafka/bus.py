@@ -5,7 +5,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any, Self, TypeVar, get_args
 
@@ -39,7 +39,6 @@ _MESSAGE_OVERHEAD = 512  # Bytes around a message, should it have a batch and a 
 _OPTIONAL_TOPICS: tuple[OwnTopic, ...] = ("feedback",)
 _LOOK_AGAIN_SECONDS = 10
 _LONGEST_REMEMBERED_KEY = 200
-_UNLIMITED = nullcontext()
 
 
 class TopicRefused(MonitorError):
@@ -227,18 +226,21 @@ class Bus:
         partition: int | None = None,
     ) -> int:
         """Write the first payload that the topic accepts, or wait until it accepts one."""
-        topic = self.settings.topic(name)
-
-        async def first_that_fits() -> int:
+        topic, began = self.settings.topic(name), time.monotonic()
+        while True:
             for payload in payloads():
                 try:
-                    return await self.send(topic, *payload, partition=partition)
+                    offset = await self.send(topic, *payload, partition=partition)
                 except TooLarge:
                     continue
+                self.recovered(topic)
+                return offset
             metrics.publish_errors.labels(topic).inc()
-            raise Unreachable(f"{topic} refuses small messages. Raise its max.message.bytes.")
-
-        return await self.with_retries(f"fit a message in {topic}", first_that_fits)
+            problem = f"{topic} refuses small messages. Raise its max.message.bytes."
+            if self._give_up_after is not None and time.monotonic() - began >= self._give_up_after:
+                raise Unreachable(problem)
+            self.report(topic, problem)
+            await asyncio.sleep(_BACKOFF.longest_seconds)
 
     async def send(
         self,
@@ -275,10 +277,15 @@ class Bus:
         if value is None and key is None:  # aiokafka refuses a message that has neither.
             value = b""
         named = [(name, text.encode()) for name, text in headers.items()] if headers else []
+        if self._unsent:
+            await self._unsent.take(size)
         try:
-            async with self._unsent.hold(size) if self._unsent else _UNLIMITED:
+            try:
                 queued = await self._producer.send(topic, value, key, partition, headers=named)
                 return int((await queued).offset)
+            finally:
+                if self._unsent:  # Before creating topics, which may take long.
+                    self._unsent.give_back(size)
         except _SIZE_FAULTS:
             raise TooLarge(
                 f"A message is too large for {topic}. Raise the topic's max.message.bytes."

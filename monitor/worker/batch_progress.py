@@ -14,7 +14,6 @@ from monitor.messages import stable_id
 from monitor.worker.state import Note, StateTopic
 
 _NOTE_SECONDS = 0.5
-_RECORDS_AT_ONCE = 1000  # Each one that has started holds its prompt.
 
 
 async def finish_each_once(
@@ -23,10 +22,12 @@ async def finish_each_once(
     message: KafkaMessage,
     indexes: Sequence[int],
     finish: Callable[[int], Awaitable[bool]],
+    at_once: int,
 ) -> bool:
     """Call `finish` for each record that is not finished yet, and say whether all now are.
 
-    `job` tells one reason to score the message from another.
+    `job` tells one reason to score the message from another. Only `at_once` are started, since
+    each of those holds its prompt.
     """
     if len(indexes) <= 1:
         return not indexes or await finish(indexes[0])
@@ -43,7 +44,7 @@ async def finish_each_once(
     async with asyncio.TaskGroup() as group:
         todo = [index for index in indexes if index >= saved.offset and offsets.begin(index)]
         left = iter(todo)
-        running = {group.create_task(work_through(left)) for _ in todo[:_RECORDS_AT_ONCE]}
+        running = {group.create_task(work_through(left)) for _ in todo[:at_once]}
         while running:
             _, running = await asyncio.wait(running, timeout=_NOTE_SECONDS)
             if offsets.lag(0) and (now := offsets.commit()) != saved:

@@ -123,7 +123,8 @@ class _Job:
         self._trackers: dict[str, OffsetTracker] = {}
         self._readers: dict[str, TopicReader] = {}
         self._fetching = asyncio.Lock()
-        self._capacity = Capacity(self._scorer.concurrency + 8)
+        self._slots = self._scorer.concurrency + 8
+        self._capacity = Capacity(self._slots)
 
     async def run(self) -> None:
         self._stack.push_async_callback(self._intake.aclose)
@@ -252,7 +253,9 @@ class _Job:
         if self._plan.dry_run or self._plan.again:
             finished = all(await asyncio.gather(*map(score, indexes)))
         else:
-            finished = await finish_each_once(self._state, self._name, message, indexes, score)
+            finished = await finish_each_once(
+                self._state, self._name, message, indexes, score, self._slots
+            )
         if finished:
             partition.offsets.finish(at.offset)
 

@@ -59,7 +59,8 @@ class ScoreRole(Role):
             tags=self.config.alerts.drift.tags,
         )
         # More than the judge takes, so that it stays full while results await acknowledgement.
-        self._capacity = Capacity(self._scorer.concurrency * 5 // 4 + 16)
+        self._slots = self._scorer.concurrency * 5 // 4 + 16
+        self._capacity = Capacity(self._slots)
         self._joiner = RunJoiner(self.config.intake.run_idle_seconds)
         self._skews = ClockSkews()
         self._canaries: list[Record] = []
@@ -250,8 +251,12 @@ class ScoreRole(Role):
                 refused := await publish_feedback(bus, redactor, reading.feedback)
             ):
                 await self._publisher.dead_letter(message, refused, [-1])  # No record failed.
-            state, job = self.context.state, self._scorer.versions
-            await finish_each_once(state, job, message, range(len(records)), score_and_free_slot)
+            if len(records) == 1 and not reading.problems:  # Nearly every message is so simple.
+                if error := await self._score(message, 0, records[0]):
+                    await self._publisher.dead_letter(message, error)
+                return
+            state, job, indexes = self.context.state, self._scorer.versions, range(len(records))
+            await finish_each_once(state, job, message, indexes, score_and_free_slot, self._slots)
             if failed:
                 whole = len(failed) == len(records) and not reading.problems
                 error = failed[min(failed)]
