@@ -21,6 +21,7 @@ from monitor.worker.inputs import logged_at, read_message
 
 _DAY = timedelta(days=1)
 _TOO_BRIEF = timedelta(minutes=10)
+_LACKS_SPANS = ("not_a_model_call", "incomplete_run")
 
 
 @dataclass
@@ -30,6 +31,8 @@ class Survey:
     unreadable: Counter[str] = field(default_factory=Counter)
     """By the words of the error."""
     skips: Counter[str] = field(default_factory=Counter)
+    run_skips: Counter[str] = field(default_factory=Counter)
+    """Those of whole runs, until the end of the survey decides which of them join `skips`."""
     records: int = 0
     fields: Counter[str] = field(default_factory=Counter)
     scorable: int = 0
@@ -80,6 +83,11 @@ async def survey(bus: Bus, topic: str, intake: Intake, scorer: Scorer, sample: i
         found.messages_a_day = await _messages_a_day(reader)
     for run in runs.pop_all():
         _note_run(found, run, scorer)
+    if found.records and newest != ranges:
+        # A root span is exported last, so the rest of its run may lie before the sample.
+        for reason in _LACKS_SPANS:
+            del found.run_skips[reason]
+    found.skips += found.run_skips
     found.spread_traces = sum(len(numbers) > 1 for numbers in partitions.values())
     return found
 
@@ -89,7 +97,7 @@ def _note_run(found: Survey, run: ItemGroup[Step], scorer: Scorer) -> None:
         _note(found, assemble_run(run.items, run.cut_short), scorer)
     except Skipped as skip:
         if any(step.is_root for step in run.items):  # The others may be cut by the sample's edge.
-            found.skips[skip.reason] += 1
+            found.run_skips[skip.reason] += 1
     except RecordError as error:
         found.unreadable[str(error)] += 1
 

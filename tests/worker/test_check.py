@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from tests.intake.spans import chat, export, root
 from tests.support.basics import free_port, make_record, run_monitor
 from tests.support.workers import write_config
 
@@ -79,3 +80,20 @@ def test_with_no_key_yet_it_still_shows_how_the_logs_are_read(tmp_path, embedded
     assert done.returncode == 2
     assert "Export OPENAI_API_KEY" in done.stderr
     assert "can score 1 of 1" in done.stdout
+
+
+@pytest.mark.slow
+def test_runs_that_the_sample_cuts_in_two_are_not_called_skips(tmp_path, apache, judge):
+    calls = [export(chat("call", 1, "Where is it?", "On its way."), trace=n) for n in (1, 2, 3)]
+    roots = [export(root(None), trace=n) for n in (1, 2, 3, 4)]  # The last is a health check.
+    apache.create(partitions=1)
+    apache.send([*calls, *roots])
+    write_config(tmp_path, apache, judge.url, intake={"unit": "run"})
+
+    def skips(sample):
+        printed = run_monitor("check", "--sample", sample, cwd=tmp_path).stdout
+        return re.findall(r"skipped +(\d+ \w+)", printed)
+
+    assert skips(7) == ["1 not_a_model_call"]
+    assert skips(5) == []
+    assert skips(4) == ["4 not_a_model_call"]  # With no record at all, it has to say why.
