@@ -34,7 +34,11 @@ def pass_rate_chart(timeline: Timeline, link: Link) -> Markup:
     for incident in timeline.incidents:
         plot.span(incident.since, incident.until or period.until)
         plot.rule(incident.since)
-    plot.line([(_middle(p.period, period), p.tally.pass_rate or 0) if p else None for p in shown])
+    line = [(_middle(p.period, period), p.tally.pass_rate or 0) if p else None for p in shown]
+    plot.line(line)
+    for before, spot, after in zip([None, *line], line, [*line[1:], None], strict=False):
+        if spot and not (before or after):  # A point with no neighbour would be a speck.
+            plot.line([spot], style='stroke-width="6"')
     kind = "conversation" if timeline.facet == CONVERSATIONS else ""
     results = link("/explore", app=timeline.app, kind=kind, sampled="true")
     for point in timeline.points:

@@ -9,7 +9,9 @@ from datetime import timedelta
 import pytest
 
 from monitor.reporting.analysis import analyse
+from monitor.reporting.charts import pass_rate_chart
 from monitor.reporting.gathered import GatheredResults
+from monitor.reporting.report import build_report, incident_in_words
 from monitor.reporting.timeline import Period, timeline
 from monitor.store.incident import ReportedIncident
 from tests.reviewing.results import NOON, answer, at, make_alert
@@ -49,6 +51,26 @@ def test_the_theme_that_broke_is_the_culprit_and_not_one_that_was_always_hard(se
 
 def test_an_incident_whose_latest_answers_are_good_again_is_recovering():
     assert analysis_of(lambda minute, _: 0.5 if 0 <= minute < 400 else 0.05).course == "recovering"
+
+
+def test_a_release_that_took_all_the_traffic_is_compared_with_no_others():
+    gathered, incident = GatheredResults(), ReportedIncident.of(make_alert())
+    for minute in range(-300, 100):
+        release = "42" if minute >= -2 else "41"
+        gathered.add(answer(minute, minute < 0 or minute % 4 > 0, tags={"release": release}))
+    period = Period(at(-300).timestamp(), at(100).timestamp())
+    report = build_report(gathered.totals, period, [incident], lambda _: [])
+    assert "**42** (new): 25 of 100 failed.\n" in report.render(".md")
+    words = incident_in_words(report.apps[0].incidents[0], None)
+    assert "release 42 (new): 25 of 100 failed\n" in words
+    assert re.search(r"42 +new +25\.0%", words)
+
+
+@pytest.mark.parametrize(("minutes", "dots"), [(range(10), 1), (range(300), 0)])
+def test_a_point_with_no_neighbour_is_drawn_as_a_dot(minutes, dots):
+    day = Period(at(-600).timestamp(), at(840).timestamp())
+    points = timeline(totals_of(lambda *_: 0.1, 0, minutes), "support", day, len(minutes), [])
+    assert pass_rate_chart(points, lambda *_, **__: "").count('stroke-width="6"') == dots
 
 
 def test_the_band_holds_ordinary_hours_and_not_the_incident():
