@@ -53,7 +53,11 @@ def _ago(moment: float) -> str:
 
 _TEMPLATES = environment(link, HERE / "templates")
 _TEMPLATES.globals |= {"PAGE": PAGE, "LONGEST_FEEDBACK": LONGEST_FEEDBACK}
-_TEMPLATES.globals |= {"steps": record_view.steps, "opening_request": record_view.opening_request}
+_TEMPLATES.globals |= {
+    "steps": record_view.steps,
+    "opening_request": record_view.opening_request,
+    "calls_of_output": record_view.calls_of_output,
+}
 _TEMPLATES.filters |= {
     "ago": _ago,
     "markdown": record_view.markdown,

@@ -128,3 +128,11 @@ def opening_request(record: Record) -> str | None:
     """Return the first thing that the user asked, if the record's input is a later turn."""
     first = next((t.content for t in record.messages if t.role == "user" and t.content), None)
     return None if first == record.input else first
+
+
+def calls_of_output(record: Record) -> list[ToolCall]:
+    """Leave out the calls that led to a run's answer, which its turns show with their results."""
+    if record.unit != "run" or not record.output:
+        return list(record.tool_calls)
+    shown = [call for turn in record.messages for call in turn.tool_calls]
+    return [call for call in record.tool_calls if call not in shown]

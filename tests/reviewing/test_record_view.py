@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.messages import ToolCall, Turn
-from monitor.web.record_view import is_formatted, markdown, steps, tool_data
+from monitor.web.record_view import calls_of_output, is_formatted, markdown, steps, tool_data
+from tests.support.basics import make_record
 
 PIECES = [
     "<b x=",
@@ -71,3 +72,14 @@ def test_results_pair_with_calls_only_where_their_numbers_match():
     paired = {call.name: result for step in found for call, result in step.calls}
     assert paired == {"a": "A", "b": "B", "c": "C", "d": None, "e": None, "f": "F"}
     assert [step.turn.content for step in found if step.turn.role == "tool"] == ["?"]
+
+
+@pytest.mark.parametrize(
+    ("unit", "output", "names"),
+    [("run", "Monday.", ["b"]), ("run", "", ["a", "b"]), ("call", "Monday.", ["a", "b"])],
+)
+def test_the_calls_that_led_to_an_answer_are_not_shown_as_part_of_it(unit, output, names):
+    calls = [ToolCall(name="a"), ToolCall(name="b")]
+    turns = [Turn(role="assistant", tool_calls=calls[:1])]
+    record = make_record(unit=unit, output=output, tool_calls=calls, messages=turns)
+    assert [call.name for call in calls_of_output(record)] == names
