@@ -37,6 +37,7 @@ alerts:
     max_fail_rate: 0.25         # page when the fail rate is clearly above this
   drift:
     false_alarms_per_month: 1   # for each app, over all its drift alerts
+    tags: [release, service_version, prompt_version]   # an alert can name a value of these
   publish_updates: true         # "it got worse", "it is recovering"; a receiver needs `updates: true`
   receivers:                    # try them with `monitor check --send-test-alert`
     # - {type: webhook, url: "http://127.0.0.1:9000/hook", secret: "${HOOK_SECRET}"}
@@ -46,4 +47,9 @@ alerts:
 
 http:
   port: 9750                    # /metrics, /healthz and /readyz
-  # token: ${MONITOR_TOKEN}     # also serves /v1, and the desk with `--role review`
+  # token: ${MONITOR_TOKEN}     # also serves /v1, and the web pages
+
+# For the web pages, install the `review` extra, set the token, and start the worker with
+# `monitor run --role score --role watch --role review`.
+# review:
+#   public_url: http://127.0.0.1:9750   # alerts then link to their incident page
