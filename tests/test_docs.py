@@ -151,7 +151,7 @@ def give_labels_to_tune(terminal, judge):
     price = {"input": 1, "output": 1}
     config = {"rubric": "rubric.yaml", "judge": {"price": price}}
     config["refine"] = {"generator": {"price": price}}
-    files = {"monitor.yaml": [config], "rubric.yaml": [RUBRIC], "export.jsonl": refund_rows(100)}
+    files = {"monitor.yaml": [config], "rubric.yaml": [RUBRIC], "labelled.jsonl": refund_rows(100)}
     for name, rows in files.items():
         (terminal.folder / name).write_text("\n".join(map(json.dumps, rows)))
 

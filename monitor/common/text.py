@@ -16,6 +16,11 @@ def one_line(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def counted(number: int, noun: str) -> str:
+    """Write a number with its noun, as in "1 user" or "1,200 users"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def duration_in_words(seconds: float) -> str:
     """Write a duration in its two largest units, such as "3 h 20 min"."""
     left = max(0, round(seconds))

@@ -2,7 +2,7 @@
 
 from datetime import UTC
 
-from monitor.common.text import one_line
+from monitor.common.text import counted, one_line
 from monitor.messages import Alert, Example, Impact
 
 MOST_EXAMPLES = 3
@@ -31,7 +31,7 @@ def facts(alert: Alert) -> dict[str, str]:
 
 def impact_in_words(impact: Impact) -> str:
     counts = {"session": impact.sessions, "user": impact.users}
-    reached = "".join(f", {n:,} {name}{'s' * (n > 1)}" for name, n in counts.items() if n)
+    reached = "".join(f", {counted(n, name)}" for name, n in counts.items() if n)
     return f"{impact.failed:,} of {impact.results:,} results failed{reached}"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from monitor.common.text import duration_in_words, one_line, whole_characters
+from monitor.common.text import counted, duration_in_words, one_line, whole_characters
 from monitor.reporting import charts
 from monitor.reporting.charts import Link
 from monitor.reporting.timeline import iso
@@ -34,7 +34,7 @@ def environment(link: Link, *folders: Path) -> jinja2.Environment:
     templates.filters |= {
         "percent": lambda rate: "–" if rate is None else f"{rate:.1%}",
         "count": "{:,}".format,
-        "counted": lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
+        "counted": counted,
         "dollars": lambda usd: f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}",
         "date": lambda moment: iso(moment)[:16].replace("T", " "),
         "when": charts.when,

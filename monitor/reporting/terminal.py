@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from monitor.common.stats import Interval
-from monitor.common.text import one_line
+from monitor.common.text import counted, one_line
 from monitor.improving.calibration.agreement import Calibration, Disagreement
 from monitor.improving.calibration.paired import AgreementChange
 from monitor.improving.calibration.rejudge import Rejudging
@@ -97,7 +97,7 @@ def format_tuning(report: TuneReport, output: Path | None) -> str:
         "Pass mark and weights": _format_finalist(report.fitted),
         "New wording": _format_finalist(report.reworded) if report.proposals else None,
         "Cost": f"{_format_cost(report.cost_usd)}, for {report.judgings:,} judgings and"
-        f" {report.proposals:,} proposals",
+        f" {counted(report.proposals, 'proposal')}",
     }
     before, after = report.agreement_before, report.agreement_after
     ending = (
