@@ -79,7 +79,8 @@ def analyse(
     facet = CONVERSATIONS if is_about_conversations(incident.alert) else ANSWERS
     end = max(since, incident.until or now)
     # An open incident runs to the end of the hour, whose sums are ready made.
-    during = Period(since, end + 0.001 if incident.until else round_up(end + 1, HOUR))
+    last = max(since, incident.ended) + 0.001 if incident.ended else round_up(end + 1, HOUR)
+    during = Period(since, last)
     known = [incident, *(each for each in others if each.alert.app == app and each != incident)]
     before = _time_before(totals, incident, known, end - since)
     earlier, later = (totals.by_facet(app, each.since, each.until) for each in (before, during))
@@ -87,7 +88,7 @@ def analyse(
     tables = breakdowns(earlier, later) if facet == ANSWERS and incident.is_about_quality else []
     margin = max(end - since, 10 * MINUTE)
     shown = Period(since - 1.5 * margin, max(end, min(now, end + margin / 2)) + 1)
-    expected = round(whole.now.results * shown.length / max(1, end - since))
+    expected = round(whole.now.results * shown.length / max(1, min(end, last) - since))
     line = timeline(totals, app, shown, expected, known, facet)
     lately = _lately(line, since)
     users, sessions = (

@@ -54,7 +54,7 @@ def pass_rate_chart(timeline: Timeline, link: Link) -> Markup:
         last, row = incident.since, (row + 1) % 8 if crowded else 0
         page = link(f"/incidents/{incident.alert.id}")
         label = str(number) if len(timeline.incidents) > 1 else "!"
-        plot.pin(incident.since, 20 * row, label, title=incident.alert.summary, href=page)
+        plot.pin(incident.since, 20 * row, label, title=incident.summary, href=page)
     return Markup(
         plot.svg('class="chart" width="100%" role="img" aria-label="Pass rate over time"')
     )

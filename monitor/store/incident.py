@@ -5,6 +5,7 @@ from typing import Any
 
 from monitor.messages import Alert, Stored, Time
 from monitor.store.facets import in_range
+from monitor.watching.incidents import first_summary
 
 
 class ReportedIncident(Stored):
@@ -23,12 +24,23 @@ class ReportedIncident(Stored):
         return self.resolution or self.alert
 
     @property
+    def summary(self) -> str:
+        """Its latest news while it fires, and afterwards what it was about."""
+        return first_summary(self.alert) if self.resolution else self.alert.summary
+
+    @property
     def since(self) -> float:
         return in_range(self.alert.started_at.timestamp())
 
     @property
     def until(self) -> float | None:
         return in_range(self.resolution.at.timestamp()) if self.resolution else None
+
+    @property
+    def ended(self) -> float | None:
+        """When the answers got better, which the watcher knows only later, at `until`."""
+        ended_at = self.is_about_quality and self.resolution and self.resolution.ended_at
+        return in_range(ended_at.timestamp()) if ended_at else self.until
 
     @property
     def is_about_quality(self) -> bool:

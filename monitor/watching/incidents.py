@@ -17,10 +17,16 @@ _MIN_RATE, _MAX_SLOPE = 0.01, 1.5  # These bound what one result adds, so that i
 _RELATED: dict[AlertKind, AlertKind] = {"drift": "low_quality", "low_quality": "drift"}
 _SAME_ONSET_SECONDS = 3600
 _LONGEST_SUMMARY = 900
+_BEGAN_AS = " It began as: "
 
 
 def to_datetime(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
+
+
+def first_summary(alert: Alert) -> str:
+    """Return the words with which the alert fired, without the news of an update."""
+    return alert.summary.partition(_BEGAN_AS)[2] or alert.summary
 
 
 def resolved(
@@ -86,7 +92,7 @@ class Incident:
         self.updates += 1
         level = news.current if news.current is not None else course.level or change.after
         fields = {
-            "summary": one_line(f"{news.text} It began as: {self.alert.summary}", _LONGEST_SUMMARY),
+            "summary": one_line(f"{news.text}{_BEGAN_AS}{self.alert.summary}", _LONGEST_SUMMARY),
             "at": max(to_datetime(latest.seen.at), self.alert.at),
             "current": public_value(change.signal, level),
             "impact": course.incident.tally.impact(),

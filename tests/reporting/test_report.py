@@ -53,6 +53,18 @@ def test_an_incident_whose_latest_answers_are_good_again_is_recovering():
     assert analysis_of(lambda minute, _: 0.5 if 0 <= minute < 400 else 0.05).course == "recovering"
 
 
+def test_a_resolved_incident_is_described_by_its_fault_and_not_by_its_recovery():
+    first = make_alert()
+    update = make_alert(update=1, summary=f"It is recovering. It began as: {first.summary}")
+    incident = ReportedIncident.of(first).after(update)
+    assert incident.summary.startswith("It is recovering")
+    incident = incident.after(make_alert(status="resolved", at=at(400), ended_at=at(99)))
+    totals = totals_of(lambda minute, _: 0 <= minute < 100, 0, range(-300, 500))
+    words = incident_in_words(analyse(totals, incident, [], at(500).timestamp()), None)
+    assert words.startswith(f"support: {first.summary}\n")
+    assert "100 of 100 (100.0%)" in words and "for 6 h 40 min" in words
+
+
 def test_a_release_that_took_all_the_traffic_is_compared_with_no_others():
     gathered, incident = GatheredResults(), ReportedIncident.of(make_alert())
     for minute in range(-300, 100):

@@ -99,7 +99,8 @@ def alerts_of(results):
     for result in results:
         record = result.record.model_copy(update={"timestamp": result.at - shift})
         alerts += backtest.add(result.model_copy(update={"record": record, "judged_at": _END}))
+    times = ("at", "started_at", "ended_at")
     return [
-        each.model_copy(update={"at": each.at + shift, "started_at": each.started_at + shift})
+        each.model_copy(update={name: t + shift for name, t in each if name in times and t})
         for each in alerts
     ]
