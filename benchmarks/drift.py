@@ -162,6 +162,7 @@ def main():
         "delays",
         "rhythms",
         "rare-events",
+        "first-week",
         "closer-look",
         "closer-look-kafka",
         "speed",
@@ -196,6 +197,8 @@ def main():
             drift_rhythms.report_rhythms(pool, options)
         if options.only in (None, "rare-events"):
             drift_rhythms.report_rare_events(pool, seeds)
+        if options.only in (None, "first-week"):
+            drift_rhythms.report_first_week(pool, seeds)
         if options.only in (None, "closer-look"):
             closer_look.report(pool, options)
     if options.only == "closer-look-kafka":

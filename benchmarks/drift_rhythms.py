@@ -222,6 +222,22 @@ def _names_the_release(seed):
     return bool(first) and first.suspects == [{"prompt_version": "v2"}]
 
 
+def _small_rise_in_the_first_week(seed):
+    watcher, start = make_watcher(), seed % 24
+    since = start + random.Random(seed).randrange(72, 132)
+    watch(stream(rhythms.FLAT, start, since, seed=seed), None, watcher)
+    return _delay(watcher, stream(Shape(lambda h: 0.15), since, since + WEEK, seed=seed))
+
+
+def report_first_week(pool, seeds):
+    delays = list(pool.map(_small_rise_in_the_first_week, seeds))
+    print(
+        f"10% to 15% on days 4 to 6: a median of {statistics.median(delays):,.0f} results;", end=""
+    )
+    print(f" over a day in {sum(delay > 3000 for delay in delays)} of {len(delays)} runs,", end="")
+    print(f" and over a week in {delays.count(math.inf)}")
+
+
 def report_rare_events(pool, seeds):
     delays = list(pool.map(_rare_rate, seeds))
     print(f"0.5% to 2%: a median of {statistics.median(delays):,.0f} results in {len(delays)} runs")
