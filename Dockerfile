@@ -1,6 +1,6 @@
 # docker build -t judge-monitor --build-arg EXTRAS=review .
 FROM python:3.13-slim AS build
-# Any of local, review and demo, with commas. None is enough for an OpenAI-compatible judge.
+# Any of the extras, with commas. None is enough for an OpenAI-compatible judge.
 ARG EXTRAS=""
 WORKDIR /build
 COPY pyproject.toml requirements.lock README.md LICENSE ./

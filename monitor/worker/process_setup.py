@@ -23,7 +23,7 @@ def tune_process() -> Callable[[], asyncio.AbstractEventLoop] | None:
             mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
             # That alone would make it hand the heap's top back, and fault it in, for every batch.
             mallopt(_M_TRIM_THRESHOLD, _SPARE_HEAP_BYTES)
-    with suppress(ImportError):  # It has no build for Windows.
+    with suppress(ImportError):  # It comes with the `fast` extra.
         import uvloop
 
         return uvloop.new_event_loop
