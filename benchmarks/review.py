@@ -18,8 +18,8 @@ import numpy as np
 import psutil
 import sqlalchemy as sa
 
-from monitor.llm.embeddings import LocalEmbedder
-from monitor.llm.settings import LOCAL_EMBEDDINGS
+from monitor.llm.embeddings import open_embedder
+from monitor.llm.settings import LOCAL_EMBEDDINGS, EmbeddingSettings
 from monitor.store import tables
 from tests.reviewing.replica import TOKEN, listening, make_review, open_replica
 from tests.support.basics import make_record, make_result
@@ -57,7 +57,7 @@ async def fill(url):
         reviewed, started = chance.sample(range(RESULTS), MEMORIES), time.perf_counter()
         await replica.add(*(make_review(f"result-{n}", "fail", f"Lesson {n}.") for n in reviewed))
         print(f"  stored {MEMORIES / (time.perf_counter() - started):,.0f} reviews a second")
-        embedder = LocalEmbedder(LOCAL_EMBEDDINGS)
+        embedder = open_embedder(EmbeddingSettings())
         centres = np.stack([await embedder.embed(question) for question in QUESTIONS])
         await replica.reviewing.database.write(set_vectors, centres)
 
