@@ -9,6 +9,8 @@ from typing import TypeVar
 
 Answer = TypeVar("Answer")
 _REMEMBERED_CALLS = 32
+# A check that comes so late shows that the process was frozen, and its calls get some more time.
+_FROZEN_SECONDS, _THAW_SECONDS = 0.5, 5
 _LEAST_WAIT_SECONDS = 0.02  # Each check looks at every call, so they must not come too often.
 
 
@@ -24,7 +26,7 @@ class Deadlines:
         self._calls: dict[asyncio.Timeout, tuple[float, float]] = {}  # Their starts and lengths.
         # One timer serves all the calls, since nearly all end long before theirs would fire.
         self._timer: asyncio.TimerHandle | None = None
-        self._next_check = math.inf
+        self._next_check, self._thawing = math.inf, False
 
     async def run(self, seconds: float, call: Awaitable[Answer]) -> Answer:
         """Raise TimeoutError once the call is overdue. A call that ends well counts as progress."""
@@ -47,7 +49,12 @@ class Deadlines:
             self._timer = asyncio.get_running_loop().call_later(wait, self._check)
 
     def _check(self) -> None:
-        self._next_check, now = math.inf, monotonic()
+        due, self._next_check, now = self._next_check, math.inf, monotonic()
+        # Not twice in a row, or a loop that is always late would time nothing out.
+        self._thawing = now - due > _FROZEN_SECONDS and not self._thawing
+        if self._thawing:  # Answers that are paid for may be waiting to be read.
+            self._check_by(now + _THAW_SECONDS)
+            return
         for limit, (started, seconds) in list(self._calls.items()):
             if (deadline := started + seconds) <= now:
                 deadline = self._queue_moved_at(started, seconds) + seconds
