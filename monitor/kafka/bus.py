@@ -226,21 +226,18 @@ class Bus:
         partition: int | None = None,
     ) -> int:
         """Write the first payload that the topic accepts, or wait until it accepts one."""
-        topic, began = self.settings.topic(name), time.monotonic()
-        while True:
+        topic = self.settings.topic(name)
+
+        async def first_that_fits() -> int:
             for payload in payloads():
                 try:
-                    offset = await self.send(topic, *payload, partition=partition)
+                    return await self.send(topic, *payload, partition=partition)
                 except TooLarge:
                     continue
-                self.recovered(topic)
-                return offset
             metrics.publish_errors.labels(topic).inc()
-            problem = f"{topic} refuses small messages. Raise its max.message.bytes."
-            if self._give_up_after is not None and time.monotonic() - began >= self._give_up_after:
-                raise Unreachable(problem)
-            self.report(topic, problem)
-            await asyncio.sleep(_BACKOFF.longest_seconds)
+            raise Unreachable(f"{topic} refuses small messages. Raise its max.message.bytes.")
+
+        return await self.with_retries(f"fit a message in {topic}", first_that_fits)
 
     async def send(
         self,

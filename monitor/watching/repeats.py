@@ -3,7 +3,6 @@
 import math
 import zlib
 from dataclasses import dataclass, field
-from itertools import islice
 
 from monitor.common.text import short_digest
 from monitor.messages import Result
@@ -63,11 +62,8 @@ class Repeats:
     def _tidy(self, now: float) -> None:
         senders = list(self.senders.items())[-_MAX_ENTRIES:]
         self.senders = {key: at for key, at in senders if now - at < _WINDOW}
-        for digest in list(islice(self.copies, max(0, len(self.copies) - _MAX_ENTRIES))):
-            del self.copies[digest]
-        if self.copies and now - min(self.copies.values())[0] >= _WINDOW:  # Never in a busy app.
-            self.copies = {
-                digest: entry
-                for digest, entry in self.copies.items()
-                if now - entry[0] < _WINDOW or self._copies_left(entry) > _FEW_COPIES
-            }
+        self.copies = {
+            digest: entry
+            for digest, entry in list(self.copies.items())[-_MAX_ENTRIES:]
+            if now - entry[0] < _WINDOW or self._copies_left(entry) > _FEW_COPIES
+        }

@@ -251,10 +251,6 @@ class ScoreRole(Role):
                 refused := await publish_feedback(bus, redactor, reading.feedback)
             ):
                 await self._publisher.dead_letter(message, refused, [-1])  # No record failed.
-            if len(records) == 1 and not reading.problems:  # Nearly every message is so simple.
-                if error := await self._score(message, 0, records[0]):
-                    await self._publisher.dead_letter(message, error)
-                return
             state, job, indexes = self.context.state, self._scorer.versions, range(len(records))
             await finish_each_once(state, job, message, indexes, score_and_free_slot, self._slots)
             if failed:
