@@ -20,7 +20,7 @@ from types import SimpleNamespace
 
 from benchmarks.closer_look import CHANGES, CLOSER
 from benchmarks.rig import broker_address
-from monitor.intake.sampling import draw
+from monitor.judging.sampling import draw
 from tests.support.basics import make_record
 from tests.support.kafka import Cluster
 from tests.support.scripted_judge import ScriptedJudge

@@ -15,10 +15,11 @@ from pathlib import Path
 
 from monitor.intake.files.rows import read_messages
 from monitor.intake.reader import Intake
-from monitor.intake.redaction import Redactor
 from monitor.intake.runs.assemble import assemble_run
-from monitor.intake.settings import IntakeSettings, PrivacySettings
+from monitor.intake.settings import IntakeSettings
 from monitor.messages import Result
+from monitor.privacy.redaction import Redactor
+from monitor.privacy.settings import PrivacySettings
 from tests.intake.spans import export, rag_run
 from tests.support.basics import make_record, make_result
 from tests.support.otel import many_spans

@@ -7,8 +7,8 @@ import pytest
 from monitor.config.sections import Config
 from monitor.errors import Skipped
 from monitor.judging.scorer import Scorer
+from monitor.pipeline.publisher import trimmed
 from monitor.reporting.summary import Summary
-from monitor.worker.publisher import trimmed
 from tests.support.basics import eventually, make_record, run_monitor
 from tests.support.judges import PRICE
 from tests.support.scripted_judge import ScriptedJudge, error

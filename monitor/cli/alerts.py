@@ -12,7 +12,7 @@ from monitor.cli.sources import connect
 from monitor.common.text import one_line
 from monitor.messages import Alert, AlertKind
 from monitor.notifying.silences import Silence
-from monitor.worker.alerts import (
+from monitor.operations.alerts import (
     accept_alert,
     list_alerts,
     list_silences,

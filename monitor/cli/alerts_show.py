@@ -12,12 +12,12 @@ from monitor.common.text import one_line
 from monitor.config.sections import Config
 from monitor.errors import UsageError
 from monitor.notifying.links import with_links
+from monitor.operations.alerts import alert_history
+from monitor.operations.topic_results import results_on_topics
 from monitor.reporting.analysis import Analysis, analyse
 from monitor.reporting.memory_totals import MemoryTotals
 from monitor.reporting.report import incident_in_words
 from monitor.store.incident import ReportedIncident, incidents_in
-from monitor.worker.alerts import alert_history
-from monitor.worker.topic_results import results_on_topics
 
 
 def show(

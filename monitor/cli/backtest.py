@@ -9,9 +9,9 @@ from monitor.cli.common import ConfigOption, OutputOption, console, read_config
 from monitor.cli.outputs import json_lines, write_text
 from monitor.cli.result_files import ResultFile
 from monitor.errors import UsageError
-from monitor.intake.redaction import Redactor
 from monitor.messages import Alert
 from monitor.notifying.links import with_links
+from monitor.privacy.redaction import Redactor
 from monitor.reporting.backtest_chart import chart
 from monitor.reporting.gathered import GatheredResults
 from monitor.store.incident import incidents_in

@@ -6,7 +6,7 @@ import typer
 from monitor.cli.common import ConfigOption, read_config
 from monitor.common.text import one_line
 from monitor.errors import UsageError
-from monitor.worker.check import check as findings
+from monitor.operations.check import check as findings
 
 _MARKS = {
     "ok": ("ok", "green"),

@@ -7,7 +7,7 @@ from monitor.cli.common import ConfigOption, JsonOption, read_config
 from monitor.cli.outputs import write_text
 from monitor.cli.sources import SECTIONS, connect, review_database
 from monitor.errors import UsageError, require_extra
-from monitor.intake.redaction import Redactor
+from monitor.privacy.redaction import Redactor
 from monitor.store.selection import spellings
 
 
@@ -30,8 +30,8 @@ def forget(
         raise UsageError("Name whom to forget with either --user ID or --session ID.")
     config = read_config(config_path, *SECTIONS)
     require_extra("review", "sqlalchemy", "alembic")
+    from monitor.operations import forget as forgetting
     from monitor.reviewing.forgetting import Forgotten, Subject
-    from monitor.worker import forgetting
 
     ids = spellings(user.strip() or session.strip(), Redactor(config.privacy).pseudonym)
     subject = Subject("user" if user.strip() else "session", ids)

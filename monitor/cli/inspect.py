@@ -16,8 +16,8 @@ from monitor.cli.outputs import json_lines
 from monitor.improving.cases import LineError
 from monitor.intake.files.rows import read_entries
 from monitor.intake.reader import Intake
-from monitor.intake.redaction import Redactor
 from monitor.judging.conversation_files import as_conversations
+from monitor.privacy.redaction import Redactor
 
 
 def inspect(

@@ -17,7 +17,7 @@ from monitor.cli.outputs import json_lines, write_text
 from monitor.common.clock import parse_moment, utc_now
 from monitor.errors import RecordError, UsageError
 from monitor.messages import Result
-from monitor.worker import replay as job
+from monitor.operations import replay as job
 
 
 def _moment(text: str) -> datetime:

@@ -12,15 +12,15 @@ from monitor.cli.sources import SECTIONS, connect, review_database, say_reading_
 from monitor.common.clock import parse_moment, utc_now
 from monitor.config.sections import Config
 from monitor.errors import UsageError
-from monitor.intake.redaction import Redactor
+from monitor.operations.alerts import alert_history
+from monitor.operations.topic_results import results_on_topics
+from monitor.privacy.redaction import Redactor
 from monitor.reporting.gathered import GatheredResults
 from monitor.reporting.report import Report
 from monitor.reporting.timeline import Period
 from monitor.store.incident import incidents_in
 from monitor.themes.files import with_themes
 from monitor.watching.backtest import Backtest
-from monitor.worker.alerts import alert_history
-from monitor.worker.topic_results import results_on_topics
 
 _FORMATS = {".html": ".html", ".htm": ".html", ".md": ".md"}
 

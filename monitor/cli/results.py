@@ -10,10 +10,10 @@ from monitor.cli.sources import SECTIONS, connect, review_database, say_reading_
 from monitor.common.chunks import chunks
 from monitor.common.clock import utc_now
 from monitor.config.sections import Config
-from monitor.intake.redaction import Redactor
 from monitor.messages import Result
+from monitor.operations.topic_results import results_on_topics
+from monitor.privacy.redaction import Redactor
 from monitor.store.selection import Selection, select
-from monitor.worker.topic_results import results_on_topics
 
 if TYPE_CHECKING:
     from monitor.store.database import Database

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
 
+from monitor.common.patterns import compile_pattern
+
 
 class Settings(BaseModel):
     """Frozen, strict settings. A field's docstring is its entry in the generated reference."""
@@ -49,6 +51,15 @@ def _name_or_path(rubric: str, info: ValidationInfo) -> str:
 
 
 RubricName = Annotated[str, AfterValidator(_name_or_path)]
+
+
+def _valid_pattern(pattern: str) -> str:
+    if compile_pattern(pattern).fullmatch(""):
+        raise ValueError("this pattern matches empty text. Use + in place of *.")
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_valid_pattern)]
 
 
 def listed(value: Any) -> Any:

@@ -4,9 +4,9 @@ It lists paths, not classes, so that a role's optional packages load only when i
 """
 
 ROLES = {
-    "score": "monitor.worker.roles.score:ScoreRole",
-    "watch": "monitor.worker.roles.watch:WatchRole",
-    "review": "monitor.worker.roles.review:ReviewRole",
-    "refine": "monitor.worker.roles.refine:RefineRole",
+    "score": "monitor.worker.score.role:ScoreRole",
+    "watch": "monitor.worker.watch.role:WatchRole",
+    "review": "monitor.worker.review.role:ReviewRole",
+    "refine": "monitor.worker.refine.role:RefineRole",
 }
 DEFAULT_ROLES = ("score", "watch")

@@ -1,7 +1,7 @@
 """Builds pairs for preference training."""
 
-from monitor.intake.redaction import Redacted, RedactedText
 from monitor.messages import Message, Record, Turn
+from monitor.privacy.redaction import Redacted, RedactedText
 
 
 class Preference(Message):

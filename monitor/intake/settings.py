@@ -1,20 +1,13 @@
-"""Defines the config sections `intake`, `privacy` and `sampling`."""
+"""The `intake` section of the config."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, model_validator
+from pydantic import AfterValidator, Field, HttpUrl, SecretStr
 
-from monitor.common.patterns import compile_pattern
-from monitor.common.settings import RubricName, Settings, listed
+from monitor.common.settings import Pattern, Settings
 from monitor.intake.limits import MAX_VALUES
 
 MIB = 1024 * 1024
-
-
-def _valid_pattern(pattern: str) -> str:
-    if compile_pattern(pattern).fullmatch(""):
-        raise ValueError("this pattern matches empty text. Use + in place of *.")
-    return pattern
 
 
 def _valid_path(path: str) -> str:
@@ -30,11 +23,8 @@ def _valid_path(path: str) -> str:
     return path
 
 
-Pattern = Annotated[str, AfterValidator(_valid_pattern)]
 JmesPath = Annotated[str, AfterValidator(_valid_path)]
-Globs = Annotated[list[str], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 DateOrder = Literal["day_first", "month_first"]
-Redaction = Literal["key", "email", "card", "phone"]
 
 
 class MappingSettings(Settings):
@@ -105,68 +95,3 @@ class IntakeSettings(Settings):
     """A message with more records, or five times as many spans or other entries, is refused."""
     max_values: int = Field(MAX_VALUES, gt=0)
     """A message with more JSON values is refused. An object or a list counts as about four."""
-
-
-def _all_or_listed(value: Any) -> Any:
-    switch = {"true": ["key", "email", "card", "phone"], "false": []}
-    return switch.get(str(value).lower(), listed(value))
-
-
-Redactions = Annotated[
-    list[Redaction],
-    BeforeValidator(_all_or_listed, json_schema_input_type=bool | Redaction | list[Redaction]),
-]
-
-
-class PrivacySettings(Settings):
-    redact: Redactions = Field(default_factory=list)
-    """What to mask before the judge sees a record: any of key, email, card, phone; or true."""
-    patterns: dict[str, Pattern] = Field(default_factory=dict)
-    """Your own RE2 patterns to mask, by name. A match of `order` becomes [ORDER]."""
-    include_text: bool = True
-    """With false, results hold no logged text and none of the judge's words."""
-
-
-class Rule(Settings):
-    app: Globs = Field(default_factory=list)
-    """Matches these apps. Here and below, * and ? are wildcards."""
-    model: Globs = Field(default_factory=list)
-    """Matches these models."""
-    span_name: Globs = Field(default_factory=list)
-    """Matches these span or run names."""
-    tags: dict[str, Globs] = Field(default_factory=dict)
-    """Matches records that have all these tags."""
-    rubric: RubricName | None = None
-    """The rubric for matching records."""
-    rate: float | None = Field(None, ge=0, le=1)
-    """The share of matching records to judge."""
-    force: bool | None = None
-    """Judge every matching record. Those outside the random sample feed no rate or drift alert."""
-    skip: bool | None = None
-    """Neither judge nor check matching records."""
-
-    @model_validator(mode="after")
-    def _does_one_thing(self) -> "Rule":
-        if (self.rubric, self.rate, self.force, self.skip) == (None, None, None, None):
-            raise ValueError("this rule does nothing. Give it a rubric, rate, force or skip.")
-        if self.force and self.skip:
-            raise ValueError("a rule can't both force and skip. Remove one.")
-        return self
-
-
-class CloserLookSettings(Settings):
-    rate: float = Field(1.0, gt=0, le=1)
-    """The share to judge while drift is suspected, and of a new model's or tag value's records."""
-    max_extra: float = Field(0.25, ge=0, le=1000)
-    """The most extra records in a UTC day, as a share of the app's base sample in 24 hours."""
-
-
-class SamplingSettings(Settings):
-    rate: float = Field(1.0, ge=0, le=1)
-    """The share of sessions, or of records without one, to judge."""
-    closer_look: CloserLookSettings | None = None
-    """With this section, an app's sample is raised for a while when that tells most."""
-    max_record_age_hours: float | None = Field(None, gt=0)
-    """A record that is older than this is skipped, and counted as a skip."""
-    rules: list[Rule] = Field(default_factory=list)
-    """For each of rubric, rate, force and skip, the first matching rule that sets it decides."""

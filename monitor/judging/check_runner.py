@@ -4,9 +4,9 @@ import asyncio
 import os
 
 from monitor.errors import RecordError
-from monitor.intake.redaction import Redacted
 from monitor.judging.rubric import Check, Rubric
 from monitor.messages import CheckResult, Record
+from monitor.privacy.redaction import Redacted
 
 Checks = dict[str, CheckResult]
 _PASSED = CheckResult(passed=True)

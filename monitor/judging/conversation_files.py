@@ -7,8 +7,8 @@ from dataclasses import replace
 from monitor.common.gather import Gatherer, GatherLimits, ItemGroup
 from monitor.errors import RecordError, Skipped
 from monitor.intake.files.rows import Entry
-from monitor.intake.redaction import Redactor
 from monitor.judging.conversations import Conversation
+from monitor.privacy.redaction import Redactor
 
 # A file has an end, so only its size closes a session early.
 _LIMITS = GatherLimits(math.inf, math.inf, 10_000, 16 << 20, 512 << 20)

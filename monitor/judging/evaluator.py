@@ -13,7 +13,6 @@ from monitor.common.concurrency import next_stage
 from monitor.common.refusals import is_refusal
 from monitor.common.text import short_digest
 from monitor.errors import RecordError, Skipped, UsageError
-from monitor.intake.redaction import Redacted, RedactedText
 from monitor.judging.cache import Cache
 from monitor.judging.check_runner import Checks
 from monitor.judging.judges.openai import OpenAIJudge
@@ -27,6 +26,7 @@ from monitor.llm.client import ModelClient
 from monitor.llm.fencing import Section
 from monitor.llm.prices import Usage
 from monitor.messages import JudgeUse, Opinion, Record, Result, Sampling, stable_id
+from monitor.privacy.redaction import Redacted, RedactedText
 
 _FREE = Usage(0, 0, 0.0)
 

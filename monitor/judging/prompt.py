@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from monitor.intake.redaction import Redacted, RedactedText, Redactor
 from monitor.judging.rubric import NO_CAUSE, Criterion, Rubric
 from monitor.llm.fencing import FENCE_RULE, Section, cut_middle, object_schema
 from monitor.messages import Outcome, StepError, ToolCall, Turn
+from monitor.privacy.redaction import Redacted, RedactedText, Redactor
 
 _CRITIC = f"""\
 You are a strict critic. You rate one output of an AI system, in the `output` block, together with

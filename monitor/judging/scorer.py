@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 from typing import Self
 
 from monitor.errors import RecordError, Skipped, UsageError
-from monitor.intake.redaction import Redacted, Redactor
-from monitor.intake.sampling import Choice, choose
 from monitor.judging.check_runner import CheckRunner, Checks
 from monitor.judging.evaluator import Evaluator, applicable_criteria
 from monitor.judging.prompt import CorrectionLike, correction_texts
 from monitor.judging.rubric import Rubric, load_rubric
+from monitor.judging.sampling import Choice, choose
 from monitor.judging.settings import ScoringSettings
 from monitor.llm.budget import Budget
 from monitor.llm.fencing import is_own_call
 from monitor.messages import Origin, Raise, Record, Result, Sampling, Source
+from monitor.privacy.redaction import Redacted, Redactor
 
 FindCorrections = Callable[[Record], Awaitable[Sequence[CorrectionLike]]]
 

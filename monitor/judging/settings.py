@@ -5,10 +5,11 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from monitor.common.settings import RubricName, Settings
-from monitor.intake.settings import PrivacySettings, SamplingSettings
 from monitor.judging.local.names import LATEST_METHOD, Method
 from monitor.judging.registry import JUDGES
+from monitor.judging.sampling_settings import SamplingSettings
 from monitor.llm.settings import BudgetSettings, ModelSettings
+from monitor.privacy.settings import PrivacySettings
 
 
 class SecondJudgeSettings(ModelSettings):

@@ -13,10 +13,10 @@ from monitor.common.concurrency import cancel, within
 from monitor.common.logging import log
 from monitor.common.retry import Backoff, retry
 from monitor.errors import BudgetSpent, RecordError, Unreachable
-from monitor.intake.redaction import Redacted
 from monitor.judging.check_runner import Checks
 from monitor.llm.embeddings import open_embedder
 from monitor.messages import Alert, Outcome, Record, Result, Review
+from monitor.privacy.redaction import Redacted
 from monitor.reviewing import audit, indexing, ingest, judge_drift, queue, retention, verdicts
 from monitor.reviewing.memory.recall import Correction, Recall, augment
 from monitor.reviewing.settings import ReviewSettings

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from monitor.errors import require_extra
-from monitor.intake.redaction import Redactor
 from monitor.messages import Result
+from monitor.privacy.redaction import Redactor
 from monitor.themes.settings import ThemeSettings
 
 _READ_AHEAD, _BATCH, _REQUESTS = 5000, 256, 8

@@ -11,7 +11,7 @@ from monitor.config.sections import Config
 from monitor.kafka.bus import Bus
 from monitor.kafka.consumer import Consumer
 from monitor.kafka.partition import Handler
-from monitor.worker.state import StateTopic
+from monitor.state.topic import StateTopic
 
 AnyRole = TypeVar("AnyRole", bound="Role")
 

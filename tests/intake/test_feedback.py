@@ -1,8 +1,8 @@
 import pytest
 
 from monitor.errors import RecordError
-from monitor.intake.redaction import Redactor
-from monitor.intake.settings import PrivacySettings
+from monitor.privacy.redaction import Redactor
+from monitor.privacy.settings import PrivacySettings
 from tests.intake.helpers import PAIR, completion, read
 from tests.support.basics import make_record
 

@@ -3,9 +3,9 @@ import random
 import pytest
 from pydantic import ValidationError
 
-from monitor.intake.redaction import Redactor
-from monitor.intake.settings import PrivacySettings
 from monitor.messages import Record
+from monitor.privacy.redaction import Redactor
+from monitor.privacy.settings import PrivacySettings
 from tests.support.basics import make_record, make_result
 
 EMAIL = "someone@example.com"

@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from monitor.intake.sampling import choose
-from monitor.intake.settings import SamplingSettings
+from monitor.judging.sampling import choose
+from monitor.judging.sampling_settings import SamplingSettings
 from tests.support.basics import make_record
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)

@@ -3,10 +3,10 @@ import asyncio
 import pytest
 
 from monitor.errors import Skipped, Unreachable
-from monitor.intake.redaction import Redactor
-from monitor.intake.settings import PrivacySettings
 from monitor.judging.prompt import correction_texts
 from monitor.llm.prices import listed_price
+from monitor.privacy.redaction import Redactor
+from monitor.privacy.settings import PrivacySettings
 from monitor.reviewing.memory.recall import Correction
 from tests.support.basics import make_record
 from tests.support.judges import PRICE, bench, make_rubric

@@ -15,7 +15,7 @@ from monitor.kafka.bus import Bus
 from monitor.kafka.consumer import Consumer
 from monitor.kafka.reader import open_reader
 from monitor.kafka.settings import KafkaSettings
-from monitor.worker.inputs import read_message
+from monitor.pipeline.inputs import read_message
 from tests.support.basics import eventually
 
 MIB = 1 << 20

@@ -10,11 +10,11 @@ import pytest
 import sqlalchemy as sa
 
 from monitor.messages import Revision
+from monitor.operations.forget import erase_from
 from monitor.reviewing.forgetting import Subject
 from monitor.store import tables
 from monitor.watching.checkpoints import unpack
 from monitor.watching.quotes import without_quotes
-from monitor.worker.forgetting import erase_from
 from tests.reviewing.replica import TOKEN, make_review
 from tests.reviewing.results import answer, make_alert, thumb
 from tests.reviewing.test_search import write_as_the_release_does

@@ -12,11 +12,11 @@ from monitor.kafka.offsets import Commit, OffsetTracker
 from monitor.kafka.plain_message import PlainMessage
 from monitor.messages import Alert, Feedback, Heartbeat, Result, Review, Revision, Verdict
 from monitor.notifying.silences import Silence
+from monitor.pipeline.dead_letters import original_of
+from monitor.state.topic import Note
 from monitor.watching.closer_look.look import Look
 from monitor.watching.settings import WatchSettings
 from monitor.watching.watcher import Watcher
-from monitor.worker.dead_letters import original_of
-from monitor.worker.state import Note
 from tests.reviewing.replica import WordCounts, endpoint, open_replica
 from tests.support.basics import eventually, make_result, run_monitor
 from tests.support.scripted_judge import ScriptedJudge

@@ -9,8 +9,8 @@ from functools import cache
 from statistics import NormalDist
 from types import SimpleNamespace
 
-from monitor.intake.sampling import choose, draw
-from monitor.intake.settings import SamplingSettings
+from monitor.judging.sampling import choose, draw
+from monitor.judging.sampling_settings import SamplingSettings
 from monitor.messages import Activity, Heartbeat
 from monitor.watching.closer_look.follower import LookFollower
 from monitor.watching.closer_look.look import Limits

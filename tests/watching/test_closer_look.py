@@ -7,8 +7,8 @@ from statistics import fmean
 import pytest
 
 from monitor.improving.calibration.agreement import in_random_sample
-from monitor.intake.sampling import choose
-from monitor.intake.settings import SamplingSettings
+from monitor.judging.sampling import choose
+from monitor.judging.sampling_settings import SamplingSettings
 from monitor.messages import Heartbeat, LookSpend, Raise
 from monitor.reporting.sample_rate import sample_rate
 from monitor.store.facets import Tally, shares_of
@@ -18,7 +18,7 @@ from monitor.watching.closer_look.look import Limits, Look
 from monitor.watching.closer_look.planner import LookPlanner
 from monitor.watching.repeats import Repeats
 from monitor.watching.settings import DriftSettings
-from monitor.worker.conversations.sessions import session_key
+from monitor.worker.score.conversations.sessions import session_key
 from tests.support.basics import make_record, make_result
 from tests.watching.looks import APP, Loop
 from tests.watching.traffic import START, Phase, make_watcher

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from monitor.messages import Source
-from monitor.worker.clock_skew import ClockSkews, skewed_apps
+from monitor.pipeline.clock_skew import ClockSkews, skewed_apps
 from tests.support.basics import make_record, make_result
 from tests.support.logs import capture_logs
 

@@ -4,7 +4,7 @@ from itertools import count, islice
 
 import pytest
 
-from monitor.intake.sampling import draw
+from monitor.judging.sampling import draw
 from tests.support.basics import make_record, wait_for
 from tests.support.workers import Worker, write_config
 

@@ -12,9 +12,9 @@ from monitor.kafka.plain_message import PlainMessage
 from monitor.messages import Heartbeat
 from monitor.watching.conversations import ConversationWatcher
 from monitor.watching.settings import WatchSettings
-from monitor.worker.conversations.clock import SilenceClock
-from monitor.worker.conversations.judged import CAPACITY, JudgedSessions, Progress
-from monitor.worker.conversations.sessions import MAX_BYTES, OpenSessions
+from monitor.worker.score.conversations.clock import SilenceClock
+from monitor.worker.score.conversations.judged import CAPACITY, JudgedSessions, Progress
+from monitor.worker.score.conversations.sessions import MAX_BYTES, OpenSessions
 from tests.support.basics import make_record, make_result, run_monitor, shared, wait_for
 from tests.support.scripted_judge import blocks, error
 from tests.support.workers import Worker, write_config

@@ -5,7 +5,7 @@ import pytest
 from monitor.common import metrics
 from monitor.config.sections import Config
 from monitor.judging.scorer import Scorer
-from monitor.worker.rubric_reload import RubricReloader
+from monitor.worker.services.rubric_reload import RubricReloader
 from tests.support.basics import make_record, wait_for
 from tests.support.workers import Worker, write_config
 

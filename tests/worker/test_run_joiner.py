@@ -10,9 +10,9 @@ from monitor.intake.reader import Intake
 from monitor.intake.settings import IntakeSettings
 from monitor.kafka.offsets import Commit, OffsetTracker
 from monitor.kafka.plain_message import PlainMessage
-from monitor.worker import closed_runs
-from monitor.worker.closed_runs import ClosedRuns, run_hash
-from monitor.worker.run_joiner import RunJoiner
+from monitor.pipeline import closed_runs
+from monitor.pipeline.closed_runs import ClosedRuns, run_hash
+from monitor.pipeline.run_joiner import RunJoiner
 from tests.support.runs import export, scrambled
 
 

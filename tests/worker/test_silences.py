@@ -14,9 +14,9 @@ from monitor.kafka.bus import Bus
 from monitor.kafka.consumer import Consumer
 from monitor.kafka.settings import KafkaSettings
 from monitor.notifying.settings import AnyReceiver
-from monitor.worker.alerts import list_silences, silence_alerts, unsilence_alerts
-from monitor.worker.deliveries import deliver
-from monitor.worker.state import StateTopic
+from monitor.operations.alerts import list_silences, silence_alerts, unsilence_alerts
+from monitor.state.topic import StateTopic
+from monitor.worker.watch.deliveries import deliver
 from tests.notifying.helpers import make_alert
 from tests.support.basics import eventually, run_monitor
 from tests.support.workers import write_config

@@ -8,7 +8,6 @@ from typing import Literal
 from monitor.common.concurrency import cancel
 from monitor.common.text import whole_characters
 from monitor.errors import UsageError
-from monitor.intake.redaction import Redacted, RedactedText
 from monitor.judging.prompt import background
 from monitor.judging.rubric import Rubric
 from monitor.judging.scorer import Scorer
@@ -16,6 +15,7 @@ from monitor.llm.client import Answer, ModelClient
 from monitor.llm.fencing import FENCE_RULE, Section, fenced_chat, object_schema
 from monitor.llm.json_reply import find_object, unreadable
 from monitor.messages import Record, Verdict
+from monitor.privacy.redaction import Redacted, RedactedText
 
 Winner = Literal["a", "b", "tie"]
 

@@ -7,7 +7,6 @@ from typing import Self
 from monitor.common.text import one_line, whole_characters
 from monitor.improving.preferences import conversation
 from monitor.improving.refine.drafts import Draft, Drafts
-from monitor.intake.redaction import Redacted
 from monitor.judging.prompt import record_sections
 from monitor.judging.rubric import Rubric
 from monitor.judging.scorer import Scorer
@@ -16,6 +15,7 @@ from monitor.llm.fencing import OWN_CALL, Messages, fence, fenced_chat
 from monitor.llm.json_reply import unreadable
 from monitor.llm.settings import ModelSettings
 from monitor.messages import Record
+from monitor.privacy.redaction import Redacted
 
 _EARLIER_SHOWN = 3
 _REWRITE = """\

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from monitor.improving.calibration.labelled_file import LabelledCase
 from monitor.improving.calibration.paired import session_of
 from monitor.improving.tune.guard import CopyGuard
-from monitor.intake.redaction import Redactor
 from monitor.judging.prompt import record_sections
 from monitor.judging.rubric import Rubric
 from monitor.llm.client import ModelClient
 from monitor.llm.fencing import FENCE_RULE, Section, cut_middle, fenced_chat, object_schema
 from monitor.llm.json_reply import find_object, unreadable
 from monitor.messages import Result
+from monitor.privacy.redaction import Redactor
 
 CASES_SHOWN = 12
 _LONGEST_PART = 1200

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from monitor.intake.redaction import Redacted
 from monitor.judging.rubric import Criterion, Rubric
 from monitor.llm.client import ModelClient
 from monitor.llm.fencing import Section
 from monitor.llm.prices import Usage
 from monitor.messages import CriterionResult, Opinion, Record
+from monitor.privacy.redaction import Redacted
 
 NewClient = Callable[[], ModelClient]
 PROBE = Redacted(

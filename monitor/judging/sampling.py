@@ -1,0 +1,100 @@
+"""Chooses which records are judged, and by which rubric, alike on every replica and replay."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any
+
+from monitor.judging.sampling_settings import Rule, SamplingSettings
+from monitor.messages import Raise, Raised, Record, Sampling, stable_id
+
+
+@dataclass(slots=True)
+class Choice:
+    rubric: str | None
+    """None stands for the config's own."""
+    sampling: Sampling
+    skip: str | None
+    """None: call the judge. "not_sampled": run the checks only. Any other: just count it."""
+
+
+def choose(
+    record: Record,
+    settings: SamplingSettings,
+    now: datetime,
+    thinning: float = 1.0,
+    raise_: Raise | None = None,
+) -> Choice:
+    """Apply the rules and the rate, times `thinning`. A thinner sample is a subset of a fuller."""
+    rules = [rule for rule in settings.rules if _matches(rule, record)]
+    probability = _setting(rules, "rate", settings.rate) * thinning
+    drawn = probability >= 1 or draw(record) < probability
+    # A record that the draw picks stays in the sample, or forcing would take the bad ones out.
+    forced = not drawn and _setting(rules, "force", False)
+    skip: str | None
+    if _setting(rules, "skip", False):
+        skip = "rule"
+    elif _too_old(record, settings.max_record_age_hours, now):
+        skip = "too_old"
+    else:
+        skip = None if drawn or forced else "not_sampled"
+    choice = Choice(_setting(rules, "rubric", None), _sampling(probability, forced), skip)
+    # A rate of 0 is as good as a rule that skips.
+    if raise_ and probability and skip in (None, "not_sampled"):
+        return _raised(choice, raise_, draw(record))
+    return choice
+
+
+@lru_cache(64)
+def _sampling(probability: float, forced: bool) -> Sampling:
+    return Sampling(probability=probability, forced=forced)
+
+
+def _raised(base: Choice, raise_: Raise, drew: float) -> Choice:
+    """Widen the sample around the base one. The draw is the same, so that keeps all it had."""
+    probability = max(base.sampling.probability, raise_.rate)
+    if drew >= probability:
+        return base
+    raised = Raised(
+        rate=raise_.rate,
+        new_values=raise_.new_values,
+        base_probability=base.sampling.probability,
+        base="skipped" if base.skip else "forced" if base.sampling.forced else "drawn",
+    )
+    return Choice(base.rubric, Sampling(probability=probability, raised=raised), None)
+
+
+def app_rate(app: str, settings: SamplingSettings) -> float:
+    """Return the rate for those of an app's records that no narrower rule matches."""
+    record = Record(app=app, input=None, output="")
+    rules = [rule for rule in settings.rules if _matches(rule, record)]
+    return 0.0 if _setting(rules, "skip", False) else float(_setting(rules, "rate", settings.rate))
+
+
+def _setting(rules: list[Rule], name: str, default: Any) -> Any:
+    for rule in rules:
+        if (value := getattr(rule, name)) is not None:
+            return value
+    return default
+
+
+def _matches(rule: Rule, record: Record) -> bool:
+    tests = [(rule.app, record.app), (rule.model, record.model), (rule.span_name, record.span_name)]
+    tests += [(globs, record.tags.get(name)) for name, globs in rule.tags.items()]
+    return all(
+        value is not None and any(value == glob or fnmatchcase(value, glob) for glob in globs)
+        for globs, value in tests
+        if globs
+    )
+
+
+def draw(record: Record) -> float:
+    """Hash the record to a uniform number in [0, 1), the same for all turns of a session."""
+    return int(stable_id("sample", record.session_id or record.id)[:13], 16) / 16**13
+
+
+def _too_old(record: Record, hours: float | None, now: datetime) -> bool:
+    if hours is None or record.timestamp is None:
+        return False
+    return (now - record.timestamp).total_seconds() > hours * 3600

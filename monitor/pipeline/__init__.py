@@ -1,0 +1,1 @@
+"""Takes input messages to published Results, for the worker, `replay` and `check`."""

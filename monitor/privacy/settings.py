@@ -1,0 +1,29 @@
+"""The `privacy` section of the config."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from monitor.common.settings import Pattern, Settings, listed
+
+Redaction = Literal["key", "email", "card", "phone"]
+
+
+def _all_or_listed(value: Any) -> Any:
+    switch = {"true": ["key", "email", "card", "phone"], "false": []}
+    return switch.get(str(value).lower(), listed(value))
+
+
+Redactions = Annotated[
+    list[Redaction],
+    BeforeValidator(_all_or_listed, json_schema_input_type=bool | Redaction | list[Redaction]),
+]
+
+
+class PrivacySettings(Settings):
+    redact: Redactions = Field(default_factory=list)
+    """What to mask before the judge sees a record: any of key, email, card, phone; or true."""
+    patterns: dict[str, Pattern] = Field(default_factory=dict)
+    """Your own RE2 patterns to mask, by name. A match of `order` becomes [ORDER]."""
+    include_text: bool = True
+    """With false, results hold no logged text and none of the judge's words."""

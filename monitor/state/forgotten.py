@@ -1,0 +1,63 @@
+"""Tells the watchers which results were forgotten, and clears their stored checkpoints."""
+
+from collections.abc import Collection
+
+from monitor.common.clock import utc_now
+from monitor.kafka.reader import KafkaMessage
+from monitor.messages import stable_id
+from monitor.state.topic import Note, StateTopic
+from monitor.watching.quotes import IsForgotten, without_quotes
+
+_PREFIX = "forgotten/"
+
+
+def _digest(result_id: str) -> str:
+    return stable_id("forgotten", result_id)[:12]
+
+
+def forgotten_results(state: StateTopic) -> IsForgotten | None:
+    """Return the test for the results that were forgotten lately, if any were."""
+    notes = (note for key, note in state.notes.items() if key.startswith(_PREFIX))
+    digests = {digest for note in notes for digest in note.metadata.split()}
+    return (lambda result_id: _digest(result_id) in digests) if digests else None
+
+
+async def announce(state: StateTopic, result_ids: Collection[str]) -> None:
+    """Have every running watcher drop these results' quotes, so that it writes none back."""
+    if digests := " ".join(sorted(set(map(_digest, result_ids)))):
+        await state.write(_PREFIX + stable_id(digests), Note(at=utc_now(), metadata=digests))
+
+
+class Checkpoints:
+    """The newest checkpoint under each key, of any version."""
+
+    def __init__(self, state: StateTopic, newest: dict[str, KafkaMessage]) -> None:
+        self._state, self._newest = state, newest
+
+    @classmethod
+    async def read(cls, state: StateTopic) -> "Checkpoints":
+        return cls(state, {key: message async for key, message in state.entries("checkpoint/")})
+
+    def quoted(self) -> set[str]:
+        """List the ids of the results that they quote."""
+        ids: set[str] = set()
+
+        def note(result_id: str) -> bool:
+            ids.add(result_id)
+            return False
+
+        for message in self._newest.values():
+            without_quotes(message.value or b"", note)
+        return ids
+
+    async def clear(self, result_ids: Collection[str], dry_run: bool) -> int:
+        """Write anew each checkpoint that quotes one of these results, and count them."""
+        changed = 0
+        for key, message in self._newest.items():
+            stored = message.value or b""
+            if (cleared := without_quotes(stored, result_ids.__contains__)) != stored:
+                changed += 1
+                headers = {name: (value or b"").decode() for name, value in message.headers}
+                if not dry_run:
+                    await self._state.write(f"checkpoint/{key}", cleared, headers)
+        return changed

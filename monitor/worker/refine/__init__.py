@@ -1,0 +1,1 @@
+"""The `refine` role: failed Results in, revisions out."""

@@ -1,0 +1,1 @@
+"""The `review` role: the database, the web pages and the API."""

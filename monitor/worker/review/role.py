@@ -1,0 +1,92 @@
+"""The `review` role: stores what the topics carry, and serves the web pages and the API."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+
+from fastapi import APIRouter
+
+from monitor.errors import UsageError
+from monitor.kafka.partition import AssignedPartition
+from monitor.kafka.reader import parse
+from monitor.kafka.settings import OwnTopic
+from monitor.messages import Alert, Feedback, Record, Result, Review, Revision
+from monitor.reviewing.ingest import Incoming
+from monitor.reviewing.memory.recall import Correction
+from monitor.reviewing.service import open_reviewing, outlasting_outages
+from monitor.web.backend import Backend
+from monitor.web.routes import routers
+from monitor.worker.review.actions import KafkaActions
+from monitor.worker.role import Role, RoleContext
+from monitor.worker.services.closer_look import LookFollowing
+from monitor.worker.services.scoring import Scoring
+
+_STORED: dict[OwnTopic, type[Incoming]] = {
+    "results": Result,
+    "reviews": Review,
+    "revisions": Revision,
+    "feedback": Feedback,
+    "alerts": Alert,
+}
+
+
+class ReviewRole(Role):
+    sections = (*Scoring.sections, "review")
+
+    def __init__(self, context: RoleContext) -> None:
+        super().__init__(context)
+        if not context.token:
+            raise UsageError(
+                "The review role shows your users' text, so it needs a token. Set http.token or"
+                " MONITOR_HTTP__TOKEN to a long secret, such as `openssl rand -hex 32` gives."
+            )
+        self._token, self._scoring = context.token, context.require(Scoring)
+        self._looks = context.require(LookFollowing) if self.config.sampling.closer_look else None
+        self._models = {self.config.kafka.topic(name): model for name, model in _STORED.items()}
+        if self.config.conversations:
+            context.bus.extra_topics.add("conversations")
+            self._models[self.config.kafka.topic("conversations")] = Result
+        context.consume("review", list(self._models), self._consume)
+
+    async def start(self, resources: AsyncExitStack) -> None:
+        self._reviewing = await resources.enter_async_context(
+            open_reviewing(
+                self.config.review,
+                check=self._scoring.scorer.run_checks,
+                judge=self._scoring.score_for_api,
+                publish=self._publish,
+                redact=self._scoring.scorer.redactor.redact,
+                # Alone, it may as well exit. Beside other roles, that would stop the paging.
+                wait_for_database=len(set(self.context.names)) > 1,
+            )
+        )
+
+    def routes(self) -> Sequence[APIRouter]:
+        actions = KafkaActions(self.context, self._reviewing.database)
+        pseudonym = self._scoring.scorer.redactor.pseudonym
+        sample_rate = self._looks.sample_rate if self._looks else None
+        backend = Backend(self._reviewing, actions, pseudonym, self.config.links, sample_rate)
+        return routers(backend, self._token)
+
+    async def run(self) -> None:
+        await self._reviewing.keep_up()
+
+    async def drain(self) -> None:
+        await self._scoring.drain_paid_work(self._reviewing.traces_being_judged)
+
+    async def corrections(self, record: Record) -> list[Correction]:
+        return await self._reviewing.corrections(record)
+
+    async def _consume(self, partition: AssignedPartition) -> None:
+        model = self._models[partition.topic]
+        async for batch in partition.batches():
+            if messages := [found for message in batch if (found := parse(message, model))]:
+                await outlasting_outages(partial(self._reviewing.add, messages))
+            if batch:
+                partition.finish_through(batch[-1].offset)
+
+    async def _publish(self, message: Review | Alert) -> None:
+        if isinstance(message, Review):
+            await self.context.bus.publish("reviews", message, message.result_id)
+        else:
+            await self.context.bus.publish("alerts", message, message.app)

@@ -1,1 +1,0 @@
-"""The roles that a worker can run, one module for each."""

@@ -1,0 +1,1 @@
+"""The `score` role: input messages in, Results out."""

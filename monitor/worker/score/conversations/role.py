@@ -1,0 +1,181 @@
+"""Judges each session once it has gone idle.
+
+The results topic is keyed by app, so one partition has all of a session's turns, already sampled
+and redacted. Their offsets are held until the verdict is published, so a stop, a crash or a
+rebalance rebuilds the open sessions from the topic.
+"""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from monitor.common import metrics
+from monitor.common.clock import utc_now
+from monitor.common.concurrency import Capacity
+from monitor.errors import RecordError, Skipped
+from monitor.kafka.bus import partition_for
+from monitor.kafka.partition import AssignedPartition
+from monitor.kafka.plain_message import PlainMessage
+from monitor.kafka.reader import KafkaMessage, open_reader, parse
+from monitor.messages import Record, Result
+from monitor.pipeline.inputs import as_record_error, source_of
+from monitor.pipeline.publisher import ResultPublisher
+from monitor.state.forgotten import forgotten_results
+from monitor.watching.liveness import alive
+from monitor.worker.role import Role, RoleContext
+from monitor.worker.score.conversations.judged import JudgedSessions, Progress
+from monitor.worker.score.conversations.sessions import (
+    MAX_BYTES,
+    OpenSessions,
+    Session,
+    session_key,
+)
+from monitor.worker.services.scoring import Scoring
+
+_MOST_IN_FLIGHT = 32
+_MOST_READERS = 4  # Each reader of an earlier verdict is a connection to the broker.
+
+
+@dataclass(eq=False)
+class _Owned:
+    partition: AssignedPartition
+    sessions: OpenSessions
+    judged: JudgedSessions
+    judging: dict[str, asyncio.Event] = field(default_factory=dict)
+    """For each session with a verdict under way, an event that is set when it is done."""
+
+
+class ConversationJudging(Role):
+    """It is in no registry: the score role requires it when the config has `conversations`."""
+
+    def __init__(self, context: RoleContext) -> None:
+        super().__init__(context)
+        assert self.config.conversations
+        self._idle_seconds = 60 * self.config.conversations.idle_minutes
+        self._scoring, self._bus = context.require(Scoring), context.bus
+        # A dead letter of ours holds only what the results topic does.
+        self._publisher = ResultPublisher(self._bus, keep_bytes=True)
+        self._capacity = Capacity(min(_MOST_IN_FLIGHT, self._scoring.scorer.concurrency))
+        self._readers = asyncio.Semaphore(_MOST_READERS)
+        self._owned: set[_Owned] = set()
+        self._bus.extra_topics.add("conversations")
+        context.consume(
+            "score.conversations",
+            [self.config.kafka.topic("results")],
+            self._consume,
+            from_latest=self.config.kafka.start_from == "latest",
+            drain=self._scoring.drain_paid_work,
+        )
+
+    def update_metrics(self) -> None:
+        metrics.conversations_open.set(sum(len(each.sessions) for each in self._owned))
+
+    async def _consume(self, partition: AssignedPartition) -> None:
+        judged = JudgedSessions(self.context.state, partition.number)
+        self._owned.add(owned := _Owned(partition, OpenSessions(self._idle_seconds), judged))
+        read_through = partition.start - 1
+        try:
+            async for batch in partition.batches():
+                others = sum(each.sessions.size for each in self._owned if each is not owned)
+                owned.sessions.limit_to(max(MAX_BYTES - others, MAX_BYTES // len(self._owned)))
+                for message in batch:
+                    owned.sessions.clock.on_result(message.timestamp / 1000)
+                    await self._start_due(owned)
+                    if partition.closing:
+                        return
+                    await self._take(owned, message)
+                    read_through = message.offset
+                if partition.is_read_through(read_through):
+                    beats = alive(list(self.context.state.heartbeats.values()), now := utc_now())
+                    owned.sessions.clock.on_caught_up(now.timestamp(), beats)
+                await self._start_due(owned)
+        finally:
+            self._owned.discard(owned)
+
+    async def _take(self, owned: _Owned, message: KafkaMessage) -> None:
+        if (turn := parse(message, Result)) and (key := session_key(turn)):
+            await owned.judged.load()
+            progress, thinning = owned.judged.get(key), self._scoring.budget.thinning
+            is_done = progress and progress.covers(message)
+            if not is_done and owned.sessions.add(key, turn, message, thinning):
+                owned.partition.offsets.hold(message.offset)
+        owned.partition.offsets.finish(message.offset)
+
+    async def _start_due(self, owned: _Owned) -> None:
+        while not owned.partition.closing and (session := owned.sessions.pop_due()):
+            await self._capacity.take()
+            if owned.partition.closing:
+                self._capacity.give_back()
+                return
+            before, owned.judging[session.key] = owned.judging.get(session.key), asyncio.Event()
+            work = self._finish(owned, session, before, owned.judging[session.key])
+            owned.partition.run_beside(work)
+
+    async def _finish(
+        self, owned: _Owned, session: Session, before: asyncio.Event | None, done: asyncio.Event
+    ) -> None:
+        """Write the verdict, then note it, then let its turns be committed."""
+        partition, offsets = owned.partition, list(session.offsets.values())
+        last = PlainMessage(partition.topic, partition.number, offsets[-1], session.timestamp)
+        try:
+            if before:
+                await before.wait()
+            earlier = owned.judged.get(session.key)
+            verdict = await self._judge(session, last, earlier)
+            if verdict is None:
+                verdict = earlier.verdict if earlier else -1
+            await owned.judged.put(session.key, Progress(last.offset, last.timestamp, verdict))
+        finally:
+            self._capacity.give_back()
+        for offset in offsets:
+            partition.offsets.release(offset)
+        done.set()
+        if owned.judging[session.key] is done:
+            del owned.judging[session.key]
+
+    async def _judge(
+        self, session: Session, last: PlainMessage, earlier: Progress | None
+    ) -> int | None:
+        """Judge a session, and return its Result's offset if it got one."""
+        is_forgotten = forgotten_results(self.context.state)
+        if is_forgotten and any(map(is_forgotten, session.offsets)):
+            metrics.conversations.labels("forgotten").inc()
+            return None
+        first_part = await self._read_verdict(session.key, earlier) if earlier else None
+        try:
+            record = session.record(first_part, self._scoring.budget.thinning)
+        except Skipped as skip:
+            metrics.conversations.labels(skip.reason).inc()
+            return None
+        try:
+            result = await self._scoring.scorer.score(record)
+        except Skipped as skip:
+            metrics.conversations.labels(skip.reason).inc()
+            return None
+        except Exception as error:
+            last.value = record.model_dump_json().encode()
+            await self._publisher.dead_letter(last, as_record_error(error))
+            metrics.conversations.labels("failed").inc()
+            return None
+        # A session counts once, so a later verdict on it stands outside the sample.
+        sampling = session.sampling.model_copy(update={"forced": True} if earlier else {})
+        update = {"sampling": sampling, "source": source_of(last, 0)}
+        offset = await self._publisher.result(result.model_copy(update=update))
+        outcome = "resumed" if earlier else "cut_short" if session.cut_short else "judged"
+        metrics.conversations.labels(outcome).inc()
+        return offset
+
+    async def _read_verdict(self, key: str, progress: Progress) -> Record | None:
+        """Fetch the conversation that was judged before, unless the topic no longer holds it."""
+        if progress.verdict < 0:
+            return None
+        topic, app = self.config.kafka.topic("conversations"), key.partition("\n")[0]
+        number = partition_for(app, await self._bus.partitions(topic))
+        try:
+            async with self._readers, open_reader(self._bus, topic) as reader:
+                message = await reader.read_one(number, progress.verdict)
+        except RecordError:
+            return None
+        result = parse(message, Result) if message else None
+        if not result or result.trimmed:
+            return None
+        return result.record if f"{result.record.app}\n{result.record.id}" == key else None

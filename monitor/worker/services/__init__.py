@@ -1,0 +1,1 @@
+"""What the roles of one process share."""

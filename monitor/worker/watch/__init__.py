@@ -1,0 +1,1 @@
+"""The `watch` role: Results in, alerts out and delivered."""
