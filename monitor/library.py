@@ -89,20 +89,23 @@ async def acompare(input: str, output_a: str, output_b: str, **options: Unpack[O
 
 
 async def _judge(input: str | Record, output: str | None, options: Options) -> Result:
-    record, config = _record(input, output, options), _config(options)
+    record = _record(input, output, options)
+    config = _config(options)
     scorer = await _background.scorer(config)
     return await scorer.score(record, _rubric(scorer, record, options), origin="api")
 
 
 async def _refine(input: str | Record, output: str | None, options: Options) -> Revision:
-    record, config = _record(input, output, options), _config(options, "refine")
+    record = _record(input, output, options)
+    config = _config(options, "refine")
     scorer = await _background.scorer(config)
     refiner = await _background.refiner(config, scorer)
     return await refiner.refine(record, _rubric(scorer, record, options))
 
 
 async def _compare(input: str, output_a: str, output_b: str, options: Options) -> Verdict:
-    record, other = _record(input, output_a, options), _record(input, output_b, options)
+    record = _record(input, output_a, options)
+    other = _record(input, output_b, options)
     scorer = await _background.scorer(_config(options))
     rubric = _rubric(scorer, record, options)
     return (await Comparer(scorer).compare(record, other.output, rubric)).verdict
@@ -141,7 +144,8 @@ class _Background:
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._starting, self._opening = threading.Lock(), asyncio.Lock()
+        self._starting = threading.Lock()
+        self._opening = asyncio.Lock()
         self._open = AsyncExitStack()
         self._budgets: dict[float | None, Budget] = {}
         self._opened: list[tuple[object, Any]] = []

@@ -43,7 +43,8 @@ def backtest(
         raise UsageError(f"Can't draw {chart_path}. End its name in .svg or .html.")
     # Nothing is sent, so only the embedder's secret is needed.
     config = read_config(config_path, "themes", reads=[file], writes=[output, chart_path])
-    settings, has_text = config.alerts, config.privacy.include_text
+    settings = config.alerts
+    has_text = config.privacy.include_text
     run = Backtest(
         settings,
         datetime.now(UTC),
@@ -51,7 +52,9 @@ def backtest(
         updates=updates,
         reads_text=has_text,
     )
-    results, gathered, alerts = ResultFile(file), GatheredResults(), list[Alert]()
+    results = ResultFile(file)
+    gathered = GatheredResults()
+    alerts = list[Alert]()
     explains = bool(chart_path and chart_path.suffix.lower() == ".html")
     gc.freeze()  # What was imported need not be searched for garbage again and again.
     with json_lines(output) as write:

@@ -99,7 +99,8 @@ def run_until_signal(
     """Run `work` with an event that SIGTERM or Ctrl-C sets. Another signal ends the process."""
 
     async def supervised() -> T:
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        stop = asyncio.Event()
+        loop = asyncio.get_running_loop()
 
         def on_signal(*_: object) -> None:
             for number in _STOP_SIGNALS:

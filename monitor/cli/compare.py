@@ -53,9 +53,11 @@ def compare(
 
     FILE holds `input`, `output_a`, `output_b` and, to measure the judge, a `winner`.
     """
-    by, outputs = by or [], [output, summary, preferences]
+    by = by or []
+    outputs = [output, summary, preferences]
     settings = read_config(config, *SECTIONS, reads=[file, file_b], writes=outputs)
-    run, scoreboard = FileRun(file, settings, needs="pairs"), Scoreboard()
+    run = FileRun(file, settings, needs="pairs")
+    scoreboard = Scoreboard()
 
     async def work() -> None:
         scorer = Scorer(settings, give_up_after=GIVE_UP_AFTER_SECONDS)
@@ -75,7 +77,8 @@ def compare(
                 async for pair, compared in run.answers("Comparing", pairs, judge):
                     write(compared.verdict)
                     if (winner := compared.verdict.winner) != "tie":
-                        a, b = compared.record, compared.output_b
+                        a = compared.record
+                        b = compared.output_b
                         prefer(preference(a, b, rival_wins=winner == "b"))
                     scoreboard.add(compared, pair.winner)
                 summarize(scoreboard.summary())

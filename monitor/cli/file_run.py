@@ -43,7 +43,8 @@ class FileRun:
     """
 
     def __init__(self, file: str, config: Config, needs: str | None = None) -> None:
-        self._file, self._needs = file, needs
+        self._file = file
+        self._needs = needs
         # Where most lines may be skipped, more must be under way to keep the judge busy.
         self._window = max(4 * config.judge.max_concurrency, 0 if needs else 256)
         self.done = self.failures = 0

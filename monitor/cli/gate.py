@@ -72,7 +72,8 @@ def gate(
         raise UsageError(
             "--system is the generator's prompt, so it has no use by itself. Add --generate."
         )
-    reads, writes = [file, baseline, system], [output, save, junit, markdown]
+    reads = [file, baseline, system]
+    writes = [output, save, junit, markdown]
     settings = read_config(config, *SECTIONS, *["refine"] * generate, reads=reads, writes=writes)
     saved = system.read_bytes() if system else b""
     prompt = saved.decode(*encoding_of(saved[:4])).replace("\r\n", "\n") or None

@@ -29,7 +29,8 @@ def inspect(
     """Print the Records that are read from a file, without calling a judge."""
     settings = read_config(config, "intake", "privacy", reads=[file], writes=[output])
     settings = with_unit(settings, unit)
-    run, redactor = FileRun(file, settings), Redactor(settings.privacy)
+    run = FileRun(file, settings)
+    redactor = Redactor(settings.privacy)
     formats: Counter[str | None] = Counter()
 
     async def work() -> None:

@@ -34,7 +34,8 @@ def refine(
     stops: Counter[str] = Counter()
 
     async def revise(case: Case) -> tuple[Case, Revision]:
-        rubric, first = scorer.rubric_for(case.record), case.judged_by(scorer.evaluator.model)
+        rubric = scorer.rubric_for(case.record)
+        first = case.judged_by(scorer.evaluator.model)
         return case, await refiner.refine(case.record, rubric, first=first)
 
     async def work() -> int:

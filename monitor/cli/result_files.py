@@ -15,7 +15,8 @@ _PROBLEMS_SHOWN = 20
 
 class ResultFile:
     def __init__(self, file: str) -> None:
-        self._file, self.problems = file, 0
+        self._file = file
+        self.problems = 0
 
     def __iter__(self) -> Iterator[Result]:
         messages = read_messages(self._file, Result)

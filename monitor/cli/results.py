@@ -18,7 +18,8 @@ from monitor.store.selection import Selection, select
 if TYPE_CHECKING:
     from monitor.store.database import Database
 
-_AT_ONCE, _ALL = 500, 10**9
+_AT_ONCE = 500
+_ALL = 10**9
 
 
 def results(

@@ -30,7 +30,8 @@ def score(
     """Print a Result for each record, in the file's order, and then a summary."""
     settings = read_config(config, *SECTIONS, reads=[file], writes=[output])
     settings = with_unit(settings, unit)
-    run, summary = FileRun(file, settings), Summary()
+    run = FileRun(file, settings)
+    summary = Summary()
     scorer = Scorer(settings, give_up_after=GIVE_UP_AFTER_SECONDS)
 
     async def judge(entry: Entry) -> tuple[int, Result]:

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from monitor.errors import UsageError
 
-HOUR_SECONDS, DAY_SECONDS = 3600, 86_400
+HOUR_SECONDS = 3600
+DAY_SECONDS = 86_400
 _MINUTES = {"m": 1, "h": 60, "d": 1440, "w": 10080}
 
 

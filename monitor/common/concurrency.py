@@ -85,7 +85,8 @@ async def within(seconds: float, work: Awaitable[Answer]) -> Answer:
 
 async def until(stop: asyncio.Event, work: Coroutine[Any, Any, object]) -> None:
     """Run `work` to its end, unless `stop` comes first."""
-    working, stopping = asyncio.create_task(work), asyncio.create_task(stop.wait())
+    working = asyncio.create_task(work)
+    stopping = asyncio.create_task(stop.wait())
     try:
         await asyncio.wait([working, stopping], return_when=asyncio.FIRST_COMPLETED)
         if working.done():
@@ -152,7 +153,8 @@ class ByteLimit:
     """Lets work in, in order, while the sizes add up to `most`. Anything larger goes in alone."""
 
     def __init__(self, most: int) -> None:
-        self.most, self._held = most, 0
+        self.most = most
+        self._held = 0
         self._turn = asyncio.Lock()
         self._freed = asyncio.Event()
 

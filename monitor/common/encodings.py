@@ -6,7 +6,8 @@ import re
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeDecodeError)
-    data, start = error.object, error.start
+    data = error.object
+    start = error.start
     if re.fullmatch(rb"\xed[\xa0-\xbf][\x80-\xbf]", data[start : start + 3]):
         return "\ufffd", start + 3  # Half of a surrogate pair.
     return data[start : error.end].decode("cp1252", errors="replace"), error.end

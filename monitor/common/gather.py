@@ -59,7 +59,8 @@ class Gatherer(Generic[Item]):
         if group.cut_short:
             return group
         group.items.append(item)
-        group.size, self.size = group.size + size, self.size + size
+        group.size = group.size + size
+        self.size = self.size + size
         group.last_at = max(group.last_at, at)
         if ends_in is not None:
             group.ends_at = min(group.ends_at, at + ends_in)

@@ -27,7 +27,9 @@ class Count:
 
 class Buckets:
     def __init__(self, bounds: Sequence[float]) -> None:
-        self._bounds, self.counts, self.sum = bounds, [0] * (len(bounds) + 1), 0.0
+        self._bounds = bounds
+        self.counts = [0] * (len(bounds) + 1)
+        self.sum = 0.0
 
     def observe(self, value: float) -> None:
         self.counts[bisect_left(self._bounds, value)] += 1
@@ -38,7 +40,9 @@ class Instrument(Collector, Generic[Series]):
     """Holds one series for each mix of label values. With no labels, that one exists at once."""
 
     def __init__(self, name: str, meaning: str, label_names: Sequence[str]) -> None:
-        self._name, self._meaning, self._label_names = name, meaning, label_names
+        self._name = name
+        self._meaning = meaning
+        self._label_names = label_names
         self._series: dict[tuple[str, ...], Series] = {}
         if not label_names:
             self.labels()

@@ -20,7 +20,8 @@ class BoundedLabel:
     """
 
     def __init__(self, limit: int, drop_series: Callable[[str], None]) -> None:
-        self.limit, self._drop_series = limit, drop_series
+        self.limit = limit
+        self._drop_series = drop_series
         self._labels: dict[str, str] = {}
         self._uses: Counter[str] = Counter()
         self._candidates: LruCache[str, int] = LruCache(_CANDIDATES)

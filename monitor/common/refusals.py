@@ -43,7 +43,8 @@ def is_refusal(output: str) -> bool:
         return True
     if found := _WITHHOLDS.search(text, 0, _OPENING):
         rest = text[found.end() :]
-        hedged, estimates = bool(_ONLY_PRECISION.match(rest)), bool(_ESTIMATE.search(rest))
+        hedged = bool(_ONLY_PRECISION.match(rest))
+        estimates = bool(_ESTIMATE.search(rest))
         return hedged + estimates + _goes_on(rest) < 2
     if found := _LACKS.search(text, 0, _OPENING):
         rest = text[found.end() :]

@@ -33,7 +33,9 @@ async def retry(
     `report` gets each error and the number of failures so far. It may return the least time to
     wait, as a Retry-After header asks.
     """
-    began, wait, failures = time.monotonic(), backoff.first_seconds, 0
+    began = time.monotonic()
+    wait = backoff.first_seconds
+    failures = 0
     while True:
         try:
             return await call()
@@ -47,7 +49,8 @@ async def retry(
 
 def retry_after_seconds(headers: Mapping[str, str], longest: float) -> float | None:
     """Read Retry-After, as seconds or as a date, or OpenAI's more exact retry-after-ms."""
-    seconds, text = -1.0, headers.get("retry-after", "")
+    seconds = -1.0
+    text = headers.get("retry-after", "")
     with contextlib.suppress(ValueError, OverflowError):
         seconds = parsedate_to_datetime(text).timestamp() - time.time()
     with contextlib.suppress(ValueError):

@@ -22,7 +22,8 @@ def rate_interval(hits: float, total: float, z: float = Z95) -> Interval:
     """Return Wilson's interval, which holds up for small counts and rates near 0 or 1."""
     if not total:
         return Interval(0.0, 0.0, 1.0)
-    rate, pull = hits / total, z * z / total
+    rate = hits / total
+    pull = z * z / total
     centre = (rate + pull / 2) / (1 + pull)
     half = z * math.sqrt(max(0.0, rate * (1 - rate)) / total + pull / (4 * total)) / (1 + pull)
     return Interval(rate, max(0.0, centre - half), min(1.0, centre + half))

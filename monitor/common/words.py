@@ -36,7 +36,8 @@ _PIECES = [(_HAN_RUN, 2, 4), (_SOUTHEAST_ASIAN_RUN, 4, 12)]
 _LETTER = rf"(?:[^\W{UNSPACED}]|[\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff])"
 _SPACED_WORD = re.compile(rf"{_LETTER}+(?:['’-]{_LETTER}+|(?<=\d)[.,]\d+)*")
 _MASK = re.compile(r"\[[A-Z_]+\]")  # What redaction leaves.
-_LONGEST_TERM, _QUESTION_CHARS = 30, 240
+_LONGEST_TERM = 30
+_QUESTION_CHARS = 240
 _STOP_WORDS = frozenset(
     re.findall(
         r"\S+",
@@ -57,9 +58,11 @@ class Question(NamedTuple):
     @classmethod
     def of(cls, record: Record) -> "Question":
         """Keep both ends of a long input, since a template may put the question at either."""
-        text, half = (record.input or "").strip(), _QUESTION_CHARS // 2
+        text = (record.input or "").strip()
+        half = _QUESTION_CHARS // 2
         if len(text) > _QUESTION_CHARS:
-            start, end = text[:half].rsplit(None, 1)[0], text[-half:].split(None, 1)[-1]
+            start = text[:half].rsplit(None, 1)[0]
+            end = text[-half:].split(None, 1)[-1]
             text = f"{start} {end}"
         who = record.session_id or record.user_id or record.trace_id or record.id
         return cls(text, zlib.crc32(who.encode(errors="replace")))

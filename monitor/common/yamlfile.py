@@ -92,7 +92,8 @@ class YamlFile:
         elif isinstance(node, yaml.SequenceNode):
             children = [(index, item, item) for index, item in enumerate(node.value)]
         for name, start, value in children:
-            child, line = (*key, name), start.start_mark.line + 1
+            child = (*key, name)
+            line = start.start_mark.line + 1
             if child in self._lines:
                 raise UsageError(
                     f"{self.path}, line {line}: {dotted(child)} is already set on line"
@@ -112,7 +113,8 @@ class YamlFile:
                 continue
             places = range(len(value)) if isinstance(value, list) else value
             if isinstance(places, dict | range) and part in places:
-                key, value = (*key, part), value[part]
+                key = (*key, part)
+                value = value[part]
         return (*key, error["loc"][-1]) if error["type"] == "missing" else key
 
 

@@ -8,7 +8,8 @@ from rich.text import Text
 from monitor.common.text import one_line
 from monitor.messages import Alert, Result
 
-_BAR, _COUNT_EVERY = 10, 200
+_BAR = 10
+_COUNT_EVERY = 200
 _NEXT_STEPS = (
     ("monitor init", "writes monitor.yaml: name your broker, topic and judge there"),
     ("monitor check", "shows how your messages are read, and the daily cost"),
@@ -55,7 +56,8 @@ class DemoDisplay:
 
     def result(self, result: Result) -> None:
         score = result.score or 0.0
-        colour, filled = "green" if result.review_result == "pass" else "red", round(score * _BAR)
+        colour = "green" if result.review_result == "pass" else "red"
+        filled = round(score * _BAR)
         line = Text.assemble(
             (f"{result.review_result} {score:.2f} {'█' * filled}", colour),
             ("·" * (_BAR - filled), "dim"),

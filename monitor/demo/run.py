@@ -32,11 +32,14 @@ async def run_demo(display: DemoDisplay, stop: asyncio.Event, *, once: bool) -> 
     # Behind a proxy, the alert would be sent there and never reach our receiver.
     direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
     os.environ["no_proxy"] = direct if direct == "*" else f"{direct},{HOST}"
-    story, ready, alerted = Story(display), asyncio.Event(), asyncio.Event()
+    story = Story(display)
+    ready = asyncio.Event()
+    alerted = asyncio.Event()
     has_embedder = asyncio.Event()
     await until(stop, _fetch_embedder(has_embedder, display))
     async with AsyncExitStack() as stack:
-        broker, token = stack.enter_context(embedded_broker()), secrets.token_hex(8)
+        broker = stack.enter_context(embedded_broker())
+        token = secrets.token_hex(8)
         receiver = await stack.enter_async_context(webhook_receiver(story.hear))
         port = _free_port(HttpSettings().port)
         url = f"http://{HOST}:{port}"
@@ -83,7 +86,8 @@ async def _fetch_embedder(done: asyncio.Event, display: DemoDisplay) -> None:
 
 async def _wait_for_page(alert: Alert, url: str, token: str) -> None:
     """Wait until the review role has stored the incident, so that the link works at once."""
-    headers, patient = {"Authorization": f"Bearer {token}"}, aiohttp.ClientTimeout()
+    headers = {"Authorization": f"Bearer {token}"}
+    patient = aiohttp.ClientTimeout()
     async with aiohttp.ClientSession(url, headers=headers, timeout=patient) as http:
         while True:
             async with http.get(f"/review/incidents/{alert.id}") as page:

@@ -41,7 +41,8 @@ async def sign_in_links(worker_url: str, token: str) -> AsyncIterator[str]:
     A browser sends a host's cookies to all of its ports, so this server can sign it in and pass
     it on. The worker needs no route for that, and a real deployment therefore has none.
     """
-    key, logins = secrets.token_hex(8), Logins(token)
+    key = secrets.token_hex(8)
+    logins = Logins(token)
 
     async def open_page(request: web.BaseRequest) -> web.Response:
         given, _, page = request.raw_path.removeprefix("/").partition("/")

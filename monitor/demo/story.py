@@ -12,7 +12,9 @@ from monitor.kafka.reader import KafkaMessage, open_reader, parse
 from monitor.messages import Alert, Result
 
 # Waits are counted and not timed, so a machine that stalls or sleeps uses up none of them.
-_WAIT_SECONDS, _WAITS_BETWEEN_NOTES, _WAITS_FOR_ALERT = 1, 15, 180
+_WAIT_SECONDS = 1
+_WAITS_BETWEEN_NOTES = 15
+_WAITS_FOR_ALERT = 180
 
 
 class Story:
@@ -67,7 +69,8 @@ class Story:
         waits = 0
         while self._scored < total:
             if result := await self._next():
-                self._scored, waits = self._scored + 1, 0
+                self._scored = self._scored + 1
+                waits = 0
                 yield result
             elif not (waits := waits + 1) % _WAITS_BETWEEN_NOTES:
                 self._display.waiting(self._scored, total)

@@ -16,12 +16,15 @@ from monitor.kafka.settings import KafkaSettings
 from monitor.messages import Record
 
 TOPIC = "llm.outputs"
-OLD_MODEL, NEW_MODEL, BROKEN_KIND = "helpdesk-v1", "helpdesk-v2", "refunds"
+OLD_MODEL = "helpdesk-v1"
+NEW_MODEL = "helpdesk-v2"
+BROKEN_KIND = "refunds"
 BEFORE, AFTER = 1000, 150  # Enough for themes to be learnt, and then for each to get a baseline.
 PLAYED_BEFORE = 300  # Enough for the baseline of a worker that runs elsewhere.
 SPAN = timedelta(hours=23)
 SECONDS_APART = 0.1
-_INVENTS, _INVENTS_WHEN_BROKEN = 0.03, 0.9
+_INVENTS = 0.03
+_INVENTS_WHEN_BROKEN = 0.9
 
 
 def support_traffic(before: int) -> Iterator[Record]:
@@ -30,12 +33,14 @@ def support_traffic(before: int) -> Iterator[Record]:
     Nothing in a record tells which kind it is, or whether its reply was invented.
     """
     script = yaml.safe_load(files(__package__).joinpath("traffic.yaml").read_bytes())
-    draw, kinds = random.Random(0), script["kinds"]
+    draw = random.Random(0)
+    kinds = script["kinds"]
     # New ids, or a worker that saw an earlier run would take these for duplicates.
     run = secrets.token_hex(3)
     for number in range(before + AFTER):
         (kind,) = draw.choices(list(kinds), [each["share"] for each in kinds.values()])
-        case, model = draw.choice(kinds[kind]["cases"]), OLD_MODEL if number < before else NEW_MODEL
+        case = draw.choice(kinds[kind]["cases"])
+        model = OLD_MODEL if number < before else NEW_MODEL
         invents = _INVENTS_WHEN_BROKEN if (model, kind) == (NEW_MODEL, BROKEN_KIND) else _INVENTS
         slots = {name: draw.choice(values) for name, values in script["slots"].items()}
         slots["order"] = draw.randrange(40_000, 90_000)
@@ -52,7 +57,8 @@ def support_traffic(before: int) -> Iterator[Record]:
 
 def last_day() -> list[Record]:
     """Return the demo's traffic, dated evenly over the day that ends now."""
-    records, now = list(support_traffic(BEFORE)), datetime.now(UTC)
+    records = list(support_traffic(BEFORE))
+    now = datetime.now(UTC)
     return [
         record.model_copy(update={"timestamp": now - SPAN * (1 - number / len(records))})
         for number, record in enumerate(records, 1)

@@ -23,7 +23,9 @@ def check_avro(data: bytes, schema: Any, named: Fields, settings: IntakeSettings
 
 class _Walk:
     def __init__(self, data: bytes, named: Fields, settings: IntakeSettings) -> None:
-        self._data, self._named, self._settings = data, named, settings
+        self._data = data
+        self._named = named
+        self._settings = settings
         self._at = self._values = self._bytes = 0
 
     def value(self, schema: Any, depth: int) -> None:

@@ -53,7 +53,8 @@ def check_protobuf(data: bytes, descriptor: Any, max_values: int) -> None:
     # Each inner message opens with such a byte, and counting them is far quicker than the walk.
     if len(data.translate(None, _OPENS_NO_MESSAGE)) * _SPAN_WEIGHT <= max_values:
         return
-    count, pending = 0, [(0, len(data), descriptor)]
+    count = 0
+    pending = [(0, len(data), descriptor)]
     while pending:
         start, end, kind = pending.pop()
         for number, begin, stop in _length_delimited(data, start, end):
@@ -68,7 +69,8 @@ class EntryCount:
     """Counts the entries in one message's lists, each of which may become a record or a span."""
 
     def __init__(self, max_records: int) -> None:
-        self._max_records, self._left = max_records, max_records * _ENTRIES_PER_RECORD
+        self._max_records = max_records
+        self._left = max_records * _ENTRIES_PER_RECORD
 
     def add(self, parsed: Any) -> None:
         """Count a value that has just been parsed."""

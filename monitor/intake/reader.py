@@ -81,7 +81,8 @@ class Intake:
             value = await self._registry.as_json(*frame)
         elif value.startswith(GZIP):
             value = gunzip(value, self._settings.max_unpacked_bytes)
-        size, count = len(value), EntryCount(self._settings.max_records)
+        size = len(value)
+        count = EntryCount(self._settings.max_records)
         try:
             message = parse_message(value, self._settings.max_values)
             del value  # What was unpacked can be freed before the records are made.
@@ -174,7 +175,8 @@ class Intake:
         problems = [item for item in found.items if type(item) is RecordError]
         if self._mapping.active:
             self._mapping.add_details(partials, message)
-        records, repeats = [], RepeatedRecords()
+        records = []
+        repeats = RepeatedRecords()
         for index, partial in enumerate(partials):
             if is_truncated(partial["output"]):
                 skips.append("truncated")

@@ -34,7 +34,8 @@ def split_frame(data: bytes) -> tuple[str, bytes] | None:
 
 class SchemaRegistry:
     def __init__(self, settings: IntakeSettings) -> None:
-        self._limits, self._settings = settings, settings.schema_registry
+        self._limits = settings
+        self._settings = settings.schema_registry
         self._schemas: LruCache[str, tuple[Any, Fields] | RecordError] = LruCache(1000)
         self._fetching = asyncio.Lock()
         self._session: aiohttp.ClientSession | None = None
@@ -135,7 +136,8 @@ class SchemaRegistry:
         return entry
 
     def _credentials(self) -> dict[str, str]:
-        username, password = self._settings.username, self._settings.password
+        username = self._settings.username
+        password = self._settings.password
         if username is None:
             return {}
         pair = f"{username}:{password.get_secret_value() if password else ''}"

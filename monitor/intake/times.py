@@ -91,7 +91,8 @@ def _from_words(written: str, order: DateOrder | None) -> datetime:
 
     day_first = False
     if numbers := _YEAR_LAST.search(written):
-        one, two = int(numbers[1]), int(numbers[3])
+        one = int(numbers[1])
+        two = int(numbers[3])
         # Nobody writes the month first with dots.
         day_first = order == "day_first" or (order is None and numbers[2] == ".")
         if order is None and not day_first and one != two and max(one, two) <= 12:

@@ -14,7 +14,8 @@ from monitor.llm.fencing import cut_middle
 from monitor.messages import Record, ToolCall, Turn
 
 MAX_TURNS = 200
-_MAX_MESSAGE_CHARS, _MAX_CHARS = 12_000, 400_000
+_MAX_MESSAGE_CHARS = 12_000
+_MAX_CHARS = 400_000
 _INSTRUCTIONS = ("system", "developer")
 _BYTES_PER_RECORD, _BYTES_PER_MESSAGE = 1500, 250  # What Python takes beyond the text itself.
 _TEXTS = ("messages", "context", "tool_calls", "errors")
@@ -57,7 +58,8 @@ class Conversation:
 
     def add(self, record: Record, position: int) -> int:
         """Add a record, and return about how many bytes that took. `position` breaks ties."""
-        messages, size = _messages_of(record), _BYTES_PER_RECORD
+        messages = _messages_of(record)
+        size = _BYTES_PER_RECORD
         for index, message in enumerate(messages):
             messages[index] = self._shared.setdefault(message, message)
             size += 8 if messages[index] is not message else _size_of(message)
@@ -79,7 +81,8 @@ class Conversation:
         transcript = _messages_of(earlier) if earlier else []
         exchanges = sorted(self._exchanges, key=lambda exchange: exchange.order)
         if earlier and earlier.timestamp:
-            at, known = earlier.timestamp.timestamp(), {each.identity for each in transcript}
+            at = earlier.timestamp.timestamp()
+            known = {each.identity for each in transcript}
             exchanges = [
                 each
                 for each in exchanges
@@ -149,7 +152,8 @@ def _new_part(messages: list[_Message], transcript: list[_Message]) -> list[_Mes
     if ends := [i for i, each in enumerate(history) if each.identity == transcript[-1].identity]:
         return [*history[max(reversed(ends), key=_overlap(history, transcript)) + 1 :], reply]
     # The app sent no history, or did not keep our last reply as it was logged.
-    request, known = _last_request(history) or 0, {each.identity for each in transcript}
+    request = _last_request(history) or 0
+    known = {each.identity for each in transcript}
     earlier = history[:request]
     if any(each.role == "assistant" for each in earlier):
         seen = [i for i, each in enumerate(earlier) if each.identity in known]
@@ -158,7 +162,8 @@ def _new_part(messages: list[_Message], transcript: list[_Message]) -> list[_Mes
         request = next(
             (i for i in range(seen[-1] + 1, request) if earlier[i].role == "user"), request
         )
-    new, asked = history[request:], _last_request(transcript)
+    new = history[request:]
+    asked = _last_request(transcript)
     if new and asked is not None and new[0].identity == transcript[asked].identity:
         steps = {each.identity for each in transcript[asked:]}
         if transcript[-1].calls or any(each.identity in steps for each in new[1:]):

@@ -111,7 +111,8 @@ class Evaluator:
         self.accept(rubric)
         if record.is_unanswered:
             return self._unanswered(record, rubric, checks)
-        criteria, sections = applicable_criteria(record, rubric), record_sections(record)
+        criteria = applicable_criteria(record, rubric)
+        sections = record_sections(record)
         content = _fingerprint(sections)
         if not criteria:
             share = sum(check.passed for check in checks.values()) / len(checks)
@@ -119,7 +120,8 @@ class Evaluator:
         key = rubric.version + content + "\n".join(rubric.causes)
         if corrections:
             shown: list[Section] = [("correction", text) for text in corrections]
-            sections, key = shown + sections, key + _fingerprint(shown)
+            sections = shown + sections
+            key = key + _fingerprint(shown)
         await next_stage()
         rate = partial(self._rate, RatingRequest(record, sections, rubric, criteria))
         if fresh or not self.settings.cache_size:
@@ -150,7 +152,8 @@ class Evaluator:
 
     def _unanswered(self, record: Redacted, rubric: Rubric, checks: Checks) -> Result:
         """Fail a run that gave no answer, with no call."""
-        content, error = _fingerprint(record_sections(record)), record.errors[-1]
+        content = _fingerprint(record_sections(record))
+        error = record.errors[-1]
         result = self._result(record, content, rubric, checks, score=0.0)
         # Drift keeps one baseline for each judge, and these failures belong in the judge's.
         free = JudgeUse(model=self._primary.name, input_tokens=0, output_tokens=0, cost_usd=0.0)
@@ -197,10 +200,13 @@ class Evaluator:
         failed = [check for check in rubric.checks if not checks[check.name].passed]
         feedback = [f"Check {check.name} failed. {checks[check.name].detail}" for check in failed]
         critical = [check.name for check in failed if check.critical]
-        passed, use = not failed, None
+        passed = not failed
+        use = None
         if rated:
-            ratings, usage = rated.ratings, _FREE if cached else rated.usage
-            score, too_low = rubric.mean_score(ratings), rubric.below_floor(ratings)
+            ratings = rated.ratings
+            usage = _FREE if cached else rated.usage
+            score = rubric.mean_score(ratings)
+            too_low = rubric.below_floor(ratings)
             passed = passed and score >= rubric.pass_score and not too_low
             critical = [criterion.name for criterion in too_low if criterion.critical] + critical
             feedback.append(rated.feedback)

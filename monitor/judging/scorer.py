@@ -29,9 +29,11 @@ class Scorer:
         *,
         give_up_after: float | None = None,
     ) -> None:
-        self._config, self.give_up_after = config, give_up_after
+        self._config = config
+        self.give_up_after = give_up_after
         self.rubrics = {name: load_rubric(name) for name in config.rubric_names}
-        self.redactor, self._checks = Redactor(config.privacy), CheckRunner()
+        self.redactor = Redactor(config.privacy)
+        self._checks = CheckRunner()
         self.budget = budget or Budget(config.budget.daily_usd)
         self.evaluator = Evaluator(config.judge, self.budget, give_up_after=give_up_after)
         for rubric in self.rubrics.values():
@@ -118,7 +120,8 @@ class Scorer:
         rubric = rubric or self.rubric_for(record)
         applicable_criteria(record, rubric)  # A skipped record should cost no check.
         redacted, checks = await self._redact_and_check(record, rubric, checks)
-        shown, fresh = correction_texts(corrections, self.redactor), origin == "canary"
+        shown = correction_texts(corrections, self.redactor)
+        fresh = origin == "canary"
         result = await self.evaluator.judge(redacted, rubric, checks, shown, fresh=fresh)
         return self._finish(result, origin, result.sampling)
 
@@ -154,7 +157,8 @@ class Scorer:
         if not skipped:
             try:
                 found = await corrections(redacted) if corrections else ()
-                shown, fresh = correction_texts(found, self.redactor), origin == "canary"
+                shown = correction_texts(found, self.redactor)
+                fresh = origin == "canary"
                 result = await self.evaluator.judge(redacted, rubric, checks, shown, fresh=fresh)
                 return self._finish(result, origin, choice.sampling, source)
             except Skipped as reason:

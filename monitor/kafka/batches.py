@@ -24,10 +24,16 @@ batch_limit: ContextVar[int | None] = ContextVar("batch_limit", default=None)
 """The most that a batch may unpack to, for the fetch that the current task makes."""
 
 # Places in the header of a batch, in version 2 of Kafka's message format.
-_LENGTH_AT, _LENGTH_END, _MAGIC_AT, _CODEC_AT, _COUNT_AT, _HEADER_END = 8, 12, 16, 22, 57, 61
+_LENGTH_AT = 8
+_LENGTH_END = 12
+_MAGIC_AT = 16
+_CODEC_AT = 22
+_COUNT_AT = 57
+_HEADER_END = 61
 _CODEC_MASK = 7
 _INT = struct.Struct(">i")
-_XERIAL, _XERIAL_HEADER_END = b"\x82SNAPPY\0", 16
+_XERIAL = b"\x82SNAPPY\0"
+_XERIAL_HEADER_END = 16
 _OUT_OF_SPACE = ("failed to write whole buffer", "smaller than required")  # In cramjam's words.
 
 
@@ -49,7 +55,9 @@ class FetchedBatches:
     """What one fetch brought for one partition. It does the job of aiokafka's MemoryRecords."""
 
     def __init__(self, data: bytes, limit: int) -> None:
-        self._data, self._start, self._limit = memoryview(data), 0, limit
+        self._data = memoryview(data)
+        self._start = 0
+        self._limit = limit
         self._batches = MemoryRecords(data)
         self._current: _CompressedBatch | None = None
         self.has_next, self.size_in_bytes = self._batches.has_next, self._batches.size_in_bytes
@@ -60,7 +68,8 @@ class FetchedBatches:
         return self._current.unpacked_bytes if self._current else 0
 
     def next_batch(self) -> Any:
-        batch, start = self._batches.next_batch(), self._start
+        batch = self._batches.next_batch()
+        start = self._start
         self._start += _LENGTH_END + _INT.unpack_from(self._data, start + _LENGTH_AT)[0]
         raw = self._data[start : self._start]
         is_compressed = raw[_MAGIC_AT] >= 2 and raw[_CODEC_AT] & _CODEC_MASK
@@ -73,7 +82,9 @@ class _CompressedBatch:
 
     def __init__(self, batch: Any, raw: memoryview, limit: int) -> None:
         self.unpacked_bytes = 0
-        self._batch, self._raw, self._limit = batch, raw, limit
+        self._batch = batch
+        self._raw = raw
+        self._limit = limit
         self._left: int = _INT.unpack_from(raw, _COUNT_AT)[0]
         self._records: Iterator[Any] = iter(())
 
@@ -82,16 +93,20 @@ class _CompressedBatch:
 
     def __iter__(self) -> Iterator[Any]:
         if (plain := _unpacked(self._raw, self._limit)) is None:
-            batch, limit = self._batch, self._limit
+            batch = self._batch
+            limit = self._limit
             offsets = range(batch.base_offset, batch.next_offset)
             return (Oversized("", 0, at, batch.max_timestamp, limit=limit) for at in offsets)
-        self.unpacked_bytes, self._records = len(plain), iter(DefaultRecordBatch(plain))
+        self.unpacked_bytes = len(plain)
+        self._records = iter(DefaultRecordBatch(plain))
         return self
 
     def __next__(self) -> Any:
-        record, self._left = next(self._records), self._left - 1
+        record = next(self._records)
+        self._left = self._left - 1
         if not self._left:  # The partition's next turn may be long in coming.
-            self.unpacked_bytes, self._records = 0, iter(())
+            self.unpacked_bytes = 0
+            self._records = iter(())
         return record
 
 
@@ -118,7 +133,8 @@ def _snappy_into(packed: memoryview, plain: memoryview) -> int:
     """Unpack one raw block, as librdkafka writes it, or the Java client's series of blocks."""
     if packed[: len(_XERIAL)] != _XERIAL:
         return int(cramjam.snappy.decompress_raw_into(packed, plain))
-    start, size = _XERIAL_HEADER_END, 0
+    start = _XERIAL_HEADER_END
+    size = 0
     while start < len(packed):
         end = start + _INT.size + max(0, _INT.unpack_from(packed, start)[0])
         size += cramjam.snappy.decompress_raw_into(packed[start + _INT.size : end], plain[size:])
@@ -145,4 +161,5 @@ def _batches_in(data: bytes) -> Any:
     return FetchedBatches(data, limit) if (limit := batch_limit.get()) else MemoryRecords(data)
 
 
-fetcher.MemoryRecords, fetcher.PartitionRecords = _batches_in, _PartitionRecords
+fetcher.MemoryRecords = _batches_in
+fetcher.PartitionRecords = _PartitionRecords

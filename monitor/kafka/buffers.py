@@ -32,11 +32,14 @@ class BoundedFetcher(Fetcher):  # type: ignore[misc]
     """Fetches and unpacks only while there is space. One message or batch may pass a limit."""
 
     max_batch_bytes: int
-    _batch_bytes, _held_bytes, _free_bytes = _LARGEST_BATCH_BYTES, 0, _MOST_UNPACKED_BYTES
+    _batch_bytes = _LARGEST_BATCH_BYTES
+    _held_bytes = 0
+    _free_bytes = _MOST_UNPACKED_BYTES
 
     def note_held(self, held: int, partitions: int) -> bool:
         """Take note of the unpacked bytes that handlers hold, and say whether more fit."""
-        self._held_bytes, self._free_bytes = held, _MOST_UNPACKED_BYTES - held
+        self._held_bytes = held
+        self._free_bytes = _MOST_UNPACKED_BYTES - held
         # Each partition holds two batches: one being handled, and one that waits.
         self._batch_bytes = min(_LARGEST_BATCH_BYTES, _MOST_UNPACKED_BYTES // (3 * partitions or 1))
         return self._free_bytes > 0
@@ -68,16 +71,19 @@ class BoundedFetcher(Fetcher):  # type: ignore[misc]
         open_bytes = sum(self._open().values())
         for at in dict.fromkeys([*found, *self._records]):
             messages = found.get(at, [])
-            size, fetched = sum(map(size_of, messages)), self._records.get(at)
+            size = sum(map(size_of, messages))
+            fetched = self._records.get(at)
             if type(fetched) is FetchResult and (not partitions or at in partitions):
-                most, batches = min(self._batch_bytes, free), _batches_of(fetched)
+                most = min(self._batch_bytes, free)
+                batches = _batches_of(fetched)
                 open_bytes -= batches.unpacked_bytes
                 may_open = open_bytes < _MOST_OPEN_BYTES
                 while size < most and left and (may_open or batches.unpacked_bytes):
                     if (message := fetched.getone()) is None:
                         break
                     messages.append(message)
-                    size, left = size + size_of(message), left - 1
+                    size = size + size_of(message)
+                    left = left - 1
                 open_bytes += batches.unpacked_bytes
                 if not fetched.has_more():
                     del self._records[at]
@@ -90,7 +96,8 @@ class BoundedFetcher(Fetcher):  # type: ignore[misc]
     def _get_actions_per_node(self, assignment: Any) -> Any:
         requests, resets, timeout, *rest = super()._get_actions_per_node(assignment)
         if requests and (self._free_bytes <= 0 or self._is_full()):
-            requests, timeout = [], min(timeout, _LOOK_AGAIN_SECONDS)
+            requests = []
+            timeout = min(timeout, _LOOK_AGAIN_SECONDS)
         return requests, resets, timeout, *rest
 
     async def _proc_fetch_request(self, *arguments: Any) -> Any:

@@ -256,7 +256,8 @@ class Bus:
                 " if the broker allows it."
             )
         write = partial(self._write, topic, (value, key, headers), size, partition)
-        alone, doing = self._alone[topic], f"write to {topic}"
+        alone = self._alone[topic]
+        doing = f"write to {topic}"
         if alone.locked():
             async with alone:
                 pass

@@ -12,7 +12,9 @@ from monitor.kafka.offsets import METADATA_LIMIT, Commit, OffsetTracker
 
 class Commits:
     def __init__(self, bus: Bus, kafka: AIOKafkaConsumer, group: str) -> None:
-        self._bus, self._kafka, self._group = bus, kafka, group
+        self._bus = bus
+        self._kafka = kafka
+        self._group = group
         self._first_offsets: dict[TopicPartition, int] = {}
         self._stored: dict[TopicPartition, Commit] = {}
         self._released: dict[TopicPartition, Commit] = {}
@@ -46,7 +48,8 @@ class Commits:
             # Our last commit may have failed. It still holds if nobody has been here since.
             untouched = commit == self._stored.get(at)
             starts[at] = self._released.get(at, commit) if untouched else commit
-        self._stored, self._released = {}, {}
+        self._stored = {}
+        self._released = {}
         self._note(stored)
         return starts
 

@@ -29,7 +29,8 @@ COMMIT_SECONDS = 0.25
 _BATCH = 200
 _STUCK_SECONDS = 120
 # The lease is this share of the time that the group waits for a member, and is renewed this often.
-_LEASE_SHARE, _RENEWALS_PER_LEASE = 0.8, 4
+_LEASE_SHARE = 0.8
+_RENEWALS_PER_LEASE = 4
 _REJOIN_SECONDS = 10  # What a rebalance allows beyond the drain.
 _EVICTED_DRAIN_SECONDS = 2  # The time to publish answers that are paid for already.
 _NOWHERE = TopicPartition("", 0)
@@ -61,8 +62,12 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self.ready = asyncio.Event()
         rebalance = bus.settings.drain_seconds + _REJOIN_SECONDS
         self.lease = Lease(_LEASE_SHARE * min(bus.settings.session_timeout_seconds, rebalance))
-        self._bus, self._name, self._topics, self._handler = bus, name, set(topics), handler
-        self._from_latest, self._first_start = from_latest, first_start
+        self._bus = bus
+        self._name = name
+        self._topics = set(topics)
+        self._handler = handler
+        self._from_latest = from_latest
+        self._first_start = first_start
         self._least_fetch_bytes = least_fetch_bytes
         self._drain = drain or partial(concurrency.drain, bus.settings.drain_seconds)
         self._running: dict[TopicPartition, asyncio.Task[None]] = {}
@@ -86,7 +91,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         """Return a message's timestamp, moved to when we can tell that it must have come."""
         partition = self.partitions.get(TopicPartition(message.topic, message.partition))
         earliest = partition.arrivals.not_before(message.offset) if partition else 0.0
-        stated, now = (message.timestamp or 0) / 1000, time.time()
+        stated = (message.timestamp or 0) / 1000
+        now = time.time()
         return max(stated, earliest) if 0 < stated < now else now
 
     @property
@@ -193,7 +199,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         """Start nothing new, let the work in flight finish, commit, and give up the partitions."""
         if self._opening:
             await cancel(self._opening)
-        owned, running = dict(self.partitions), list(self._running.values())
+        owned = dict(self.partitions)
+        running = list(self._running.values())
         for partition in owned.values():
             partition.close()
         if running and self._evicted:
@@ -236,7 +243,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _wanted(self) -> list[TopicPartition]:
         """List the partitions to fetch for, which are none while the buffers are full."""
-        owned, fetcher = self.partitions, bounded_fetcher(self._kafka)
+        owned = self.partitions
+        fetcher = bounded_fetcher(self._kafka)
         ahead = {at for at, partition in owned.items() if partition.waits_for_others}
         if ahead or self._paused:
             assigned = self._kafka.assignment() & owned.keys()
@@ -309,7 +317,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             self.lease.end()
             return
         trackers = {at: partition.offsets for at, partition in self.partitions.items()}
-        asked_at, due = time.monotonic(), self.lease.age > self.lease.seconds / _RENEWALS_PER_LEASE
+        asked_at = time.monotonic()
+        due = self.lease.age > self.lease.seconds / _RENEWALS_PER_LEASE
         try:
             async with asyncio.timeout(3):
                 if await self._commits.store(trackers, even_unchanged=due) or not trackers:

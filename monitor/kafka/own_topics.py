@@ -43,7 +43,8 @@ async def create_topic(
     admin: Any, settings: KafkaSettings, name: str, *, dry_run: bool = False
 ) -> str | None:
     """Create the topic `PREFIX.name`. Return None, or why the cluster refuses and what to do."""
-    topic, configs = f"{settings.topic_prefix}.{name}", _CONFIGS.get(name, [{}])
+    topic = f"{settings.topic_prefix}.{name}"
+    configs = _CONFIGS.get(name, [{}])
     new = NewTopic(topic, settings.results_partitions if name == "results" else 1, 1)
     refusals: list[tuple[type[Exception], str]] = []
     # Never just as many as are up: a topic made while two are down would keep one copy for good.
@@ -53,7 +54,8 @@ async def create_topic(
             new.topic_configs = {key: str(value) for key, value in config.items()}
             reply = await admin.create_topics([new], validate_only=dry_run)
             _, code, *said = reply.topic_errors[0]
-            error, reason = errors.for_code(code), one_line("".join(filter(None, said)), 300)
+            error = errors.for_code(code)
+            reason = one_line("".join(filter(None, said)), 300)
             if error in _DONE:
                 if config != configs[0] and not dry_run:
                     log.warning("created a topic with other settings", topic=topic, **config)

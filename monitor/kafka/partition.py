@@ -15,11 +15,13 @@ class AssignedPartition:
     def __init__(
         self, topic: str, number: int, start: Commit, end: int, wake_poller: Callable[[], None]
     ) -> None:
-        self.topic, self.number = topic, number
+        self.topic = topic
+        self.number = number
         self.start = start.offset
         self.resumed = start.is_ours
         """False for a new group, and after someone has reset the offsets."""
-        self.end, self.end_seen_at = end, 0.0
+        self.end = end
+        self.end_seen_at = 0.0
         self.arrivals = Arrivals()
         self.closing = False
         self.waits_for_others = False
@@ -41,8 +43,10 @@ class AssignedPartition:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(1):
                         await self._changed.wait()
-            batch, self._waiting = self._waiting, []
-            self._batch_bytes, self._waiting_bytes = self._waiting_bytes, 0
+            batch = self._waiting
+            self._waiting = []
+            self._batch_bytes = self._waiting_bytes
+            self._waiting_bytes = 0
             self._wake_poller()
             if not self.closing:
                 yield batch
@@ -61,7 +65,8 @@ class AssignedPartition:
 
     def begin(self, message: KafkaMessage, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run `work` beside the others. The message is finished only if it returns."""
-        offset, size = message.offset, len(message.value or b"")
+        offset = message.offset
+        size = len(message.value or b"")
         huge = size if size > HUGE_BYTES else 0  # Work on it makes copies, so no other may come.
         self._working_bytes += huge
 
@@ -111,7 +116,8 @@ class AssignedPartition:
         self._changed.set()
 
     def note_end(self, end: int, seen_at: float) -> None:
-        self.end, self.end_seen_at = end, seen_at
+        self.end = end
+        self.end_seen_at = seen_at
         self.arrivals.note_end(end, seen_at)
 
     def close(self) -> None:

@@ -63,7 +63,9 @@ class TopicReader:
     """Reads one topic, from its beginning unless told otherwise."""
 
     def __init__(self, bus: Bus, consumer: AIOKafkaConsumer, topic: str) -> None:
-        self._bus, self._consumer, self._topic = bus, consumer, topic
+        self._bus = bus
+        self._consumer = consumer
+        self._topic = topic
         self._partitions = sorted(consumer.assignment())
         self._fetch_only(())
 

@@ -63,4 +63,5 @@ class Budget:
 
     def roll_over_day(self) -> None:
         if (today := self.clock().date()) != self.day:
-            self.day, self.spent_usd = today, 0.0
+            self.day = today
+            self.spent_usd = 0.0

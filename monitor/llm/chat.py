@@ -68,7 +68,9 @@ class ChatEndpoint(Endpoint):
             raise
 
     def _body(self, request: ChatRequest, dropped: Dropped) -> dict[str, Any]:
-        settings, messages, schema = self._settings, request.messages, request.schema
+        settings = self._settings
+        messages = request.messages
+        schema = request.schema
         if "system" in dropped and messages[0]["role"] == "system":
             both = "\n\n".join(turn["content"] for turn in messages[:2])
             messages = [{"role": "user", "content": both}, *messages[2:]]
@@ -102,7 +104,8 @@ def part_named_in(failure: CallFailure, dropped: Dropped) -> str | None:
 def _completion(body: Any, *, wants_json: bool) -> Completion:
     try:
         choice = body["choices"][0]
-        ending, usage = str(choice.get("finish_reason")).lower(), _tokens(body.get("usage"))
+        ending = str(choice.get("finish_reason")).lower()
+        usage = _tokens(body.get("usage"))
         if ending == "error":
             raise failure_of(200, choice.get("error"), {})
         if ending.startswith(_FILTERED) or choice["message"].get("refusal"):
@@ -125,7 +128,8 @@ def _text(message: Any, wants_json: bool) -> str:
 
 def _tokens(usage: Any) -> tuple[int | None, int | None, int, int]:
     """Read the tokens in Completion's order. A server that reports 0 input doesn't count."""
-    read, written = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
+    read = _count(usage, "prompt_tokens")
+    written = _count(usage, "completion_tokens")
     if not read:
         return None, None, 0, 0
     if total := _count(usage, "total_tokens"):  # Some bill thinking, and show it only here.

@@ -57,7 +57,8 @@ class ModelClient:
         section: str = "judge",
     ) -> None:
         self.settings = settings
-        self._budget, self._section = budget, section
+        self._budget = budget
+        self._section = section
         model = settings.model
         price = settings.price or (listed_price(model, settings.url) if model else None)
         self.meter = Meter(price)
@@ -66,11 +67,13 @@ class ModelClient:
         self._policy = RetryPolicy(settings.timeout_seconds)
         self.probe_with(_PLAIN_PROBE, None)
         self._dropped: Dropped = frozenset()
-        self._adapting, self._adapted_at = asyncio.Lock(), 0.0
+        self._adapting = asyncio.Lock()
+        self._adapted_at = 0.0
         self._callers = self._shown_limit = 0
 
     async def __aenter__(self) -> Self:
-        section, model = self._section, self.settings.model
+        section = self._section
+        model = self.settings.model
         if not model:
             variable = f"MONITOR_{section.replace('.', '__').upper()}__MODEL"
             raise UsageError(
@@ -99,7 +102,9 @@ class ModelClient:
     ) -> Answer[T]:
         """Send `prompt(max_chars)` and parse the reply. `parse` raises RecordError to ask again."""
         messages, shortened = _within(prompt, self.settings.max_input_chars)
-        whole, usage, unreadable = (messages, shortened), Usage(), 0
+        whole = (messages, shortened)
+        usage = Usage()
+        unreadable = 0
         max_tokens = usual_tokens = self.settings.max_output_tokens
         while True:
             self._callers += 1
@@ -113,7 +118,8 @@ class ModelClient:
                 if failure.kind not in ABOUT_THE_CONTENT:
                     raise self._cut_off() from None
                 if failure.kind == "too_long" and (shorter := _shorter(prompt, messages)):
-                    messages, shortened = shorter, True
+                    messages = shorter
+                    shortened = True
                 elif await self.health.others_work(monotonic()):
                     raise self._record_error(failure) from None
                 else:  # The probe failed too, until someone fixed the server.
@@ -150,7 +156,8 @@ class ModelClient:
         tokens = self._tokens_of(request) if self.settings.tokens_per_minute else 0
         while True:
             await self.limiter.acquire(tokens, first=bool(attempts.last_kind))
-            started, dropped = monotonic(), self._dropped
+            started = monotonic()
+            dropped = self._dropped
             try:
                 answer = await self._send(request, dropped, attempts.timeout)
                 self._policy.succeeded(attempts)
@@ -180,7 +187,8 @@ class ModelClient:
         return self._dropped != dropped
 
     async def _after_failure(self, attempts: Attempts, failure: CallFailure, began: float) -> None:
-        failed_at, attempts.last_kind = monotonic(), failure.kind
+        failed_at = monotonic()
+        attempts.last_kind = failure.kind
         if not await self.health.others_work(began):
             self._policy.excuse(attempts)
             return
@@ -226,7 +234,8 @@ class ModelClient:
         await self._budget.reserve(estimate)
         # A call that we stop waiting for may still be billed.
         cost = 0.0 if self.health.down_since else estimate
-        started, outcome = monotonic(), "cancelled"
+        started = monotonic()
+        outcome = "cancelled"
         metrics.judge_in_flight.inc()
         try:
             own = ChatRequest(marked(request.messages), request.schema, request.max_tokens)
@@ -252,7 +261,8 @@ class ModelClient:
 
     async def _send_probe(self, request: ChatRequest | None = None) -> Completion:
         """Send the probe, dropping each part that is refused. If that works, all calls follow."""
-        request, dropped = request or self._probe_request, self._dropped
+        request = request or self._probe_request
+        dropped = self._dropped
         while True:
             await self.limiter.pace(self._tokens_of(request))
             try:

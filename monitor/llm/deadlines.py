@@ -10,7 +10,8 @@ from typing import TypeVar
 Answer = TypeVar("Answer")
 _REMEMBERED_CALLS = 32
 # A check that comes so late shows that the process was frozen, and its calls get some more time.
-_FROZEN_SECONDS, _THAW_SECONDS = 0.5, 5
+_FROZEN_SECONDS = 0.5
+_THAW_SECONDS = 5
 _LEAST_WAIT_SECONDS = 0.02  # Each check looks at every call, so they must not come too often.
 
 
@@ -26,7 +27,8 @@ class Deadlines:
         self._calls: dict[asyncio.Timeout, tuple[float, float]] = {}  # Their starts and lengths.
         # One timer serves all the calls, since nearly all end long before theirs would fire.
         self._timer: asyncio.TimerHandle | None = None
-        self._next_check, self._thawing = math.inf, False
+        self._next_check = math.inf
+        self._thawing = False
 
     async def run(self, seconds: float, call: Awaitable[Answer]) -> Answer:
         """Raise TimeoutError once the call is overdue. A call that ends well counts as progress."""
@@ -45,11 +47,14 @@ class Deadlines:
         if deadline < self._next_check:
             if self._timer:
                 self._timer.cancel()
-            self._next_check, wait = deadline, max(deadline - monotonic(), _LEAST_WAIT_SECONDS)
+            self._next_check = deadline
+            wait = max(deadline - monotonic(), _LEAST_WAIT_SECONDS)
             self._timer = asyncio.get_running_loop().call_later(wait, self._check)
 
     def _check(self) -> None:
-        due, self._next_check, now = self._next_check, math.inf, monotonic()
+        due = self._next_check
+        self._next_check = math.inf
+        now = monotonic()
         # Not twice in a row, or a loop that is always late would time nothing out.
         self._thawing = now - due > _FROZEN_SECONDS and not self._thawing
         if self._thawing:  # Answers that are paid for may be waiting to be read.

@@ -55,7 +55,9 @@ def _unit(values: Any) -> Vector:
 
 class LocalEmbedder:
     def __init__(self, model: str, section: str) -> None:
-        self.name, self.ready, self._section = model, False, section
+        self.name = model
+        self.ready = False
+        self._section = section
         self._loading = asyncio.create_task(self._load())
 
     async def embed(self, text: str) -> Vector:
@@ -124,7 +126,9 @@ def _open(vocabulary: str, weights: str) -> Callable[[str], Vector]:
 
 class RemoteEmbedder:
     def __init__(self, settings: EmbeddingSettings, section: str) -> None:
-        self.name, self.ready, self._section = settings.model, True, section
+        self.name = settings.model
+        self.ready = True
+        self._section = section
         self._server = ModelSettings(base_url=settings.base_url, api_key=settings.api_key)
         self._endpoint: Endpoint | None = None
 

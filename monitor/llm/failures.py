@@ -77,8 +77,11 @@ class CallFailure(Exception):
         retry_after: float | None = None,
     ) -> None:
         super().__init__(kind)
-        self.kind, self.status, self.said = kind, status, said
-        self.param, self.retry_after = param, retry_after
+        self.kind = kind
+        self.status = status
+        self.said = said
+        self.param = param
+        self.retry_after = retry_after
 
     def advice(self, section: str) -> str:
         particular = _ADVICE_BY_STATUS.get(self.status) if self.kind == "bad_key" else None

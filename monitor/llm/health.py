@@ -28,7 +28,9 @@ class Health:
         explain: Callable[[CallFailure], str],
         give_up_after: float | None,
     ) -> None:
-        self._limiter, self._probe, self._explain = limiter, probe, explain
+        self._limiter = limiter
+        self._probe = probe
+        self._explain = explain
         self._give_up_after = give_up_after
         self.down_since: datetime | None = None
         self.problem: str | None = None
@@ -48,7 +50,8 @@ class Health:
     def succeeded(self, started: float) -> None:
         now = self._last_success = monotonic()
         self.latency = 0.9 * (self.latency or now - started) + 0.1 * (now - started)
-        self._trouble_since, self._failed_probes = None, 0
+        self._trouble_since = None
+        self._failed_probes = 0
         self._limiter.succeeded(now - started)
         if self.down_since:
             log.info("the model answers again")

@@ -66,7 +66,8 @@ def _after_thinking(reply: str, key: str) -> list[Any]:
         elif "/" not in item:
             thinking = True
         else:  # With no opening tag, the thinking began where the reply did.
-            found, thinking = found if thinking else [], False
+            found = found if thinking else []
+            thinking = False
     return found
 
 

@@ -65,7 +65,8 @@ class Limiter:
             self._paced_until += max(least, more_tokens) * _MINUTE_SECONDS / limit
 
     def succeeded(self, seconds: float) -> None:
-        most, now = self._settings.max_concurrency, monotonic()
+        most = self._settings.max_concurrency
+        now = monotonic()
         self._backoff, self._fastest = 0.0, min(self._fastest, seconds)
         if self.limit < 1:
             self.limit = max(1, most / 4)
@@ -94,7 +95,8 @@ class Limiter:
 
     def throttled(self, retry_after: float | None) -> None:
         """Lower the limit to the calls that the server took. Call it on a 429, before `release`."""
-        others, now = self.in_flight - 1, monotonic()
+        others = self.in_flight - 1
+        now = monotonic()
         self.limit = min(self.limit, max(1, others))
         self._slow_growth_until = now + _SLOW_GROWTH_SECONDS
         # Finding the ceiling again would cost everyone another pause, so stay under it a while.
@@ -122,7 +124,8 @@ class Limiter:
         return max(self._paced_until, self._paused_until) - monotonic()
 
     def _book(self, tokens: float) -> None:
-        requests, limit = self._settings.requests_per_minute, self._settings.tokens_per_minute
+        requests = self._settings.requests_per_minute
+        limit = self._settings.tokens_per_minute
         if minutes := max(1 / requests if requests else 0, tokens / limit if limit else 0):
             start = max(self._paced_until, monotonic() - _SLACK_SECONDS)
             self._paced_until = start + minutes * _MINUTE_SECONDS

@@ -25,7 +25,8 @@ class Meter:
         return cost_of(self.price, input_tokens, output_tokens) if self.price else None
 
     def count(self, reply: Completion, size: int) -> Usage:
-        read, written = reply.input_tokens, reply.output_tokens
+        read = reply.input_tokens
+        written = reply.output_tokens
         if read is None or written is None:
             return Usage(read, written)
         self._calls += 1

@@ -44,7 +44,8 @@ class RetryPolicy:
     """Decides for all the requests to one model, since their successes tell whose fault it is."""
 
     def __init__(self, timeout: float, clock: Callable[[], float] = monotonic) -> None:
-        self._timeout, self._clock = timeout, clock
+        self._timeout = timeout
+        self._clock = clock
         self._flaky_until: dict[Kind | None, float] = {}
         self._succeeded_at = 0.0
 
@@ -57,7 +58,9 @@ class RetryPolicy:
 
     def excuse(self, attempts: Attempts) -> None:
         """Forget the request's failures, because an outage or a rate limit explains them."""
-        attempts.failures, attempts.lost_seconds, attempts.timeout = 0, 0.0, self._timeout
+        attempts.failures = 0
+        attempts.lost_seconds = 0.0
+        attempts.timeout = self._timeout
 
     def after_failure(
         self, attempts: Attempts, kind: Kind, seconds: float, latency: float | None
@@ -65,7 +68,8 @@ class RetryPolicy:
         """Count a call that failed while others work. Return the backoff, or None to give up."""
         attempts.failures += 1
         attempts.lost_seconds += min(seconds, attempts.timeout)  # The rest was spent in a queue.
-        attempts.last_kind, flaky = kind, self._is_flaky(kind)
+        attempts.last_kind = kind
+        flaky = self._is_flaky(kind)
         if attempts.failures >= (MOST_FAILURES_WHILE_FLAKY if flaky else MOST_FAILURES):
             return None
         if not flaky and attempts.lost_seconds >= MOST_LOST_TIMEOUTS * self._timeout:

@@ -34,7 +34,8 @@ class SharedBudget(Budget):
         self.thinning = 1.0
         self._granted_usd = 0.0
         self._thin_from = settings.thin_from
-        self._others, self._announce = others, announce
+        self._others = others
+        self._announce = announce
         self._claiming = asyncio.Lock()
         # Fading sums of the records offered, those let through, and what they cost.
         self._offered = self._admitted = self._cost_usd = 0.0
@@ -91,7 +92,8 @@ class SharedBudget(Budget):
         now = self.clock()
         fade = math.exp(min(0, (self._faded_at - now).total_seconds()) / _MEMORY_SECONDS)
         self._offered, self._admitted = self._offered * fade, self._admitted * fade
-        self._cost_usd, self._faded_at = self._cost_usd * fade, now
+        self._cost_usd = self._cost_usd * fade
+        self._faded_at = now
         self.roll_over_day()
         spent = self.spent_share()
         if not self.daily_usd or spent < self._thin_from:

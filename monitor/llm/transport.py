@@ -36,7 +36,8 @@ class Endpoint:
         import httpx2
         import openai
 
-        self._settings, self._section = settings, section
+        self._settings = settings
+        self._section = section
         self.host = _host_of(settings.url, section)
         self._url = _url_for(URL(settings.url), path)
         key = key_for(settings, section)
@@ -92,7 +93,8 @@ class Endpoint:
         except orjson.JSONEncodeError:
             data = whole_characters(json.dumps(body, ensure_ascii=False)).encode()
         await next_stage()
-        key, url = self._key, self._url
+        key = self._key
+        url = self._url
         try:
             return await self._post_once(data, timeout, most_bytes)
         except CallFailure as failure:
@@ -129,7 +131,8 @@ class Endpoint:
 
     def _redirected(self, reply: aiohttp.ClientResponse) -> CallFailure:
         """Adopt a new address on the same server. Another server would be handed our key."""
-        old, place = self._url, "nowhere"
+        old = self._url
+        place = "nowhere"
         with suppress(KeyError, ValueError):
             new = old.join(URL(reply.headers["Location"]))
             secured = new.scheme == "https" and new.port == 443
@@ -166,7 +169,8 @@ def _url_for(base: URL, path: str) -> URL:
 
 
 async def _read(reply: aiohttp.ClientResponse, most_bytes: int) -> bytes:
-    chunks, size = [], 0
+    chunks = []
+    size = 0
     while not reply.content.at_eof():
         chunk = await reply.content.readany()
         if (size := size + len(chunk)) > most_bytes:

@@ -16,7 +16,8 @@ class DeliveryFailure(Exception):
 
     def __init__(self, problem: str, final: bool = False, retry_after: float | None = None) -> None:
         super().__init__(problem)
-        self.final, self.retry_after = final, retry_after
+        self.final = final
+        self.retry_after = retry_after
 
 
 def open_session(timeout_seconds: float) -> aiohttp.ClientSession:

@@ -30,7 +30,8 @@ class Finding(NamedTuple):
 
 async def check(config: Config, *, sample: int, send_test_alert: bool) -> AsyncIterator[Finding]:
     """Yield a finding for each part. One part that fails doesn't hide the others."""
-    scorer, rubric = Scorer(config, give_up_after=5), load_rubric(config.rubric)
+    scorer = Scorer(config, give_up_after=5)
+    rubric = load_rubric(config.rubric)
     criteria = ", ".join(criterion.name for criterion in rubric.criteria) or "no criteria"
     checks = ", ".join(each.name for each in rubric.checks) or "none"
     yield Finding("ok", "rubric", f"{rubric.name}: {criteria}; checks: {checks}")
@@ -122,12 +123,14 @@ def _cost(found: Survey, config: Config) -> Finding:
     if found.cost_usd is None:
         unknown = "Set judge.price to see the cost."
         return Finding("warn", "cost", f"about {calls:,.0f} judged records a day. {unknown}")
-    each, budget = found.cost_usd / found.judged, config.budget.daily_usd
+    each = found.cost_usd / found.judged
+    budget = config.budget.daily_usd
     text = (
         f"about ${calls * each:,.2f} a day: {calls:,.0f} records at ${each * 1000:.2f} a thousand"
     )
     if look := config.sampling.closer_look:
-        drawn, outputs = sum(found.chances.values()), found.outputs.total()
+        drawn = sum(found.chances.values())
+        outputs = found.outputs.total()
         if (more := min(look.max_extra, look.rate * outputs / drawn - 1) if drawn else 0) > 0:
             text += f", and at most ${calls * each * more:,.2f} for a closer look"
     if budget and calls * each > budget:

@@ -101,8 +101,12 @@ class _Job:
         stop: asyncio.Event,
     ) -> None:
         self.totals = ReplayTotals()
-        self._config, self._plan, self._stack, self._stop = config, plan, stack, stop
-        self._on_result, self._on_problem = on_result, on_problem
+        self._config = config
+        self._plan = plan
+        self._stack = stack
+        self._stop = stop
+        self._on_result = on_result
+        self._on_problem = on_problem
         self._bus = Bus(config.kafka, give_up_after=_GIVE_UP_AFTER_SECONDS)
         if config.conversations:  # A dead letter may hold a whole conversation.
             self._bus.extra_topics.add("conversations")
@@ -150,7 +154,8 @@ class _Job:
                 await cancel(*background)
 
     async def _score_all(self) -> None:
-        kafka, plan = self._config.kafka, self._plan
+        kafka = self._config.kafka
+        plan = self._plan
         # To step over older dead letters would mark them as finished.
         since = None if plan.dead_letters else plan.since
         if since and self._config.intake.unit == "run":
@@ -163,7 +168,8 @@ class _Job:
                 await self._score_topic(reader, topic, ranges)
 
     async def _score_topic(self, reader: TopicReader, topic: str, ranges: dict[int, range]) -> None:
-        joiner, saved_at = RunJoiner(self._config.intake.run_idle_seconds), time.monotonic()
+        joiner = RunJoiner(self._config.intake.run_idle_seconds)
+        saved_at = time.monotonic()
         async with AsyncExitStack() as owned, asyncio.TaskGroup() as tasks:
             partitions: dict[int, SpanPartition] = {}
             for number, offsets in ranges.items():
@@ -206,7 +212,8 @@ class _Job:
             tasks.create_task(work()).add_done_callback(lambda _: self._capacity.give_back())
 
     async def _progress(self, topic: str, partition: int) -> tuple[OffsetTracker, ClosedRuns]:
-        name, again = f"{stable_id(topic, self._name)}/{partition}", self._plan.again
+        name = f"{stable_id(topic, self._name)}/{partition}"
+        again = self._plan.again
         tracker = OffsetTracker(Commit(0) if again else self._state.progress(f"replay/{name}"))
         self._trackers[f"replay/{name}"], closed = tracker, ClosedRuns(self._state, name, tracker)
         if not (again and self._plan.dry_run):
@@ -244,7 +251,9 @@ class _Job:
 
     async def _score_message(self, partition: SpanPartition, at: KafkaMessage, read: _Read) -> None:
         self.totals.skipped.update(read.reading.skips)
-        message, records, wanted = read.message, read.reading.records, read.wanted
+        message = read.message
+        records = read.reading.records
+        wanted = read.wanted
         indexes = [index for index in range(len(records)) if wanted is None or index in wanted]
 
         async def score(index: int) -> bool:

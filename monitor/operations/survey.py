@@ -54,7 +54,8 @@ class Survey:
 
 
 async def survey(bus: Bus, topic: str, intake: Intake, scorer: Scorer, sample: int) -> Survey:
-    found, runs = Survey(), RunGatherer(idle_seconds=math.inf)
+    found = Survey()
+    runs = RunGatherer(idle_seconds=math.inf)
     partitions: defaultdict[str, set[int]] = defaultdict(set)
     async with open_reader(bus, topic) as reader:
         ranges = {number: offsets for number, offsets in (await reader.ranges()).items() if offsets}

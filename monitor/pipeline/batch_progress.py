@@ -49,7 +49,8 @@ async def finish_each_once(
             _, running = await asyncio.wait(running, timeout=_NOTE_SECONDS)
             if offsets.lag(0) and (now := offsets.commit()) != saved:
                 await state.write(key, Note.of(now))
-                saved, noted = now, True
+                saved = now
+                noted = True
     if noted and not offsets.lag(0):
         await state.write(key, None)
     return not offsets.lag(0)

@@ -14,7 +14,8 @@ _LEAST_SKEW_SECONDS = 300
 _JITTER_SECONDS = 60  # Offsets this close together are the same offset.
 _STEADY_SECONDS, _STEADY_RECORDS = 20, 3  # An offset must hold over both to be a wrong clock's.
 _WORTH_A_WORD = 5  # This many records with the same offset are logged.
-_ZONE_STEP_SECONDS, _FURTHEST_ZONE_SECONDS = 900, 14 * 3600
+_ZONE_STEP_SECONDS = 900
+_FURTHEST_ZONE_SECONDS = 14 * 3600
 _LOG_EVERY_SECONDS = 3600
 _SHARE_OF_A_SAMPLE = 0.1
 _MAX_APPS = 1000
@@ -43,14 +44,16 @@ class ClockSkews:
 
     def correct(self, record: Record, source: Source, now: datetime) -> tuple[Source, datetime]:
         """Return the source, marked if the record's time is wrong, and now by the app's clock."""
-        timestamp, logged_at = record.timestamp, source.logged_at
+        timestamp = record.timestamp
+        logged_at = source.logged_at
         if not (timestamp and logged_at and self._is_skewed(record.app, timestamp, logged_at, now)):
             return source, now
         behind = max(logged_at - timestamp, timedelta(0))
         return source.model_copy(update={"skewed": True}), now - behind
 
     def _is_skewed(self, app: str, timestamp: datetime, logged_at: datetime, now: datetime) -> bool:
-        behind, sent = (logged_at - timestamp).total_seconds(), logged_at.timestamp()
+        behind = (logged_at - timestamp).total_seconds()
+        sent = logged_at.timestamp()
         if abs(behind) < _LEAST_SKEW_SECONDS:
             return False
         offset = self._offsets.get(app)

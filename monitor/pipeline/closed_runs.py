@@ -22,7 +22,8 @@ _RUNS_PER_NOTE = 64
 _LINGER_SECONDS = 0.1  # Runs that end this close together share one write.
 # For late spans, a run is remembered for an hour, within these bounds on the size of the ring.
 _KEPT = timedelta(hours=1)
-_MIN_NOTES, _MAX_NOTES = 100, 1000
+_MIN_NOTES = 100
+_MAX_NOTES = 1000
 
 
 def run_hash(trace_id: str) -> bytes:
@@ -31,7 +32,9 @@ def run_hash(trace_id: str) -> bytes:
 
 class ClosedRuns:
     def __init__(self, state: StateTopic, name: str, offsets: OffsetTracker) -> None:
-        self._state, self._prefix, self._offsets = state, f"runs/{name}/", offsets
+        self._state = state
+        self._prefix = f"runs/{name}/"
+        self._offsets = offsets
         self._ring: deque[tuple[int, Note]] = deque()  # Oldest first, each with its key's number.
         self._hashes: set[bytes] = set()
         self._unwritten: dict[bytes, int] = {}
@@ -76,7 +79,8 @@ class ClosedRuns:
         if self._ring and len(_hashes_in(self._ring[-1][1])) < _RUNS_PER_NOTE:
             number, note = self._ring.pop()
         else:
-            number, note = self._free_number(), Note(at=utc_now())
+            number = self._free_number()
+            note = Note(at=utc_now())
         packed = b64encode(b64decode(note.metadata) + b"".join(batch)).decode()
         note = Note(at=utc_now(), offset=max(note.offset, *batch.values()), metadata=packed)
         self._ring.append((number, note))

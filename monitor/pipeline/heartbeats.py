@@ -65,7 +65,8 @@ class HeartbeatPublisher:
         self, state: StateTopic, budget: BudgetSettings, status: Callable[[], dict[str, Any]]
     ) -> None:
         self.budget = SharedBudget(budget, self._others, self._announce)
-        self._state, self._status = state, status
+        self._state = state
+        self._status = status
         self.name = uuid.uuid4().hex[:12]
         self._in_order = asyncio.Lock()
 

@@ -21,7 +21,8 @@ async def drain_paid_work(
     After half the time no new call may start, or calls that queue for a slow judge would begin
     just before the deadline. A judge that is down is not waited for.
     """
-    tasks, halfway = list(tasks), time.monotonic() + seconds / 2
+    tasks = list(tasks)
+    halfway = time.monotonic() + seconds / 2
     async with AsyncExitStack() as paused:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):

@@ -19,7 +19,8 @@ _LONGEST_TEXT = 4 << 20  # Few brokers take this much, and each try copies it se
 class ResultPublisher:
     def __init__(self, bus: Bus, *, keep_bytes: bool, tags: Sequence[str] = ()) -> None:
         """Take the `tags` whose values get series of their own."""
-        self._bus, self._tags = bus, tags
+        self._bus = bus
+        self._tags = tags
         self._keep_bytes = keep_bytes
         self._counted: LruCache[int, bool] = LruCache(20_000)
 
@@ -118,7 +119,8 @@ def _count(result: Result, tags: Sequence[str]) -> None:
     if not result.in_live_sample or result.score is None:
         metrics.other_results.labels("forced" if result.origin == "live" else result.origin).inc()
         return
-    app, rubric = metrics.app_label(result.record.app), result.rubric.name
+    app = metrics.app_label(result.record.app)
+    rubric = result.rubric.name
     weight = 1 / (result.sampling.probability or 1)
     metrics.estimated_outputs.labels(app, result.review_result).inc(weight)
     if result.sampling.is_added:  # The rest have no weights, and raises come at bad times.

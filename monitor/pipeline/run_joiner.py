@@ -91,7 +91,8 @@ class RunJoiner:
 
     def add(self, partition: SpanPartition, message: KafkaMessage, steps: list[Step]) -> int:
         """Add a message's steps to their runs, and return how many came after their run's end."""
-        here, late = (partition, message.offset), 0
+        here = (partition, message.offset)
+        late = 0
         for step in steps:
             if (run := self._open.get(step.trace_id)) is None:
                 if self._is_closed(step.trace_id):

@@ -54,7 +54,8 @@ def _is_literal_secret(found: Candidate) -> bool:
     """Tell `token = 8f3a...` from code that computes a token or names one."""
     parts = _LABELLED.fullmatch(found.text)
     assert parts
-    label, value = parts["label"].lower(), parts["value"].partition("\ue000")[0]
+    label = parts["label"].lower()
+    value = parts["value"].partition("\ue000")[0]
     if "=" in value:  # It may hold another labelled secret.
         return bool(re.search(r"(?i)(?:key|token|secret|passw(?:or)?d)=", value)) or not (
             _CALL.match(value + found.after)
@@ -78,7 +79,8 @@ def _holds_card(found: Candidate) -> bool:
     if _is_fraction(found):
         return False
     parts = re.split(r"(\D+)", found.text)
-    groups, gaps = parts[::2], parts[1::2]
+    groups = parts[::2]
+    gaps = parts[1::2]
     return any(
         _is_card_number("".join(groups[start : start + count]))
         for start in range(len(groups))
@@ -98,7 +100,8 @@ def _is_card_number(number: str) -> bool:
 
 def _is_phone(found: Candidate) -> bool:
     """Tell a phone number from a decimal, a sum, or an amount with a plus sign."""
-    text, digits = found.text, sum(map(str.isdigit, found.text))
+    text = found.text
+    digits = sum(map(str.isdigit, found.text))
     if not text.startswith("+"):
         return not _is_fraction(found) and not _DECIMALS.fullmatch(text)
     if found.before[-1:].isdigit() or text.startswith("+0"):
@@ -178,7 +181,8 @@ class PersonalData:
                 if kind.is_real(_candidate(folded, start, end))
             ]
             mask = f"[{kind.name.upper()}]"
-            text, folded = _replace(text, spans, mask), _replace(folded, spans, mask)
+            text = _replace(text, spans, mask)
+            folded = _replace(folded, spans, mask)
         return text
 
 

@@ -19,7 +19,8 @@ from monitor.store.incident import ReportedIncident
 from monitor.watching.conversations import is_about_conversations
 
 Recovery = Literal["resolved", "recovering", "not recovering", "too early to tell"]
-_ENOUGH_BEFORE, _ENOUGH_LATELY = 300, 40
+_ENOUGH_BEFORE = 300
+_ENOUGH_LATELY = 40
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def analyse(
     totals: Totals, incident: ReportedIncident, others: Sequence[ReportedIncident], now: float
 ) -> Analysis:
     """Compare an incident with the time before it. `others` keep their hours out of the usual."""
-    app, since = incident.alert.app, incident.since
+    app = incident.alert.app
+    since = incident.since
     facet = CONVERSATIONS if is_about_conversations(incident.alert) else ANSWERS
     end = max(since, incident.until or now)
     # An open incident runs to the end of the hour, whose sums are ready made.
@@ -115,10 +117,12 @@ def _time_before(
     totals: Totals, incident: ReportedIncident, known: Sequence[ReportedIncident], lasted: float
 ) -> Period:
     """Go back a day, or up to a week for enough results, but not into an earlier incident."""
-    since, app = incident.since, incident.alert.app
+    since = incident.since
+    app = incident.alert.app
     hours = totals.over_time(app, [ANSWERS], since - 7 * DAY, since, HOUR)[ANSWERS]
     ended = [each.until for each in known if each.is_about_quality and each.until]
-    start, results = int(since // HOUR) * HOUR, 0
+    start = int(since // HOUR) * HOUR
+    results = 0
     while start > since - 7 * DAY and (
         results < _ENOUGH_BEFORE or start > since - max(DAY, lasted)
     ):

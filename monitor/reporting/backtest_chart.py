@@ -20,8 +20,11 @@ from monitor.watching.signals import (
 )
 from monitor.watching.slices import WHOLE
 
-_WIDTH, _LEFT, _RIGHT = 1000, 72, 968
-_MAX_APPS, _MAX_ALERTS = 8, 30
+_WIDTH = 1000
+_LEFT = 72
+_RIGHT = 968
+_MAX_APPS = 8
+_MAX_ALERTS = 30
 _SLICE_COLOURS = ("#0072b2", "#009e73", "#cc79a7", "#56b4e9")
 _ALERT_COLOURS = {"drift": RED, "low_quality": "#c77700"}
 
@@ -197,7 +200,8 @@ def _bands(history: AppHistory, signal: str) -> list[tuple[float, Band] | None]:
 
 def _points(history: AppHistory, key: str, signal: str) -> Points:
     """Return a moving mean, centred on each bin and wide enough to be more than noise."""
-    line, points = (key, signal), list[tuple[float, float] | None]()
+    line = (key, signal)
+    points = list[tuple[float, float] | None]()
     reach = _reach(history) * (1 if key == WHOLE else 2)
     for index in range(len(history.bins)):
         near = [
@@ -218,7 +222,9 @@ def _points(history: AppHistory, key: str, signal: str) -> Points:
 def _ticks(values: list[float], signal: str, about: int) -> list[float]:
     """Return round numbers that span the values, widely enough that noise looks flat."""
     if signal.startswith(CRITERION):
-        low, high = max(0.0, min(values) - 0.05), min(1.0, max(values) + 0.05)
+        low = max(0.0, min(values) - 0.05)
+        high = min(1.0, max(values) + 0.05)
     else:
-        low, high = 0.0, max(*values, 10 if signal == LENGTH else 0.1)
+        low = 0.0
+        high = max(*values, 10 if signal == LENGTH else 0.1)
     return round_ticks(low, high, about)

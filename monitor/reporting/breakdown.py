@@ -143,7 +143,8 @@ def grown_cause(tables: list[list[FacetGroup]]) -> FacetGroup | None:
 
 def _standing_out(group: FacetGroup) -> float:
     """Measure, in standard errors, how much more the group's failures rose than the rest's."""
-    whole, rest = group.all_now, group.rest
+    whole = group.all_now
+    rest = group.rest
     total = ((whole.fail_rate or 0) - (group.all_before.fail_rate or 0)) * whole.results
     if group.now.results < 5 or group.excess <= max(0, 0.3 * total):
         return 0

@@ -18,7 +18,8 @@ _FEW = 5  # A step with fewer results is left out where others have plenty: it i
 
 def pass_rate_chart(timeline: Timeline, link: Link) -> Markup:
     """Draw the pass rate in its expected band, with a numbered pin where each incident began."""
-    period, busiest = timeline.period, max((p.tally.results for p in timeline.points), default=0)
+    period = timeline.period
+    busiest = max((p.tally.results for p in timeline.points), default=0)
     least = _FEW if busiest >= 10 * _FEW else 1
     shown = [point if point.tally.results >= least else None for point in timeline.points]
     rates = [point.tally.pass_rate or 0 for point in shown if point]
@@ -48,10 +49,12 @@ def pass_rate_chart(timeline: Timeline, link: Link) -> Markup:
                 results, **point.period.filters
             )
             plot.hotspot(point.period.since, point.period.until, title, href)
-    last, row = None, 0
+    last = None
+    row = 0
     for number, incident in enumerate(timeline.incidents, 1):
         crowded = last is not None and abs(incident.since - last) < period.length / 16
-        last, row = incident.since, (row + 1) % 8 if crowded else 0
+        last = incident.since
+        row = (row + 1) % 8 if crowded else 0
         page = link(f"/incidents/{incident.alert.id}")
         label = str(number) if len(timeline.incidents) > 1 else "!"
         plot.pin(incident.since, 20 * row, label, title=incident.summary, href=page)

@@ -15,7 +15,8 @@ from monitor.store.incident import ReportedIncident
 class GatheredResults:
     def __init__(self) -> None:
         self.totals = MemoryTotals()
-        self.first, self.last = math.inf, -math.inf
+        self.first = math.inf
+        self.last = -math.inf
         self._failures: defaultdict[str, list[Result]] = defaultdict(list)
         self._seen: set[int] = set()
 

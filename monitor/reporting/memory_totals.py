@@ -32,7 +32,9 @@ class MemoryTotals:
         self._sorted = True
 
     def add(self, result: Result) -> None:
-        at, record, self._sorted = time_of(result), result.record, False
+        at = time_of(result)
+        record = result.record
+        self._sorted = False
         for share in shares_of(result):
             entry = at, self._distinct.setdefault(share, share)
             self._shares[record.app][Facet(share.dimension, share.value)].append(entry)

@@ -10,7 +10,9 @@ from monitor.reporting.timeline import Period, Timeline, step_for, timeline
 from monitor.store.facets import ANSWERS, CONVERSATIONS, COST, HOUR, Facet, Tally, Totals
 from monitor.store.incident import ReportedIncident
 
-_WORST, _TREND_POINTS, _MOST_INCIDENTS = 5, 31, 12
+_WORST = 5
+_TREND_POINTS = 31
+_MOST_INCIDENTS = 12
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class AppOverview:
 
     @property
     def pass_rate(self) -> Interval | None:
-        rate, size = self.answers.now.pass_rate, self.answers.now.size
+        rate = self.answers.now.pass_rate
+        size = self.answers.now.size
         return None if rate is None else rate_interval(rate * size, size)
 
 
@@ -90,7 +93,8 @@ def _with_trends(
     series = totals.over_time(app, facets, period.since, period.until, step)
 
     def trend(group: FacetGroup) -> list[float | None]:
-        own, whole = series[group.facet], series[ANSWERS if group.is_cause else group.facet]
+        own = series[group.facet]
+        whole = series[ANSWERS if group.is_cause else group.facet]
         return [
             own.get(start, Tally()).failed_weight / whole[start].weight if start in whole else None
             for start in starts

@@ -30,7 +30,8 @@ def round_step(least: float) -> float:
 def round_ticks(low: float, high: float, about: int) -> list[float]:
     """Return about that many round numbers that span the range."""
     step = round_step((high - low) / (about + 1))
-    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    first = math.floor(low / step + 1e-9)
+    last = math.ceil(high / step - 1e-9)
     return [n * step for n in range(first, last + 1)]
 
 
@@ -40,7 +41,9 @@ class Plot:
     def __init__(
         self, x_range: tuple[float, float], y_range: tuple[float, float], height: int
     ) -> None:
-        self._x_range, self._y_range, self.height = x_range, y_range, height
+        self._x_range = x_range
+        self._y_range = y_range
+        self.height = height
         self._parts: list[str] = []
 
     def svg(self, attributes: str) -> str:
@@ -74,7 +77,8 @@ class Plot:
 
     def band(self, bounds: Sequence[tuple[float, float, float] | None]) -> None:
         """Shade between a low and a high value at each place. None breaks the band."""
-        steps, run = "", list[tuple[float, float, float]]()
+        steps = ""
+        run = list[tuple[float, float, float]]()
         for bound in [*bounds, None]:
             if bound:
                 run.append(bound)

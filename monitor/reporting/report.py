@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from monitor.reviewing.audit import CorrectedRate  # It needs the review extra.
 
 EXAMPLES = 3
-_MOST_APPS, _MOST_EXPLAINED = 20, 5
+_MOST_APPS = 20
+_MOST_EXPLAINED = 5
 _TEMPLATES = environment(lambda *_, **__: "")  # A file on its own has no pages to link to.
 
 
@@ -52,7 +53,8 @@ def build_report(
     failures_of: Callable[[str], Sequence[Result]],
 ) -> Report:
     """Report on the busiest apps. `failures_of` gives an app's latest failures in the period."""
-    names, apps = totals.apps(period.since, period.until), []
+    names = totals.apps(period.since, period.until)
+    apps = []
     for name in names[:_MOST_APPS]:
         view = overview(totals, name, period, incidents)
         if view.answers.now.results or view.conversations.now.results:

@@ -35,7 +35,8 @@ def sample_rate(base: float, thinning: float, status: Status | None) -> SampleRa
     if status.held_by:
         text = f"{usual} It would be raised, but {_HELD[status.held_by]}."
         return SampleRate(base, f"held_by_{status.held_by}", text)
-    rate, reason = max(base, status.rate), status.look.reason
+    rate = max(base, status.rate)
+    reason = status.look.reason
     if reason == "new_value":
         names = " and ".join(f"the new {slice_title(key)}" for key in status.look.slices)
         text = f"Judging {percent(rate)} of outputs from {names}, and {percent(base)} of the rest."

@@ -14,7 +14,9 @@ _WORST = 5
 
 class _Mean:
     def __init__(self) -> None:
-        self.count, self._sum, self._squares = 0, 0.0, 0.0
+        self.count = 0
+        self._sum = 0.0
+        self._squares = 0.0
 
     def add(self, value: float) -> None:
         self.count += 1

@@ -24,7 +24,8 @@ _SLICES_SHOWN = 40
 
 
 def format_calibration(found: Calibration) -> str:
-    best, counts = found.best_threshold, found.confusion
+    best = found.best_threshold
+    counts = found.confusion
     figures = {
         "Results": _format_counts(found),
         "Agreement": found.agreement_interval,
@@ -99,7 +100,8 @@ def format_tuning(report: TuneReport, output: Path | None) -> str:
         "Cost": f"{_format_cost(report.cost_usd)}, for {report.judgings:,} judgings and"
         f" {counted(report.proposals, 'proposal')}",
     }
-    before, after = report.agreement_before, report.agreement_after
+    before = report.agreement_before
+    after = report.agreement_after
     ending = (
         f"Held-out agreement rose from {before:.1%} to {after:.1%}. Wrote {output}. Read it"
         " before you use it."

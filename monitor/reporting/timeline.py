@@ -12,8 +12,11 @@ from monitor.store.incident import ReportedIncident
 from monitor.watching.seasonality import WEEK, Fit, Hours, fit
 
 _STEPS = (*(n * MINUTE for n in (1, 5, 15, 30)), *(n * HOUR for n in (1, 2, 3, 6, 12)), DAY)
-_MOST_POINTS, _RESULTS_A_POINT, _FEWEST_POINTS = 125, 60, 16
-_HISTORY, _LEAST_HISTORY = 28 * DAY, 100
+_MOST_POINTS = 125
+_RESULTS_A_POINT = 60
+_FEWEST_POINTS = 16
+_HISTORY = 28 * DAY
+_LEAST_HISTORY = 100
 _Z = 2.3  # One or two ordinary points in a hundred fall outside the band.
 
 
@@ -109,13 +112,15 @@ def _fit_usual(
     hours: dict[int, Tally], incidents: Sequence[ReportedIncident], until: float
 ) -> Fit | None:
     """Fit the fail rate's rhythm outside incidents, by the method that the watcher uses."""
-    oldest, last = int(max(0, until - _HISTORY) // HOUR) * HOUR, int(until // HOUR) * HOUR
+    oldest = int(max(0, until - _HISTORY) // HOUR) * HOUR
+    last = int(until // HOUR) * HOUR
     first = oldest - oldest % DAY
     count = (round_up(last + 1, DAY) - first) // HOUR
     history = Hours(first // HOUR, [0.0] * count, [0.0] * count)
     for hour, tally in hours.items():
         if hour >= oldest:
-            place, size = (hour - first) // HOUR, tally.size
+            place = (hour - first) // HOUR
+            size = tally.size
             history.weights[place], history.totals[place] = size, size * (tally.fail_rate or 0)
     abnormal = {
         hour

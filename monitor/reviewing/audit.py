@@ -123,11 +123,13 @@ def audit_all(db: Connection, days: float, now: float) -> list[Audit]:
 
 def export_metrics(audits: Sequence[Audit]) -> None:
     """Set the calibration gauges. One that rests on too few labels is left out, not 0."""
-    counts, agreements = metrics.calibration_labels, metrics.judge_agreement
+    counts = metrics.calibration_labels
+    agreements = metrics.judge_agreement
     for gauge in (counts, agreements, metrics.judge_kappa, metrics.corrected_pass_rate):
         gauge.clear()
     for found in audits:
-        app, figures = metrics.app_label(found.app), found.calibration
+        app = metrics.app_label(found.app)
+        figures = found.calibration
         counts.labels(app).inc(figures.labelled)
         if figures.labelled < ENOUGH_LABELS or app == OTHER:
             continue

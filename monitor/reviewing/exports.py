@@ -20,7 +20,8 @@ class LabelledExport:
     """One export, in batches. Each app's first line carries the counts of its traffic."""
 
     def __init__(self, filters: Filters, days: float, now: float) -> None:
-        self._filters, self._first_day = filters, audit.first_day(days, now)
+        self._filters = filters
+        self._first_day = audit.first_day(days, now)
         self._counted: set[str] = set()
 
     def lines(self, db: Connection, seqs: Sequence[int]) -> str:

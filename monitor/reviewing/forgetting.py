@@ -66,7 +66,8 @@ class Forgotten(BaseModel):
 
 def erase(db: Connection, subject: Subject, dry_run: bool) -> Erased:
     """Delete a subject's rows. The index must have no backlog, or some would be missed."""
-    column, erased = f"{subject.scope}_id", Erased()
+    column = f"{subject.scope}_id"
+    erased = Erased()
     own = db.execute(results.select().where(results.c[column].in_(subject.ids))).all()
     sessions = sorted({row.session_id for row in own} - {None})
     seqs = {row.seq for row in own}
@@ -94,7 +95,8 @@ def erase_items(
     db: Connection, found: Sequence[tuple[Row, ItemBody]], from_alerts: bool = True
 ) -> dict[str, int]:
     """Delete items with all that was made from them, and count each kind."""
-    ids, seqs = [row.id for row, _ in found], [row.seq for row, _ in found]
+    ids = [row.id for row, _ in found]
+    seqs = [row.seq for row, _ in found]
     records = [body.record for _, body in found]
     by_record = [record_key(record.id) for record in records]
     traces = [key(record.trace_id) for record in records if record.trace_id]

@@ -56,7 +56,8 @@ def add(db: Connection, messages: Sequence[Incoming], settings: ReviewSettings) 
 def _queue_replays_once(db: Connection, replays: Mapping[str, Result]) -> None:
     """Take a replayed record out of the queue if it already waits there, or has been reviewed."""
     for item_id, result in reversed(list(replays.items())):
-        record, known = result.record, tables.results.c
+        record = result.record
+        known = tables.results.c
         twins = items.select().join(tables.results, known.seq == items.c.seq)
         twins = twins.where(known.record_id == key(record.id), known.app == key(record.app))
         queued = items.c.reason.is_not(None) | items.c.label.is_not(None)
@@ -95,7 +96,8 @@ def finish_trace(
 
 
 def _row(item_id: str, body: ItemBody, settings: ReviewSettings) -> dict[str, Any]:
-    record, now = body.record, time.time()
+    record = body.record
+    now = time.time()
     return _judged(item_id, body, settings) | {
         "id": item_id,
         "app": key(record.app),

@@ -38,14 +38,16 @@ def look_at(db: Connection, item_id: str) -> ItemView | None:
 
 
 def view_of(db: Connection, item: Row, session: str, taken: bool, blind: bool) -> ItemView:
-    body, rows = body_of(item), history(db, item.id)
+    body = body_of(item)
+    rows = history(db, item.id)
     given = [Review.model_validate_json(row.body) for row in rows]
     own = (review for review, row in zip(given, rows, strict=True) if row.session == session)
     draft = next((review.feedback_text or "" for review in own), "")
     if blind:
         return ItemView(item, ItemBody(unjudged=body.record), True, taken, [], None, draft, [])
     revision = revisions.find(db, item.id, body.record.id)
-    thumbs, deleted = events_for(db, item.id), memories.is_deleted(db, item.id)
+    thumbs = events_for(db, item.id)
+    deleted = memories.is_deleted(db, item.id)
     return ItemView(
         item, body, False, taken, given, revision, draft, thumbs, standing_id(rows), deleted
     )

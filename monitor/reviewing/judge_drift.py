@@ -26,7 +26,8 @@ def watch_agreement(db: Connection, audits: Sequence[Audit], days: float, now: f
     alerts = {row.app: Alert.model_validate_json(row.body) for row in db.execute(firing.select())}
     labels = {found.app: found.labelled for found in audits}
     for app in sorted({*alerts, *labels}):
-        alert, at = alerts.get(app), datetime.fromtimestamp(now, UTC)
+        alert = alerts.get(app)
+        at = datetime.fromtimestamp(now, UTC)
         if not agreement_alert(app, labels.get(app, []), alert, at):
             continue
         # Read again in our turn: another replica may have acted on newer labels.
@@ -46,7 +47,9 @@ def agreement_alert(
     agreed = [item.agrees for item in labelled]
     if len(agreed) - split < ENOUGH_LABELS:
         return alert and alert.model_copy(update={"status": "resolved", "at": now})
-    before, recent, overall = fmean(agreed[:split]), fmean(agreed[split:]), fmean(agreed)
+    before = fmean(agreed[:split])
+    recent = fmean(agreed[split:])
+    overall = fmean(agreed)
     if alert:
         over = before - recent < _SMALLEST_FALL / 2
         ending = {"status": "resolved", "at": now, "current": recent}

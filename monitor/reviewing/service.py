@@ -65,10 +65,16 @@ class Reviewing:
         publish: Publish,
         redact: Redact,
     ) -> None:
-        self.settings, self.database, self._recall = settings, database, recall
-        self._check, self._judge, self._publish, self._redact = check, judge, publish, redact
+        self.settings = settings
+        self.database = database
+        self._recall = recall
+        self._check = check
+        self._judge = judge
+        self._publish = publish
+        self._redact = redact
         self._judging: dict[str, asyncio.Task[None]] = {}
-        self._traces_wait, self._outgoing_waits = asyncio.Event(), asyncio.Event()
+        self._traces_wait = asyncio.Event()
+        self._outgoing_waits = asyncio.Event()
         self._labels_changed = asyncio.Event()
         self._counts = queue.Counts()
         self.corrected: dict[str, audit.CorrectedRate] = {}
@@ -84,7 +90,9 @@ class Reviewing:
 
     async def create_trace(self, record: Record, inline: TraceReview | None) -> Trace | None:
         """Store a trace, redacted. Checks need what redaction takes out, so they run here first."""
-        redacted, checks, problem = self._redact(record), {}, None
+        redacted = self._redact(record)
+        checks = {}
+        problem = None
         if inline:
             feedback = self._redacted(inline.feedback_text)
             inline = inline.model_copy(update={"feedback_text": feedback})
@@ -174,7 +182,8 @@ class Reviewing:
     async def _start_judging(self) -> None:
         due = await self.database.read(leases.any_due, tables.items.c.judge_due)
         if due or self._judging:
-            under_way, free = list(self._judging), _TRACES_AT_ONCE - len(self._judging)
+            under_way = list(self._judging)
+            free = _TRACES_AT_ONCE - len(self._judging)
             for body in await self.database.write(leases.take_unjudged, under_way, free):
                 judging = self._judge_trace(body.record, body.checks)
                 self._judging[body.record.id] = asyncio.create_task(judging)
@@ -198,7 +207,8 @@ class Reviewing:
             self._traces_wait.set()
 
     async def _calibrate(self) -> None:
-        days, now = self.settings.calibration_days, time.time()
+        days = self.settings.calibration_days
+        now = time.time()
         audits = await self.database.read(audit.audit_all, days, now)
         audit.export_metrics(audits)
         self.corrected = audit.corrected_rates(audits, days)

@@ -79,8 +79,10 @@ def settle(db: Connection, item_id: str) -> None:
     """Bring all that follows from an item's reviews up to date. Running it twice is harmless."""
     if not (item := find_item(db, item_id)):
         return  # the review came before its result
-    body, rows = body_of(item), history(db, item_id)
-    person, judge = standing(rows), body.judge_review
+    body = body_of(item)
+    rows = history(db, item_id)
+    person = standing(rows)
+    judge = body.judge_review
     label = person.review_result if person else None
     outcome = label or item.verdict
     # A replay or a canary is no new use of a memory.

@@ -32,7 +32,8 @@ class Checkpoints:
     """The newest checkpoint under each key, of any version."""
 
     def __init__(self, state: StateTopic, newest: dict[str, KafkaMessage]) -> None:
-        self._state, self._newest = state, newest
+        self._state = state
+        self._newest = newest
 
     @classmethod
     async def read(cls, state: StateTopic) -> "Checkpoints":

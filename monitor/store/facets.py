@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple, Protocol
 from monitor.messages import Record, Result, Thumb
 from monitor.store.storable import key
 
-MINUTE, HOUR, DAY = 60, 3600, 86400
+MINUTE = 60
+HOUR = 3600
+DAY = 86400
 TAG = "tag:"
 _USUAL_PASS_SCORE = 2 / 3  # 7 on a scale of 1 to 10, for a Result that doesn't give its own
 _MOST_TAGS = 40
@@ -106,7 +108,8 @@ def in_range(moment: float) -> float:
 
 def time_of(result: Result) -> float:
     """Return when the answer was given, or when it was judged if the log's time is absurd."""
-    at, judged_at = result.at.timestamp(), result.judged_at.timestamp()
+    at = result.at.timestamp()
+    judged_at = result.judged_at.timestamp()
     return in_range(at if 0 < at < max(judged_at, time.time()) + DAY else judged_at)
 
 
@@ -142,7 +145,8 @@ def weak_criteria(result: Result) -> list[str]:
 
 def shares_of(result: Result, thumb: Thumb | None = None) -> list[Share]:
     """List what a Result adds. Every one adds its cost, but only the live sample feeds a rate."""
-    failed, weight = result.review_result == "fail", 1 / (result.sampling.probability or 1)
+    failed = result.review_result == "fail"
+    weight = 1 / (result.sampling.probability or 1)
     shares = []
     if result.judge and result.judge.cost_usd is not None:
         shares.append(Share(*COST, failed, 1, 0 if result.judge.cached else result.judge.cost_usd))

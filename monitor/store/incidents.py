@@ -103,7 +103,8 @@ def _incident(row: Row) -> ReportedIncident:
 
 
 def _write(db: Connection, incident: ReportedIncident) -> None:
-    alert, resolution = incident.alert, incident.resolution
+    alert = incident.alert
+    resolution = incident.resolution
     db.execute(incidents.delete().where(c.id == key(alert.id)))
     row = {
         "id": key(alert.id),

@@ -62,11 +62,14 @@ def add(
     An item from before `counted_since` is there only because someone reviewed it, so it is left
     out of the sums.
     """
-    changes, rows, terms = RollupChanges(db), [], {}
+    changes = RollupChanges(db)
+    rows = []
+    terms = {}
     times = [time_of(body.result) if body.result else item.added_at for item, body in found]
     wanted = [search.position_of(at, item.seq) for at, (item, _) in zip(times, found, strict=True)]
     for (item, body), at, position in zip(found, times, _free(db, wanted), strict=True):
-        result, thumb = body.result, thumbs.get(item.id)
+        result = body.result
+        thumb = thumbs.get(item.id)
         shares = shares_of(result, thumb) if result and item.added_at >= counted_since else []
         row: dict[str, Any] = ids_of(item.id, body.record) | {
             "position": position,

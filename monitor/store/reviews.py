@@ -15,7 +15,8 @@ from monitor.store.tables import reviews
 
 def save_review(db: Connection, review: Review, session: str | None = None) -> bool:
     """Store a review, and say whether it was new. A withdrawal wins, whichever comes first."""
-    item_id, at = key(review.result_id), review.reviewed_at.timestamp()
+    item_id = key(review.result_id)
+    at = review.reviewed_at.timestamp()
     review_id = stable_id(item_id, *content_of_review(review), at)
     this = reviews.c.id == review_id
     withdrawn = db.scalar(sa.select(reviews.c.withdrawn).where(this))

@@ -48,7 +48,8 @@ class RollupChanges:
     def write(self) -> None:
         if not self._changes:
             return
-        names, now = [column.name for column in rollups.primary_key], time.time()
+        names = [column.name for column in rollups.primary_key]
+        now = time.time()
         rows: list[dict[str, Any]] = [
             dict(zip((*names, *_SUMS), group + _SUMS_OF(tally), strict=True), updated_at=now)
             for group, tally in self._changes.items()
@@ -64,7 +65,9 @@ class RollupChanges:
     def _count(self, app: str, at: float, shares: Iterable[Share], times: int) -> None:
         day, hour, minute = (int(at // grain) * grain for grain in (DAY, HOUR, MINUTE))
         for share in shares:
-            tally, dimension, value = share.tally(), share.dimension, share.value
+            tally = share.tally()
+            dimension = share.dimension
+            value = share.value
             self._changes[DAY, app, day, dimension, value].add(tally, times)
             self._changes[HOUR, app, hour, dimension, value].add(tally, times)
             if dimension == ANSWERS.dimension:
@@ -161,11 +164,13 @@ def _periods(grain: int, first: int, end: int) -> Condition:
 
 def _cut(since: float, until: float) -> tuple[list[Condition], list[tuple[float, float]]]:
     """Cut a time range into runs of whole days and whole hours, and the ends that are left."""
-    whole, spans = [], [(since, until)]
+    whole = []
+    spans = [(since, until)]
     for grain in (DAY, HOUR):
         rest = []
         for start, end in spans:
-            first, last = math.ceil(start / grain) * grain, int(end // grain) * grain
+            first = math.ceil(start / grain) * grain
+            last = int(end // grain) * grain
             if first < last:
                 whole.append(_periods(grain, first, last))
                 rest += [(start, first), (last, end)]
@@ -179,7 +184,8 @@ def _series_of(
     facets: Collection[Facet], *columns: sa.ColumnElement[Any]
 ) -> sa.Select[*tuple[Any, ...]]:
     """Select these facets' rows, and any whose dimension and value each belong to one of them."""
-    dimensions, values = {facet.dimension for facet in facets}, {facet.value for facet in facets}
+    dimensions = {facet.dimension for facet in facets}
+    values = {facet.value for facet in facets}
     query = sa.select(*columns).where(c.dimension.in_(dimensions), c.value.in_(values))
     # SQLite would rather walk the primary key, past the rows of every other facet.
     return query.with_hint(rollups, "INDEXED BY rollups_series", "sqlite")

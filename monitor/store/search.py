@@ -23,7 +23,9 @@ ID_COLUMNS = ("item_id", "record_id", "span_id", "trace_id", "session_id", "user
 _BITS = 24  # Of a position, below its second.
 LAST_POSITION = 2**63 - 1
 _LAST_SECOND = 2**38
-_MOST_SORTED, _SPARE_MATCHES, _MOST_GROWTH = 10_000, 20, 16
+_MOST_SORTED = 10_000
+_SPARE_MATCHES = 20
+_MOST_GROWTH = 16
 _FTS = sa.table("search_index", sa.column("search_index"), sa.column("rowid"), sa.column("terms"))
 
 Condition = sa.ColumnElement[bool]
@@ -47,7 +49,8 @@ def position_of(at: float, seq: int = 0) -> int:
 
 def between(since: float, until: float) -> list[Condition]:
     """Select the results from `since` up to `until`, by way of their positions."""
-    position, at = results.c.position, results.c.at
+    position = results.c.position
+    at = results.c.at
     return [
         position >= position_of(since),
         position < position_of(until + 1),
@@ -91,7 +94,8 @@ def find(db: Connection, selection: Selection, limit: int, before: int | None = 
     selection = selection.by_id() if is_id else selection.by_words()
     since = selection.since.timestamp() if selection.since else -math.inf
     until = selection.until.timestamp() if selection.until else math.inf
-    low, high = position_of(since), min(position_of(until + 1), before or LAST_POSITION)
+    low = position_of(since)
+    high = min(position_of(until + 1), before or LAST_POSITION)
     found: list[int] = []
     # Positions know only the second, so the first and last second's matches may be turned down.
     while len(found) < limit:
@@ -133,7 +137,8 @@ def _has_id(name: str, spellings: Collection[str]) -> Condition:
 
 
 def _matches(db: Connection, selection: Selection, low: int, high: int, limit: int) -> list[int]:
-    terms, on_sqlite = sorted(selection.terms), db.dialect.name == "sqlite"
+    terms = sorted(selection.terms)
+    on_sqlite = db.dialect.name == "sqlite"
     if selection.ids:
         has_ids = [_has_id(name, spellings) for name, spellings in selection.ids.items()]
         few = sa.select(results.c.position).where(*has_ids).cte().prefix_with("MATERIALIZED")
@@ -162,8 +167,10 @@ def _window_by_window(
 
     Each window is as wide as the last one suggests. One with too many matches is tried narrower.
     """
-    position, found = search.c.position, list[int]()
-    width, widest = position_of(HOUR), LAST_POSITION
+    position = search.c.position
+    found = list[int]()
+    width = position_of(HOUR)
+    widest = LAST_POSITION
     oldest = db.scalar(sa.select(sa.func.min(position))) or 0
     while len(found) < limit:
         newest = db.scalar(sa.select(sa.func.max(position)).where(position >= low, position < high))

@@ -11,7 +11,9 @@ from monitor.messages import Result, Thumb, stable_id
 from monitor.store.facets import Facet, kind_of, labels_of, weak_criteria
 from monitor.store.storable import key
 
-_LONGEST_TEXT, _LONGEST_WORD, _MOST_WORDS = 50_000, 40, 4000
+_LONGEST_TEXT = 50_000
+_LONGEST_WORD = 40
+_MOST_WORDS = 4000
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces.
 _UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff"
@@ -22,7 +24,8 @@ _ASCII_BREAKS = {code: " " for code in range(128) if not chr(code).isalnum()}
 
 def words_in(text: str) -> set[str]:
     """Split a text into terms, ignoring case, accents and a plural's s."""
-    text, pieces = text[:_LONGEST_TEXT].casefold(), set[str]()
+    text = text[:_LONGEST_TEXT].casefold()
+    pieces = set[str]()
     if text.isascii():
         words = text.translate(_ASCII_BREAKS).split()
     else:

@@ -4,11 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.float32]
-_ROUNDS, _TRIALS = 15, 8
+_ROUNDS = 15
+_TRIALS = 8
 _SAME = 0.95  # Centres with this cosine similarity are one theme.
 # A new centre must raise the mean similarity by this much, and by several times what the
 # centre that it replaces does. Otherwise chance alone would keep moving them.
-_LEAST_GAIN, _GAIN_OVER_LOSS = 0.003, 3
+_LEAST_GAIN = 0.003
+_GAIN_OVER_LOSS = 3
 _CANDIDATES = 64
 
 

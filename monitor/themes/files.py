@@ -10,7 +10,9 @@ from monitor.messages import Result
 from monitor.privacy.redaction import Redactor
 from monitor.themes.settings import ThemeSettings
 
-_READ_AHEAD, _BATCH, _REQUESTS = 5000, 256, 8
+_READ_AHEAD = 5000
+_BATCH = 256
+_REQUESTS = 8
 _REMEMBERED = 20_000
 
 

@@ -17,7 +17,8 @@ FIRST_SAMPLE = 300
 _REFRESH_AFTER = 5000
 _MAX_SAMPLE_BYTES = 40 << 20
 _BYTES_PER_QUESTION = 600  # Beside its vector.
-_MAX_SAMPLES, _MAX_APPS = 200, 200
+_MAX_SAMPLES = 200
+_MAX_APPS = 200
 
 
 @dataclass(slots=True)
@@ -34,7 +35,8 @@ class _Sample:
 
 class Learner:
     def __init__(self, max_themes: int, *, names_from_text: bool) -> None:
-        self._max_themes, self._names_from_text = max_themes, names_from_text
+        self._max_themes = max_themes
+        self._names_from_text = names_from_text
         self._sets: LruCache[str, ThemeSet] = LruCache(_MAX_APPS)
         self._samples: dict[str, _Sample] = {}
         self._added = 0
@@ -60,7 +62,8 @@ class Learner:
             sample.rows.clear()
         question = question if self._names_from_text else question._replace(text="")
         sample.rows.append((question, vector.astype(np.float16)))
-        sample.added, self._added = sample.added + 1, self._added + 1
+        sample.added = sample.added + 1
+        self._added = self._added + 1
         if not self._added % 100:
             self._make_space()
 
@@ -68,15 +71,18 @@ class Learner:
         """Say whether to learn: roughly at first, again from a full sample, then now and then."""
         if not (sample := self._samples.get(app)) or sample.added < FIRST_SAMPLE:
             return False
-        themes, is_full = self._earlier(app), len(sample.rows) == FULL_SAMPLE
+        themes = self._earlier(app)
+        is_full = len(sample.rows) == FULL_SAMPLE
         if themes is None:
             return True
         return is_full and (themes.sample_size < FULL_SAMPLE or sample.added >= _REFRESH_AFTER)
 
     def lesson(self, app: str) -> Callable[[], ThemeSet | None]:
         """Return the work of learning from the sample as it is now. It may run in a thread."""
-        sample, earlier = self._samples.get(app, _Sample()), self._earlier(app)
-        rows, sample.added = list(sample.rows), 0
+        sample = self._samples.get(app, _Sample())
+        earlier = self._earlier(app)
+        rows = list(sample.rows)
+        sample.added = 0
 
         def work() -> ThemeSet | None:
             vectors = np.array([vector for _, vector in rows], np.float32)
@@ -85,7 +91,8 @@ class Learner:
         return work
 
     def _earlier(self, app: str) -> ThemeSet | None:
-        themes, sample = self._sets.get(app), self._samples.get(app)
+        themes = self._sets.get(app)
+        sample = self._samples.get(app)
         fits = themes and sample and themes.centres.shape[1] == len(sample.rows[0][1])
         return themes if fits else None
 

@@ -101,7 +101,8 @@ def learn(
         places = [_same_theme(labels == n, before, unmoved[old]) for n, old in enumerate(keep)]
         kept = [None if place is None else earlier.themes[place] for place in places]
     groups = [list(compress(questions, labels == n)) for n in range(len(keep))]
-    numbered, themes = earlier.numbered if earlier else 0, list[Theme]()
+    numbered = earlier.numbered if earlier else 0
+    themes = list[Theme]()
     taken = {theme.name for theme in kept if theme}
     for theme, name, centre in zip(kept, name_themes(groups), centres, strict=True):
         if theme is None:

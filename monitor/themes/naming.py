@@ -20,7 +20,8 @@ def name_themes(groups: Sequence[Sequence[Question]]) -> list[str]:
     everywhere: Counter[str] = Counter()
     for by_term in sessions:
         everywhere.update({term: len(found) for term, found in by_term.items()})
-    total, names = sum(map(len, groups)), []
+    total = sum(map(len, groups))
+    names = []
     for by_term, questions in zip(sessions, groups, strict=True):
         least = max(MIN_SESSIONS, _LEAST_SHARE * len({each.session for each in questions}))
         scores = {

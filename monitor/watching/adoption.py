@@ -52,14 +52,16 @@ def carry_over(app: AppState) -> None:
     """
     alarmed = [drift for drift in app.drifts.values() if drift.alarms]
     retiring = [drift for drift in alarmed if app.count + 1 - drift.last_seen >= RETIRED_AFTER]
-    incident, rows = app.incidents.open["drift"], app.window.observations
+    incident = app.incidents.open["drift"]
+    rows = app.window.observations
     if not (retiring and rows and incident.change and incident.course):
         return
     successor = app.drifts.get(rows[-1].judging)
     lasted = incident.course.incident.tally.results + incident.course.tail.tally.results
     if not successor or any(successor is drift for drift in retiring) or successor.count > lasted:
         return  # It is older than the incident, so its own baseline is sound.
-    change, old = incident.change, retiring[0]
+    change = incident.change
+    old = retiring[0]
     # The verdict means the same under any rubric, while a criterion may be reworded or gone.
     failing = sorted(where for where, signal in old.alarms if signal == signals.FAIL)
     if failing and (series := old.baseline(failing[0], signals.FAIL)):
@@ -92,7 +94,8 @@ def _resume(app: AppState, incident: Incident) -> bool:
 
 
 def _change_of(alert: Alert) -> Change:
-    before, after = alert.baseline or 0, alert.current or 0
+    before = alert.baseline or 0
+    after = alert.current or 0
     signal = (
         f"-{alert.signal}" if alert.signal in signals.STYLE and after < before else alert.signal
     )
@@ -105,7 +108,9 @@ def _change_of(alert: Alert) -> Change:
 
 
 def _alarm(app: AppState, change: Change) -> None:
-    signal, before, rows = change.signal, change.before, app.window.observations
+    signal = change.signal
+    before = change.before
+    rows = app.window.observations
     values = [row.values[signal] for row in rows if signal in row.values]
     if not values or not (drift := app.drifts.get(rows[-1].judging)):
         return  # Nothing is left to measure, so the incident ends with the next result.
@@ -119,6 +124,7 @@ def _alarm(app: AppState, change: Change) -> None:
         series.baseline = Moments(*(_ALERT_WEIGHT * x for x in (1, before, squares)))
     if not (evidence := series.evidence).alarmed:
         evidence.alarmed = True
-        evidence.run_weight, evidence.run_total = _ALERT_WEIGHT, _ALERT_WEIGHT * change.after
+        evidence.run_weight = _ALERT_WEIGHT
+        evidence.run_total = _ALERT_WEIGHT * change.after
         evidence.run_since = change.since
         drift.note_alarm(change.where, signal, rows[-1].at)

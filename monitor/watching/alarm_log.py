@@ -17,10 +17,12 @@ class AlarmLog:
 
     def begin(self, signal: str, since: int, now: int, alarmed: list[str]) -> None:
         """Note a new alarm, given the signals that are alarmed already."""
-        spans, since = self._spans(signal), min(since, now)
+        spans = self._spans(signal)
+        since = min(since, now)
         if spans and (since <= spans[-1][1] or self._is_open(spans, alarmed)):
             first, last = spans.pop()
-            since, now = min(since, first), max(now, last)
+            since = min(since, first)
+            now = max(now, last)
         spans.append((since, now))
         del spans[:-_MAX_SPANS]
 
@@ -42,7 +44,8 @@ class AlarmLog:
         still_open: list[HourSpan] = []
         for spans in (self.quality, self.style) if signal in STYLE else (self.quality,):
             cut = -1 if self._is_open(spans, alarmed) else len(spans)
-            ended, still_open = ended + spans[:cut], still_open + spans[cut:]
+            ended = ended + spans[:cut]
+            still_open = still_open + spans[cut:]
         return ended, still_open
 
     def _spans(self, signal: str) -> list[HourSpan]:

@@ -36,7 +36,8 @@ _ID_BYTES, _ID_BUCKETS, _IDS_PER_BUCKET = 7, 32, 160  # About 5,000 ids are chec
 _RECENT = 60  # A resolved alert's `current` is the mean of this many results.
 _LIMIT_MONTHS = 100  # An app right at `max_fail_rate` is paged at most once in this many months.
 # `low_quality` ends on evidence of log odds this far under the limit, so that it can't flap.
-_LIMIT_RECOVERY, _MIN_LIMIT = 0.7, 0.01
+_LIMIT_RECOVERY = 0.7
+_MIN_LIMIT = 0.01
 _MIN_WAIT, _MAX_WAIT, _WAIT_STEP = 200, 1000, 20  # The results for which a style alarm waits.
 _NO_EVIDENCE = 0.01  # Quality is steady if its evidence is under this share of the threshold.
 _RECOVERING = 1  # A style alarm waits on while its CUSUM for recovery is above this.
@@ -89,7 +90,8 @@ class AppState:
         return self.per_day * math.exp(min(0.0, self.clock - now) / DAY_SECONDS)
 
     def observe(self, arrival: Arrival, settings: WatchSettings) -> list[Alert]:
-        result, at = arrival.result, arrival.at
+        result = arrival.result
+        at = arrival.at
         is_canary = result.origin == "canary"
         if self._is_repeat(f"{result.id} {result.judged_at}" if is_canary else result.id):
             return []
@@ -98,7 +100,8 @@ class AppState:
             at = min(max(result.judged_at.timestamp(), 0.0), self.judged_at)
             return watch_judge(self.canaries, self.incidents, result, at, settings.drift.min_change)
         if at > self.clock:
-            self.per_day, self.clock = self.traffic(at), at
+            self.per_day = self.traffic(at)
+            self.clock = at
         alerts = self._end_critical_before(arrival, settings) if self.incidents.open else []
         if result.critical and arrival.established:
             alerts += self._critical(arrival)
@@ -111,7 +114,8 @@ class AppState:
         seen.weight *= novelty
         self.window.add(seen, signals.excerpt_of(result))
         arrival.questions.add(result, seen)
-        limit, session = settings.low_quality.max_fail_rate, result.record.session_id
+        limit = settings.low_quality.max_fail_rate
+        session = result.record.session_id
         key = zlib.crc32(session.encode()) if session else None
         muted = self.sessions.add(key, seen.values, limit)
         context = DriftContext(
@@ -125,7 +129,8 @@ class AppState:
         return alerts
 
     def accept(self, alert: Alert, now: float) -> list[Alert]:
-        kind, why = alert.kind, "Accepted as normal"
+        kind = alert.kind
+        why = "Accepted as normal"
         if alert in self.incidents.adopted:
             self.incidents.adopted.remove(alert)
             return [resolved(alert, now, why, alert.current)]
@@ -177,7 +182,8 @@ class AppState:
         return self.end_critical(self.clock, settings)
 
     def _follow_incidents(self, arrival: Arrival, seen: Observation) -> list[Alert]:
-        failure, trust = self.latest_failures.add(arrival.result, arrival.at), self.sessions.trust
+        failure = self.latest_failures.add(arrival.result, arrival.at)
+        trust = self.sessions.trust
         if not self.incidents.open:
             return []
 
@@ -240,13 +246,16 @@ class AppState:
         return self.incidents.resolve(kind, self.clock, why, current)
 
     def _critical(self, arrival: Arrival) -> list[Alert]:
-        result, model, alerts = arrival.result, arrival.result.record.model, []
+        result = arrival.result
+        model = arrival.result.record.model
+        alerts = []
         self.last_critical = (self.clock, result.judged_at.timestamp())
         is_history = arrival.stale and arrival.preexisting
         incident = self.incidents.open.get("critical_output")
         if incident and incident.held and not is_history:
             why = "It is from before the monitor started, and a new alert takes over"
-            alerts, incident = self.incidents.resolve("critical_output", arrival.at, why), None
+            alerts = self.incidents.resolve("critical_output", arrival.at, why)
+            incident = None
         course = incident.course if incident else Course(arrival.at)
         if course:
             course.incident.tally.add(Failure.of(result, self.count, arrival.at))
@@ -298,7 +307,8 @@ class AppState:
         if OVER_LIMIT in context.muted or not evidence.add(1, weight, total, seen.at):
             return []
         change = debiased(*change_point(self.window.observations, FAIL, WHOLE, limit, evidence))
-        rate, most = signals.in_words(FAIL, change.after), signals.in_words(FAIL, limit)
+        rate = signals.in_words(FAIL, change.after)
+        most = signals.in_words(FAIL, limit)
         summary = f"Fail rate is {rate}, above the limit of {most}."
         if drift := self.incidents.open.get("drift"):
             summary += f" Drift alert {drift.alert.id} says what changed."

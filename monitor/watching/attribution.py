@@ -17,7 +17,10 @@ from monitor.watching.slices import WHOLE
 _WINDOW, _EXCERPTS, EXAMPLES = 400, 30, 3  # Results kept, excerpts kept a verdict, excerpts shown.
 _MAX_SUSPECTS, _MAX_ALSO_MOVED = 3, 5  # The most slices, and other signals, that an alert names.
 # The z-scores at which another signal, the fail rate, the whole app and a slice have moved.
-_Z_SIGNAL, _Z_FAIL, _Z_WHOLE, _Z_SLICE = 3.5, 3, 2, 2.5
+_Z_SIGNAL = 3.5
+_Z_FAIL = 3
+_Z_WHOLE = 2
+_Z_SLICE = 2.5
 _Z_NEW_SLICE = 1.0  # A new slice is a likely cause, so it need not stand out as clearly.
 _THEME_NATS = 6  # The log likelihood ratio for a theme. Among dozens, one is always unlucky.
 _MIN_INSIDE, _MIN_OUTSIDE = 4, 5  # The fewest results in a slice, and outside it, to compare.
@@ -83,7 +86,8 @@ def change_point(
 ) -> tuple[Change, list[Observation]]:
     """Return the maximum-likelihood change point, and the rows from then on."""
     weight = total = 0.0
-    count, best = 0, (-1.0, 0, 0.0)
+    count = 0
+    best = (-1.0, 0, 0.0)
     for index in reversed(range(len(rows))):
         row = rows[index]
         if signal in row.values and (where == WHOLE or where in row.slices):
@@ -111,7 +115,8 @@ def debiased(change: Change, rows: list[Observation]) -> Change:
 def explain(drift: DriftDetector, rows: list[Observation], trust: dict[str, float]) -> Attribution:
     where, signal = (drift.quality_alarms() or drift.alarms)[0]
     series = drift.slices[where].series
-    evidence, level = series[signal].evidence, series[signal].baseline.mean
+    evidence = series[signal].evidence
+    level = series[signal].baseline.mean
     expected = drift.expected(where, signal, rows[-1].at) or level
     # The test has seen its results less their own shift, which is put back here.
     run_total = evidence.run_total + series[signal].shift.usual * evidence.run_weight
@@ -146,10 +151,12 @@ def explain(drift: DriftDetector, rows: list[Observation], trust: dict[str, floa
 
 def _without_baselines_from(drift: DriftDetector, rows: list[Observation]) -> DriftDetector:
     """Treat as new each slice that has learnt its baseline mostly from the change itself."""
-    slices, alarmed = dict(drift.slices), {key for key, _ in drift.alarms}
+    slices = dict(drift.slices)
+    alarmed = {key for key, _ in drift.alarms}
     for key, part in drift.slices.items():
         during = sum(key in row.slices for row in rows)
-        before, earlier = part.count - during, drift.count - len(rows)
+        before = part.count - during
+        earlier = drift.count - len(rows)
         has_grown = during * earlier > _GROWN * before * len(rows)
         is_exempt = key in (WHOLE, *alarmed) or signals.is_theme(key)
         if not is_exempt and before < SLICE_WARM_UP and has_grown:
@@ -172,7 +179,8 @@ def _kl_divergence(mean: float, before: float) -> float:
     """Return the Kullback-Leibler divergence of two Bernoulli rates, or 0 unless it is a rise."""
     if mean <= before:
         return 0.0
-    mean, before = min(mean, 1 - _EPSILON), min(max(before, _MIN_RATE), 1 - _MIN_RATE)
+    mean = min(mean, 1 - _EPSILON)
+    before = min(max(before, _MIN_RATE), 1 - _MIN_RATE)
     nats = mean * math.log(mean / before) + (1 - mean) * math.log((1 - mean) / (1 - before))
     return max(0.0, nats)
 
@@ -222,7 +230,8 @@ def _suspects(
     drift: DriftDetector, rows: list[Observation], change: Change, trust: float
 ) -> list[str]:
     """Return the slices that moved clearly more than the rest (difference in differences)."""
-    found, spread = [], _shift(drift, WHOLE, rows, change.signal).variance / trust
+    found = []
+    spread = _shift(drift, WHOLE, rows, change.signal).variance / trust
     for key, part in drift.slices.items():
         if signals.is_theme(key) and drift.baseline(key, change.signal) is not part.series.get(
             change.signal
@@ -233,7 +242,8 @@ def _suspects(
             continue
         # A new slice is compared with what ran beside it, not with what it replaced.
         first = [key in row.slices for row in rows].index(True) if part.new else 0
-        rise, others = own.after - own.before, [r for r in rows[first:] if key not in r.slices]
+        rise = own.after - own.before
+        others = [r for r in rows[first:] if key not in r.slices]
         rest = _shift(drift, WHOLE, others, change.signal)
         if len(others) < _MIN_OUTSIDE or not rest.size:
             stands_out = part.new  # It is all of the traffic, which says nothing unless it is new.

@@ -40,7 +40,8 @@ class BacklogTrend:
             # A scorer that has just started does not know yet, and must not end the alert.
             knows = not last.lag or any(a.seen for beat in scorers for a in beat.apps.values())
             return "Scoring has caught up" if knows else None
-        first, middle = readings[0], readings[len(readings) // 2]
+        first = readings[0]
+        middle = readings[len(readings) // 2]
         if last.waited < limit or now - first.at < 2 * _SPAN_SECONDS:
             return None
         growth = (last.waited - first.waited) / (now - first.at)

@@ -61,7 +61,8 @@ class AppHistory:
             for signal in seen.values:
                 if not signal.startswith("-") and (expected := expectation(drift, signal, seen.at)):
                     self.bins[-1].expect(signal, expected)
-        self.count, self.last = self.count + 1, seen
+        self.count = self.count + 1
+        self.last = seen
         for signal, value in seen.values.items():
             if not signal.startswith("-"):
                 self.bins[-1].add((WHOLE, signal), seen.weight, seen.weight * value)
@@ -91,7 +92,8 @@ class Backtest:
     def add(self, result: Result) -> list[Alert]:
         self.results += 1
         self.sampled += result.in_live_sample
-        now, name = result.at, result.record.app
+        now = result.at
+        name = result.record.app
         day = now.toordinal()
         if now.year <= 1970 or (day > self._tomorrow and day > result.judged_at.toordinal() + 1):
             now = result.judged_at
@@ -104,7 +106,8 @@ class Backtest:
         if name in self.histories or len(self.histories) < self._most_histories * (
             2 if alerts else 1
         ):
-            history, app = self.histories.setdefault(name, AppHistory()), self._watcher.app(name)
+            history = self.histories.setdefault(name, AppHistory())
+            app = self._watcher.app(name)
             if app and app.window.observations and app.window.observations[-1] is not history.last:
                 history.add(app.window.observations[-1], app)
             changes = (alert for alert in alerts if not alert.is_update)

@@ -34,7 +34,8 @@ class Expectation(NamedTuple):
 
 def expectation(drift: DriftDetector, signal: str, at: float) -> Expectation | None:
     """Return what the app's rhythm expects at a Unix time, or None until there is a baseline."""
-    series, mean = drift.slices[WHOLE].series.get(signal), drift.expected(WHOLE, signal, at)
+    series = drift.slices[WHOLE].series.get(signal)
+    mean = drift.expected(WHOLE, signal, at)
     if not (series and series.evidence.lines) or mean is None:
         return None
     return Expectation(1, *series.level(signal, mean - series.baseline.mean), series.spread)

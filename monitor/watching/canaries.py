@@ -66,7 +66,8 @@ class Canaries:
         means = [fmean(scores) for scores in groups]
         squares = sum((x - mean) ** 2 for xs, mean in zip(groups, means, strict=True) for x in xs)
         error = math.sqrt(squares / freedom * sum(1 / len(xs) for xs in groups)) / len(compared)
-        before, after = fmean(means[::2]), fmean(means[1::2])
+        before = fmean(means[::2])
+        after = fmean(means[1::2])
         least = max((_Z + _SMALL_SAMPLE / freedom) * error, min_change, _MIN_SHIFT)
         since = min(canary.times[-len(canary.latest)] for canary in compared)
         return CanaryShift(before, after, abs(after - before) / least, since)

@@ -28,7 +28,8 @@ class ContextSkips:
     at: float = 0.0
 
     def add(self, skipped: int, scored: int, at: float, settings: DriftSettings) -> None:
-        decay, self.at = math.exp(min(0.0, self.at - at) / DAY_SECONDS), max(at, self.at)
+        decay = math.exp(min(0.0, self.at - at) / DAY_SECONDS)
+        self.at = max(at, self.at)
         self.per_day = self.per_day * decay + skipped + scored
         if not self.detector and skipped > 0:
             self.detector = DriftDetector()

@@ -57,5 +57,6 @@ def _marked(alerts: list[Alert]) -> list[Alert]:
 
 
 def _unmarked(alert: Alert) -> Alert:
-    signal, summary = alert.signal.removeprefix(CONVERSATION), alert.summary.removeprefix(_SUMMARY)
+    signal = alert.signal.removeprefix(CONVERSATION)
+    summary = alert.summary.removeprefix(_SUMMARY)
     return alert.model_copy(update={"signal": signal, "summary": summary})

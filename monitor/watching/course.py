@@ -63,7 +63,8 @@ class Course:
         cls, change: Change, suspects: list[str], window: Window, recent: RecentFailures
     ) -> "Course":
         rows = [row for row in window.observations if row.at >= change.since]
-        tally, sample = recent.tally(change.since), Sample.of(rows, change.signal, change.where)
+        tally = recent.tally(change.since)
+        sample = Sample.of(rows, change.signal, change.where)
         tally.results = max(tally.results, len(rows))
         own = Level(change.signal, change.where, change.before, change.after, sample)
         own.gap = max(1, len(rows)) / max(1, sample.size)
@@ -96,21 +97,24 @@ class Course:
         if not one.size:
             return
         self.tail.sample = self.tail.sample.plus(one)
-        normal, level = self.levels[0].normal, self.level or self.levels[0].reported
+        normal = self.levels[0].normal
+        level = self.level or self.levels[0].reported
         self.under_peak += (
             one.weight * (normal + min((level - normal) / 2, _MAX_MARGIN)) - one.total
         )
         if self.under_peak <= 0:
             self.incident.tally.merge(self.tail.tally)
             self.incident.sample = self.incident.sample.plus(self.tail.sample)
-            self.tail, self.under_peak = Stretch(), 0.0
+            self.tail = Stretch()
+            self.under_peak = 0.0
             self.ended_at = max(self.ended_at, latest.seen.at)
 
     def _step(self, due: list[Level], latest: Latest) -> News | None:
         for level in due:
             if not (step := level.find_step(latest.trust.get(level.signal, 1.0))):
                 continue
-            is_own, worse = level is self.levels[0], step.recent > step.earlier
+            is_own = level is self.levels[0]
+            worse = step.recent > step.earlier
             if not worse and (self.recovering or not is_own):
                 continue
             level.report(step)
@@ -129,7 +133,8 @@ class Course:
         if self.recovering or latest.recent.results % _SUSPECTS_EVERY:
             return None
         found = [key for key in latest.suspects() if key not in self.suspects]
-        confirmed, self.unconfirmed = [key for key in found if key in self.unconfirmed], found
+        confirmed = [key for key in found if key in self.unconfirmed]
+        self.unconfirmed = found
         if not confirmed:
             return None
         self.suspects += confirmed

@@ -21,12 +21,20 @@ from monitor.watching.keywords import Keywords, find_keywords
 from monitor.watching.signals import FAIL, STYLE, Excerpt, Observation
 from monitor.watching.slices import WHOLE
 
-_ROWS_IN_ALL, _MAX_ROWS, _MIN_ROWS, _MAX_APPS = 10_000, 3000, 150, 64
+_ROWS_IN_ALL = 10_000
+_MAX_ROWS = 3000
+_MIN_ROWS = 150
+_MAX_APPS = 64
 # A change may be dated too late, to a streak of failures, or too early, which dilutes its words.
-_MIN_COMPARED, _LATEST = 50, 80
-_MIN_CAUSED, _MIN_EARLIER = 3, 10
-_PRIOR_USES, _TELLING_WORDS = 8, 3
-_SURGE_FACTOR, _SURGE_ERRORS, _SURGE_POINTS = 2, 4, 0.03
+_MIN_COMPARED = 50
+_LATEST = 80
+_MIN_CAUSED = 3
+_MIN_EARLIER = 10
+_PRIOR_USES = 8
+_TELLING_WORDS = 3
+_SURGE_FACTOR = 2
+_SURGE_ERRORS = 4
+_SURGE_POINTS = 0.03
 
 
 class _Row(NamedTuple):
@@ -147,7 +155,8 @@ def _surge(before: list[_Row], during: list[_Row]) -> str | None:
     surges = []
     for key in now.keys() & then.keys():  # A theme that is only just learnt has no usual share.
         first = next(at for at, row in enumerate(before) if key in row.slices)
-        usual, share = then[key] / (len(before) - first), now[key] / now.total()
+        usual = then[key] / (len(before) - first)
+        share = now[key] / now.total()
         pooled = (then[key] + now[key]) / (len(before) - first + now.total())
         error = math.sqrt(pooled * (1 / (len(before) - first) + 1 / now.total()))
         if share - usual >= max((_SURGE_FACTOR - 1) * usual, _SURGE_ERRORS * error, _SURGE_POINTS):

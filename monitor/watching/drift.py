@@ -122,10 +122,12 @@ class DriftDetector:
         self.alarms.clear()
         self.next_fit = min(self.next_fit, self.first_fit)  # It may have been a rhythm.
         for part in self.slices.values():
-            part.batch, part.hours = [], []
+            part.batch = []
+            part.hours = []
             for series in part.series.values():
                 series.evidence.reset()
-                series.waiting, series.filling = Moments(), Moments()
+                series.waiting = Moments()
+                series.filling = Moments()
 
     def _was_only_tried(self, key: str, part: Slice) -> bool:
         """Say whether a slice that never had a baseline is back, and so should count as new."""
@@ -135,7 +137,8 @@ class DriftDetector:
     def _add_to(self, key: str, part: Slice, seen: Observation, context: DriftContext) -> None:
         boost = context.boosts.get(key, 1) if context.boosts else 1
         weight = part.scale.relative(seen.weight * boost)
-        count, now = part.scale.count, self.slices[WHOLE].scale.count
+        count = part.scale.count
+        now = self.slices[WHOLE].scale.count
         if count > 1:
             memory = count - 1 if count < _GAP_MEMORY else _GAP_MEMORY
             part.gap += ((now - part.last_seen - 1) * boost + 1 - part.gap) / memory
@@ -145,7 +148,8 @@ class DriftDetector:
         part.hours.append(hour := int(seen.at // HOUR_SECONDS))
         series = part.series[FAIL]
         if hour != part.hour:
-            part.hour, self.max_fail_rate = hour, context.max_fail_rate
+            part.hour = hour
+            self.max_fail_rate = context.max_fail_rate
             shift = self._within_limit(key, FAIL, self._shift(key, FAIL, hour))
             self._expect(key, FAIL, shift, context)
         if FAIL not in context.muted or series.evidence.alarmed:
@@ -163,31 +167,36 @@ class DriftDetector:
         """Test a batch signal by signal, which is several times as fast as result by result."""
         weights, rows, mutes = zip(*part.batch, strict=True)
         hours = _runs(part.hours)
-        part.batch, part.hours = [], []
+        part.batch = []
+        part.hours = []
         muted_at_all = set().union(*mutes)
         for signal in dict.fromkeys(chain.from_iterable(rows)):
             if signal not in part.series and len(part.series) >= MAX_SIGNALS:
                 continue
             series = part.series[signal] = part.series.get(signal) or Series()
             try:
-                values, counted = [row[signal] for row in rows], weights
+                values = [row[signal] for row in rows]
+                counted = weights
             except KeyError:
                 values = [row.get(signal, 0.0) for row in rows]
                 counted = tuple(map(mul, weights, (signal in row for row in rows)))
-            weighted, trust = list(map(mul, counted, values)), context.trust.get(signal, 1.0)
+            weighted = list(map(mul, counted, values))
+            trust = context.trust.get(signal, 1.0)
             if key == WHOLE and not series.rhythm:
                 series.rhythm = Rhythm()
             if rhythm := series.rhythm:
                 for hour, run in hours:
                     rhythm.record(hour, trust * sum(counted[run]), trust * sum(weighted[run]))
             usual = (shift := self._mean_shift(key, signal, hours)).usual
-            weight, total = sum(counted), sum(weighted)
+            weight = sum(counted)
+            total = sum(weighted)
             series.filling.add(weight, total, sum(map(mul, weighted, values)), less=usual)
             if signal == FAIL:
                 continue
             if signal in muted_at_all and not series.evidence.alarmed:
                 unmuted = [signal not in muted for muted in mutes]
-                weight, total = sum(compress(counted, unmuted)), sum(compress(weighted, unmuted))
+                weight = sum(compress(counted, unmuted))
+                total = sum(compress(weighted, unmuted))
             self._expect(key, signal, shift, context)
             sums = len(rows), weight * trust, (total - weight * usual) * trust, at
             self._test(key, signal, series, sums, context)
@@ -218,7 +227,8 @@ class DriftDetector:
         return Shift(*(min(each, most) for each in shift)) if most > 0 else shift
 
     def _mean_shift(self, key: str, signal: str, hours: list[tuple[int, slice]]) -> Shift:
-        own, whole = self.slices[key].series[signal], self.slices[WHOLE].series.get(signal)
+        own = self.slices[key].series[signal]
+        whole = self.slices[WHOLE].series.get(signal)
         if not (own.has_pattern or (whole and whole.has_pattern)):
             return NO_SHIFT
         shifts = [self._shift(key, signal, hour) for hour, _ in hours]
@@ -236,14 +246,16 @@ class DriftDetector:
 
     def _arm(self, key: str, signal: str, context: DriftContext) -> None:
         part = self.slices[key]
-        series, whole = part.series[signal], self.slices[WHOLE].series.get(signal)
+        series = part.series[signal]
+        whole = self.slices[WHOLE].series.get(signal)
         rhythms = (series.rhythm, whole and whole.rhythm)
         series.spread = max((rhythm.spread for rhythm in rhythms if rhythm), default=0.0)
         series.arm(signal, context, 1 / part.gap, threshold(self.slices, key, signal, context))
 
     def _learn_rhythms(self, hour: int, context: DriftContext) -> None:
         """Fit the rhythms again: once a day, and when an incident has ended."""
-        is_first_batch, self.next_fit = not self.next_fit, hour + DAY
+        is_first_batch = not self.next_fit
+        self.next_fit = hour + DAY
         self.first_fit = self.first_fit or self.next_fit
         for key, part in self.slices.items() if not is_first_batch else ():
             part.hour = -1
@@ -293,7 +305,8 @@ class DriftDetector:
             return None
         part = self.slices[key] = Slice()
         if self.armed and not is_theme(key):
-            part.new, part.next_block = True, _MAX_BLOCK
+            part.new = True
+            part.next_block = _MAX_BLOCK
             for signal, whole in self.slices[WHOLE].series.items():
                 # A new slice may well have its own style or no retriever, but not a lower quality.
                 if whole.evidence.lines and signal not in STYLE and signal != NO_CONTEXT:
@@ -304,7 +317,8 @@ class DriftDetector:
 
 def _runs(hours: list[int]) -> list[tuple[int, slice]]:
     """Return each run of equal hours, and where it lies in the list."""
-    runs, start = [], 0
+    runs = []
+    start = 0
     for hour, equal in groupby(hours):
         runs.append((hour, slice(start, start := start + len(list(equal)))))
     return runs

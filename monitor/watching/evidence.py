@@ -68,12 +68,15 @@ class ShiryaevRoberts:
 
     def add(self, count: int, weight: float, total: float, at: float) -> bool:
         """Add `count` results, given their summed weights and values. Return True on an alarm."""
-        evidence, sums, index = 0.0, self.sums, 0
+        evidence = 0.0
+        sums = self.sums
+        index = 0
         for slope, break_even in self.lines:
             exponent = slope * (total - break_even * weight)
             ratio = exp(exponent if exponent < _MAX_EXPONENT else _MAX_EXPONENT)
             sums[index] = grown = (sums[index] + count) * ratio
-            evidence, index = evidence + grown * _SHARES[index], index + 1
+            evidence = evidence + grown * _SHARES[index]
+            index = index + 1
         if not self.run_weight:
             self.run_since = at
         self.run_weight += weight

@@ -37,7 +37,8 @@ class RecentFailures:
 
     def tally(self, since: float) -> "ImpactTally":
         """Count the results from the first failure at or after `since`."""
-        tally, failures = ImpactTally(), [each for each in self.failures if each.at >= since]
+        tally = ImpactTally()
+        failures = [each for each in self.failures if each.at >= since]
         for failure in failures:
             tally.add(failure)
         tally.results = self.results - failures[0].number + 1 if failures else 0

@@ -41,7 +41,8 @@ def resolved(
     if course:
         fields["impact"] = course.incident.tally.impact()
     if course and course.levels and course.level is not None:
-        signal, where = course.levels[0].signal, course.levels[0].where
+        signal = course.levels[0].signal
+        where = course.levels[0].where
         fields["during"] = during = public_value(signal, course.level)
         summary = f"{why}. For {lasted}, {signals.title(signal)} was "
         summary += signals.in_words(signal, during)

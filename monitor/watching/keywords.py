@@ -13,10 +13,14 @@ from typing import NamedTuple
 from monitor.common.words import MIN_SESSIONS, Question, distinct_words, terms_of
 
 _SHUFFLES, _MOST_AS_GOOD = 300, 9  # So 3% of even falls get keywords by chance.
-_STEM, _MAX_STEMS, _LEAST_USES = 5, 300, 3
-_MOST, _LEAST_Z = 5, 1.3
+_STEM = 5
+_MAX_STEMS = 300
+_LEAST_USES = 3
+_MOST = 5
+_LEAST_Z = 1.3
 _TURNS_PER_SESSION = 3  # A session's turns share their words and their luck.
-_MIN_EARLIER, _GROWN = 30, 1.25
+_MIN_EARLIER = 30
+_GROWN = 1.25
 Asked = tuple[Question, bool]  # And whether its answer failed.
 
 
@@ -39,7 +43,8 @@ class _Table:
 
     def z_score(self, users: int, failed: int) -> float:
         """Say by how many standard errors the questions in `users` fail more than chance."""
-        uses, rate = users.bit_count(), self.failures / self.size
+        uses = users.bit_count()
+        rate = self.failures / self.size
         variance = uses * (1 - uses / self.size) * rate * (1 - rate)
         return ((users & failed).bit_count() - uses * rate) / math.sqrt(variance or math.inf)
 
@@ -59,7 +64,8 @@ def find_keywords(during: Sequence[Asked], failed_earlier: Sequence[Question]) -
             counted.append((terms, failed))
         for term in terms if failed else ():
             sessions[term].add(question.session)
-    table, earlier = _Table(counted), [terms_of(question.text) for question in failed_earlier]
+    table = _Table(counted)
+    earlier = [terms_of(question.text) for question in failed_earlier]
     news = _news(table, earlier)
     ranked = sorted(
         (-table.z_score(users, table.failed), term)
@@ -93,7 +99,8 @@ def _tells_apart(table: _Table, news: set[str]) -> bool:
         )
 
     found = unusual(table.failed, (users for term, users in used.items() if term in news))
-    draw, as_good = random.Random(0), 0
+    draw = random.Random(0)
+    as_good = 0
     for _ in range(_SHUFFLES):
         shuffled = _bits(draw.sample(range(table.size), table.failures))
         if (as_good := as_good + (unusual(shuffled, used.values()) >= found)) >= _MOST_AS_GOOD:

@@ -73,7 +73,8 @@ class Level:
         self.absent += 1
         if not one.size:
             return False
-        self.gap, self.absent = self.gap + (self.absent - self.gap) / _BLOCK, 0
+        self.gap = self.gap + (self.absent - self.gap) / _BLOCK
+        self.absent = 0
         self.filling = self.filling.plus(one)
         if self.filling.size < _BLOCK:
             return False
@@ -85,7 +86,8 @@ class Level:
 
     def find_step(self, trust: float) -> LevelChange | None:
         """Return the clearest step that is worth a word, by a two-sample z-test at each block."""
-        whole, recent = reduce(Sample.plus, self.blocks, self.settled), Sample()
+        whole = reduce(Sample.plus, self.blocks, self.settled)
+        recent = Sample()
         best: tuple[float, LevelChange | None] = 1.0, None
         for count, block in enumerate(reversed(self.blocks), 1):
             recent = recent.plus(block)
@@ -94,11 +96,13 @@ class Level:
             earlier = Sample._make(a - b for a, b in zip(whole, recent, strict=True))
             variance = max(earlier.variance, recent.variance, _MIN_VARIANCE) / trust
             if recent.mean > earlier.mean:
-                level, size = max(earlier.mean, self.reported), _REPORTED_COUNT
+                level = max(earlier.mean, self.reported)
+                size = _REPORTED_COUNT
                 least = max(_LEAST_STEP, _STEP_SHARE * (level - self.normal))
                 z = _Z_WORSE if recent.mean - level >= least else math.inf
             else:
-                level, size = earlier.mean, 0
+                level = earlier.mean
+                size = 0
                 back = self.normal + _BETTER_SHARE * (level - self.normal)
                 z = _Z_BETTER if recent.mean <= back else math.inf
             sizes = 1 / recent.effective_size + 1 / max(size, earlier.effective_size)
@@ -109,4 +113,5 @@ class Level:
     def report(self, step: LevelChange) -> None:
         """Go on from the level after a step."""
         self.settled = reduce(Sample.plus, self.blocks[-step.blocks :])
-        self.reported, self.blocks = step.recent, []
+        self.reported = step.recent
+        self.blocks = []

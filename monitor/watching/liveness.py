@@ -67,7 +67,8 @@ class AppLiveness:
         self.counted[scorer] = at, activity
         if len(self.counted) > _MAX_SCORERS:
             del self.counted[next(iter(self.counted))]
-        scored, failed = activity.scored - before.scored, activity.failed - before.failed
+        scored = activity.scored - before.scored
+        failed = activity.failed - before.failed
         self.seen += activity.seen - before.seen
         self.skipped_since_scored += activity.skipped - before.skipped
         if activity.no_context is not None:
@@ -83,12 +84,14 @@ class AppLiveness:
             self.traffic.add(scored, at, self.last_scored)
             if gap_is_normal:
                 self.accepted_gap = max(self.accepted_gap, gap)
-            self.last_scored, self.skipped_since_scored = max(at, self.last_scored), 0
+            self.last_scored = max(at, self.last_scored)
+            self.skipped_since_scored = 0
         if not self.batch[0] and self.failing < _FAILING:
             self.failing_since = at
         self.batch = (self.batch[0] + failed, self.batch[1] + failed + scored)
         if self.batch[1] >= 2 * _ENOUGH_RECORDS:
-            self.failing, self.batch = self.batch[0] / self.batch[1], (0, 0)
+            self.failing = self.batch[0] / self.batch[1]
+            self.batch = (0, 0)
         return True
 
     def dead_letters(self) -> Checkup:
@@ -174,7 +177,8 @@ def budget(heartbeats: Sequence[Heartbeat], now: datetime, fired_at: float | Non
     today = [beat for beat in heartbeats if beat.day >= now.date()]
     if not (workers := [beat for beat in today if not beat.replay]):
         return None
-    newest, spent = max(workers, key=lambda beat: beat.at), sum(beat.spent_usd for beat in today)
+    newest = max(workers, key=lambda beat: beat.at)
+    spent = sum(beat.spent_usd for beat in today)
     # The largest, or replicas whose configs differ during a rollout would flap the alert.
     daily = max(beat.daily_usd or 0 for beat in alive(workers, now) or [newest])
     thinning = min((beat.thinning for beat in alive(today, now)), default=1.0)

@@ -10,7 +10,9 @@ from monitor.messages import Result
 _WINDOW = 600  # The seconds within which the same input is a repeat.
 _COPY_WEIGHT = 0.05  # With no ids, a copy may be a retry or another user.
 _MANY_COPIES, _COPY_MEMORY = 30, 500  # More copies among about so many results are real traffic.
-_MAX_ENTRIES, _TIDY_EVERY, _FEW_COPIES = 2000, 100, 2
+_MAX_ENTRIES = 2000
+_TIDY_EVERY = 100
+_FEW_COPIES = 2
 
 
 @dataclass(slots=True)
@@ -22,7 +24,8 @@ class Repeats:
 
     def weight(self, result: Result, at: float) -> float:
         """Add a result, and return how much of a new piece of evidence it is, from 0 to 1."""
-        record, digest = result.record, result.input_digest
+        record = result.record
+        digest = result.input_digest
         if digest is None:
             if not record.input:
                 return 1.0

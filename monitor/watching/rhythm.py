@@ -33,7 +33,8 @@ _FIX_PARTS, _FIX_PART_HOURS, _FIX_BEFORE = 3, 28, 6 * DAY  # A fix holds in each
 _FIX_ERRORS, _FIX_SPREADS = 4, 2.5  # A fix exceeds so many standard errors and spreads together.
 _LEAST_RISE = 4  # Times the least fix, so twice `min_change`. Runs of bad days are usually smaller.
 _SPREAD_WHILE_RISEN = 0.4  # The share of the spread that days in a lasting rise are allowed.
-_TWICE, _DAYS_TO_ANNOUNCE = 2, 3
+_TWICE = 2
+_DAYS_TO_ANNOUNCE = 3
 
 HourSpan = tuple[int, int]  # The first and the last hour of an alarm.
 
@@ -87,7 +88,8 @@ class Rhythm:
         return self.days >= _DAYS_TRUSTED
 
     def record(self, hour: int, weight: float, total: float) -> None:
-        day, start = hour // DAY, hour % DAY * _HOUR.size
+        day = hour // DAY
+        start = hour % DAY * _HOUR.size
         packed = self.history.get(day) or bytes(_WHOLE_DAY.size)
         old_weight, old_total = _HOUR.unpack_from(packed, start)
         cell = _HOUR.pack(old_weight + weight, old_total + total)
@@ -112,7 +114,8 @@ class Rhythm:
             return None
         nightly = self._find_nightly(hours, lesson)
         abnormal, implausible, recurring = self._sort_alarms(hours, lesson)
-        abnormal, implausible = abnormal - nightly, implausible - nightly
+        abnormal = abnormal - nightly
+        implausible = implausible - nightly
         recurring |= bool(nightly)
         normal = hours.without(abnormal)
         if sum(normal.weights) < _MIN_WEIGHT:
@@ -141,7 +144,9 @@ class Rhythm:
     def _hours(self, now: int) -> Hours:
         today = now // DAY
         self.history = {day: b for day, b in self.history.items() if day >= today - _DAYS_KEPT}
-        first, empty, cells = min([today, *self.history]), bytes(_WHOLE_DAY.size), list[float]()
+        first = min([today, *self.history])
+        empty = bytes(_WHOLE_DAY.size)
+        cells = list[float]()
         for day in range(first, today + 1):
             cells += _WHOLE_DAY.unpack(self.history.get(day, empty))
         return Hours(first * DAY, cells[::2], cells[1::2])
@@ -164,8 +169,10 @@ class Rhythm:
         recurring = {h for h in short if not short.isdisjoint((h - DAY, h + DAY, h - 2 * DAY))}
         recurring |= {h for h in short if h + 2 * DAY in short}
         recurring |= {h for h in brief if h - WEEK in brief or h + WEEK in brief}
-        normal, plausible = set(recurring), set[int]()
-        calm_daily, calm_weekly = {h % DAY for h in calm}, {h % WEEK for h in calm}
+        normal = set(recurring)
+        plausible = set[int]()
+        calm_daily = {h % DAY for h in calm}
+        calm_weekly = {h % WEEK for h in calm}
         # An alarm that is older than the history was raised against days that are no longer in it.
         first = hours.first + next(n for n, weight in enumerate(hours.weights) if weight)
         from_first_sight = lesson.from_first_sight and all(a >= first for a, _ in lesson.ended)
@@ -193,7 +200,8 @@ class Rhythm:
         With light traffic, one night's alarm may last until the next night renews it.
         """
         ended, going = _hours_of_alarms(hours.first, lesson)
-        nightly, noise = set[int](), Noise(lesson.level, lesson.variance)
+        nightly = set[int]()
+        noise = Noise(lesson.level, lesson.variance)
         for span in (span for span in ended + going if len(span) > DAY):
             outside = set(range(hours.first, lesson.now + DAY)) - span
             residuals = hours.without(outside).minus(self.shifts or [0.0]).minus([lesson.level])
@@ -206,12 +214,14 @@ class Rhythm:
 
     def _find_fix(self, normal: Hours, lesson: Lesson) -> int | None:
         """Return the hour from which the signal has been clearly better for days, if it has."""
-        hours, end = normal.minus(self.shifts or [0.0]), lesson.now - normal.first
+        hours = normal.minus(self.shifts or [0.0])
+        end = lesson.now - normal.first
         latest = end - _FIX_PARTS * _FIX_PART_HOURS
         earliest = next(n for n, weight in enumerate(hours.weights) if weight) + _FIX_BEFORE
         if latest < earliest or (old := sum(hours.weights[:latest])) < _MIN_WEIGHT:
             return None
-        before, parts = sum(hours.totals[:latest]) / old, []
+        before = sum(hours.totals[:latest]) / old
+        parts = []
         for start in range(latest, end, _FIX_PART_HOURS):
             part = slice(start, start + _FIX_PART_HOURS)
             parts.append((sum(hours.weights[part]), sum(hours.totals[part])))
@@ -231,9 +241,12 @@ class Rhythm:
     def _adopt(self, found: Fit, days: int, normal: Hours, lesson: Lesson) -> None:
         self.shifts = [round(shift, 5) for shift in found.shifts] if any(found.shifts) else []
         self.trough = min(self.shifts, default=0.0)
-        self.spread, self.level, self.days = found.spread, found.level, days
+        self.spread = found.spread
+        self.level = found.level
+        self.days = days
         self.bad_hours = []
-        rest, noise = found.level + median(found.daily), Noise(found.level, lesson.variance)
+        rest = found.level + median(found.daily)
+        noise = Noise(found.level, lesson.variance)
         for hour, shift in enumerate(found.daily):
             weights = [weight for weight in normal.weights[hour::DAY] if weight]
             if len(weights) >= _DAYS_TO_ANNOUNCE:

@@ -12,11 +12,14 @@ from operator import mul, sub
 from statistics import fmean, median, median_low
 from typing import NamedTuple
 
-DAY, WEEK = 24, 168
+DAY = 24
+WEEK = 168
 _DISTINCT = 14.0  # The squared z-score at which neighbouring hours differ.
 _RECENT = 2 * DAY  # A new nightly pattern is taken from this many hours, without waiting for more.
 _Z_WEEKLY_HOUR, _Z_EACH_WEEK = 4.0, 1.5  # For one hour of the week: over all weeks, and in each.
-_T_WORSE_WEEKEND, _T_BETTER_WEEKEND, _T_WEEKDAYS = 2.5, 3.5, 4.5
+_T_WORSE_WEEKEND = 2.5
+_T_BETTER_WEEKEND = 3.5
+_T_WEEKDAYS = 4.5
 _WEEKENDS = ({5, 6}, {4, 5})  # Monday is 0.
 _RUNS_OF_WEEKDAYS = [{(day + n) % 7 for n in range(k)} for k in (1, 2, 3) for day in range(7)]
 _MIN_DAY, _MIN_DAY_SHARE = 20, 0.1  # A day counts from this weight, and this share of the median.
@@ -144,14 +147,16 @@ def calm_hours_level(span: Hours, noise: Noise) -> float | None:
     if peaks.mean - calm.mean < _Z_PEAK * error or calm.mean > _CALM_SHARE * peaks.mean:
         return None
     day_start = next(hour for hour in range(DAY) if hour not in worse)
-    halfway, days = (calm.mean + peaks.mean) / 2, _days(peaks, day_start)
+    halfway = (calm.mean + peaks.mean) / 2
+    days = _days(peaks, day_start)
     recurs = len(days) > 1 and sum(day.mean > halfway for day in days) > _MOST_DAYS * len(days)
     return calm.mean if recurs else None
 
 
 def _lasting_rise(days: list[_Day], precisions: list[float], day_start: int) -> Rise | None:
     """Find the run of latest days that stands clearest of the earlier ones, if any does."""
-    means, found = [day.mean for day in days], []
+    means = [day.mean for day in days]
+    found = []
     for count in range(_FEWEST_RISEN, min(_MOST_RISEN, len(days) - _ENOUGH_DAYS) + 1):
         before = fmean(means[:-count], precisions[:-count])
         size = fmean(means[-count:], precisions[-count:]) - before
@@ -233,13 +238,17 @@ def _recent_rises(left: Hours, now: int, noise: Noise) -> list[float]:
 
 def _weekly(days: list[_Day], noise: Noise) -> list[float]:
     """Return the offset for each weekday, from up to two runs of weekdays that differ."""
-    offsets, spread = [0.0] * 7, _day_variance(days, noise)
+    offsets = [0.0] * 7
+    spread = _day_variance(days, noise)
     precisions = [1 / (spread + noise.at() / day.weight) for day in days]
     weekdays = [weekday(day.number * DAY) for day in days]
     for _ in range(2 if len(days) > 3 else 0):
         means = [day.mean - offsets[each] for day, each in zip(days, weekdays, strict=True)]
-        centre, everything = fmean(means, precisions), sum(precisions)
-        weights, totals, squares = [0.0] * 7, [0.0] * 7, 0.0
+        centre = fmean(means, precisions)
+        everything = sum(precisions)
+        weights = [0.0] * 7
+        totals = [0.0] * 7
+        squares = 0.0
         for each, precision, mean in zip(weekdays, precisions, means, strict=True):
             weights[each] += precision
             totals[each] += precision * (mean - centre)
@@ -247,7 +256,8 @@ def _weekly(days: list[_Day], noise: Noise) -> list[float]:
         sampling = 1 - spread * everything / len(days)  # The least that `squares` is for a day.
         found = []
         for run in _RUNS_OF_WEEKDAYS:
-            weight, total = sum(weights[each] for each in run), sum(totals[each] for each in run)
+            weight = sum(weights[each] for each in run)
+            total = sum(totals[each] for each in run)
             if not 0 < weight < everything * 0.99:
                 continue
             size = total / weight / (1 - weight / everything)

@@ -13,7 +13,9 @@ _MARGIN_ERRORS, _PRIOR_ONES = 0.5, 2  # Standard errors and pseudo-counts added 
 _MIN_PER_DAY, _SLACK_DAYS, _SLACK_ERRORS = 1000, 0.25, 2  # See `Series.arm`.
 _SLACK_SPREADS, _LEAST_SPREADS = 1.7, 2.8  # Added to the baseline, and never counted as evidence.
 # Recovery is tested at a share of the incident's log odds ratio, kept within these bounds.
-_RECOVERY_SHARE, _MIN_RECOVERY_SIZE, _MAX_RECOVERY_SIZE = 0.7, 0.3, 0.9
+_RECOVERY_SHARE = 0.7
+_MIN_RECOVERY_SIZE = 0.3
+_MAX_RECOVERY_SIZE = 0.9
 _NORMAL_SHARE = 0.75  # A level within this share of `min_change` always counts as normal.
 _RECOVERED_RISE = 1 / 3  # A rare event is back to normal when so little of its rise is left.
 _NORMAL_ERRORS = 1.5  # So is a level within this many errors of a baseline from too few days.
@@ -57,7 +59,8 @@ class Moments:
         """Return the sum of both, scaled to a weight of at most `most` so that old results fade."""
         weight = self.weight + other.weight
         keep = most / weight if weight > most else 1.0
-        total, squares = self.total + other.total, self.squares + other.squares
+        total = self.total + other.total
+        squares = self.squares + other.squares
         return Moments(weight * keep, total * keep, squares * keep)
 
 
@@ -95,7 +98,8 @@ class Series:
         """Return what the rhythm expects. A rate's good hours shrink if the whole rate has."""
         if not (self.rhythm and self.rhythm.shifts):
             return NO_SHIFT
-        shift, learnt_at = self.rhythm.shift(hour), self.rhythm.level
+        shift = self.rhythm.shift(hour)
+        learnt_at = self.rhythm.level
         if is_rate(signal) and shift.low < 0 and self.baseline.weight and learnt_at > 0:
             scale = min(1.0, self.level(signal)[0] / learnt_at)
             return Shift(*(max(each, each * scale) for each in shift))
@@ -106,7 +110,8 @@ class Series:
         own = self.own_shift(signal, hour)
         if not (whole and whole.rhythm) or (self.rhythm and self.rhythm.trusted):
             return own
-        app, trough = whole.own_shift(signal, hour), self.rhythm.trough if self.rhythm else 0.0
+        app = whole.own_shift(signal, hour)
+        trough = self.rhythm.trough if self.rhythm else 0.0
         low = own.low if self.has_pattern else max(0.0, app.low)
         return Shift(low, own.usual, max(own.high, trough + app.high - whole.rhythm.trough))
 
@@ -138,7 +143,8 @@ class Series:
         weight = level.weight if level.fixed else max(level.weight, self.baseline.weight)
         squares = level.mean**2 + self.baseline.variance
         self.baseline = Moments(weight, weight * level.mean, weight * squares)
-        self.waiting, self.filling = Moments(), Moments()
+        self.waiting = Moments()
+        self.filling = Moments()
 
     def arm(
         self, signal: str, context: DriftContext, share_of_traffic: float, threshold: float
@@ -150,7 +156,8 @@ class Series:
         day-to-day spread if that is more.
         """
         self.evidence.threshold = threshold
-        min_change, per_day = self.min_change(signal, context.settings), context.per_day
+        min_change = self.min_change(signal, context.settings)
+        per_day = context.per_day
         mean, variance = self.level(signal, self.shift.high)
         six_hours = max(per_day * share_of_traffic, _MIN_PER_DAY) * _SLACK_DAYS
         slack = max(0.0, min_change - _SLACK_ERRORS * math.sqrt(variance / six_hours))
@@ -165,7 +172,8 @@ class Series:
     ) -> bool:
         """Test for a level well under the incident's, so that noise around that ends nothing."""
         evidence, (low, usual, _) = self.evidence, self.shift
-        null, run = self._null(signal, context, low), evidence.run_total / evidence.run_weight
+        null = self._null(signal, context, low)
+        run = evidence.run_total / evidence.run_weight
         # The first results overstate an incident, and it has good days too.
         error = math.sqrt(self.level(signal, run - self.baseline.mean)[1] / evidence.run_weight)
         run -= error + _LEAST_SPREADS * self.spread

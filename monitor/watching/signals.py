@@ -23,7 +23,8 @@ CRITERION = "criterion:"
 CONVERSATION = "conversation:"  # It begins the signal of an alert about whole conversations.
 REFUSAL = "refusal_rate"
 LENGTH = "output_length"
-_FEWER_REFUSALS, _SHORTER = f"-{REFUSAL}", f"-{LENGTH}"
+_FEWER_REFUSALS = f"-{REFUSAL}"
+_SHORTER = f"-{LENGTH}"
 STYLE = frozenset({REFUSAL, _FEWER_REFUSALS, LENGTH, _SHORTER})  # These only warn.
 ERRORS, NO_CONTEXT = PIPELINE = ("error_rate", "no_context_rate")  # The judge can't see these.
 MAX_CRITERIA = 16  # Later criteria are not watched, which bounds an app's memory.
@@ -32,7 +33,8 @@ MAX_SIGNALS = 1 + MAX_CRITERIA + len(STYLE) + len(PIPELINE)
 _THEME = "theme\x1f"  # It begins a theme's slice, with its id. A tag may be called theme too.
 
 # Length is on a log scale, where 0.02 is about a fifth. A few characters more are no change.
-_SHORT, _LOG_RANGE = 50, 10
+_SHORT = 50
+_LOG_RANGE = 10
 
 
 @dataclass(slots=True)

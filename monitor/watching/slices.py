@@ -48,7 +48,8 @@ def make_space(slices: dict[str, Slice], key: str, alarmed: Container[str], tags
             return True
         spare = min(themes)[1] if min(themes)[1] not in alarmed else None
     else:
-        dimension, now = slice_parts(key)[0] + "\n", slices[WHOLE].count
+        dimension = slice_parts(key)[0] + "\n"
+        now = slices[WHOLE].count
         rivals = {other: part for other, part in slices.items() if other.startswith(dimension)}
         if len(rivals) < _MAX_SLICES // (1 + tags):
             return True

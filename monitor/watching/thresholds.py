@@ -9,8 +9,12 @@ from monitor.watching.slices import WHOLE, Slice
 DAYS_PER_MONTH = 30
 _MIN_PER_MONTH = 100_000  # Thresholds assume this much traffic, as a short file can't tell.
 # How the false alarms are split among the signals, and between the whole app and its slices.
-_FAIL_SHARE, _CRITERIA_SHARE, _STYLE_SHARE, _PIPELINE_SHARE = 0.72, 0.18, 0.05, 0.05
-_WHOLE_SHARE, _SLICES_SHARE = 0.8, 0.2
+_FAIL_SHARE = 0.72
+_CRITERIA_SHARE = 0.18
+_STYLE_SHARE = 0.05
+_PIPELINE_SHARE = 0.05
+_WHOLE_SHARE = 0.8
+_SLICES_SHARE = 0.2
 _THEMES_SHARE = 0.3  # Taken off the top, where there are themes. Only their fail rate is tested.
 
 

@@ -20,7 +20,8 @@ class TrafficHistory:
 
     def add(self, count: int, at: float, previous: float) -> None:
         """Count records at a time. Nothing was scored since the time `previous`."""
-        now, silent_from = int(at // _BIN), int(previous // _BIN) + 1
+        now = int(at // _BIN)
+        silent_from = int(previous // _BIN) + 1
         self._assume_usual(now if now - silent_from > _LONGEST_QUIET else silent_from)
         if not self.counts:
             self.first = now
@@ -36,7 +37,8 @@ class TrafficHistory:
 
         The same hours of earlier weeks decide, and until there are two of those, earlier days.
         """
-        start, end = since / _BIN, until / _BIN
+        start = since / _BIN
+        end = until / _BIN
         if not self.counts or end - start > _LONGEST_QUIET:
             return False
         weeks = sorted(self._earlier(start, end, _WEEK, 4))
@@ -59,7 +61,8 @@ class TrafficHistory:
         ]
 
     def _between(self, start: float, end: float) -> float:
-        start, end = max(0.0, start - self.first), max(0.0, end - self.first)
+        start = max(0.0, start - self.first)
+        end = max(0.0, end - self.first)
         cells = self.counts[int(start) * _CELL : (int(end) + 1) * _CELL]
         cells = cells.ljust((int(end) + 1 - int(start)) * _CELL, b"\0")
         counts: tuple[int, ...] = struct.unpack(f"<{len(cells) // _CELL}H", cells)

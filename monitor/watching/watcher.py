@@ -30,7 +30,8 @@ class Watcher:
         self, settings: WatchSettings, *, updates: bool = False, reads_text: bool = True
     ) -> None:
         """With `updates`, open alerts get updates. With `reads_text`, they get keywords."""
-        self._settings, self._updates = settings, updates
+        self._settings = settings
+        self._updates = updates
         self._backlog = backlog.BacklogTrend()
         self._questions = QuestionsByApp(reads_text=reads_text)
         self._apps: dict[str, AppState] = {}
@@ -51,7 +52,8 @@ class Watcher:
         """
         if result.origin not in ("live", "canary"):
             return []
-        name, wall = result.record.app, now.timestamp()
+        name = result.record.app
+        wall = now.timestamp()
         judged_at = min(result.judged_at.timestamp(), _LAST_MOMENT)
         app = self._apps.get(name) or self._newcomer(name)
         if offset is not None:
@@ -86,7 +88,8 @@ class Watcher:
         caught_up: bool,
     ) -> list[Alert]:
         """Check what depends on time, given each scorer's newest heartbeat. Call it each second."""
-        wall, running = now.timestamp(), liveness.alive(heartbeats, now)
+        wall = now.timestamp()
+        running = liveness.alive(heartbeats, now)
         self._count(heartbeats, owns, wall)
         outage = liveness.judge_outage(running, self._settings.judge_failing.after_seconds)
         alerts = self._watch_worker(now, heartbeats, outage) if owns(WORKER) else []
@@ -175,7 +178,8 @@ class Watcher:
             if app := self.app(name):
                 app.revision += 1
                 found[name] = pack(app)
-        self._changed, self._forgotten = set(), set()
+        self._changed = set()
+        self._forgotten = set()
         return found
 
     def restore(self, name: str, checkpoint: bytes) -> None:
@@ -260,7 +264,8 @@ class Watcher:
                     continue
                 app = self._apps.get(name) or self._newcomer(name)
                 silence = app.incidents.open.get("no_traffic")
-                at, accepted = min(beat.at.timestamp(), now), bool(silence and silence.accepted)
+                at = min(beat.at.timestamp(), now)
+                accepted = bool(silence and silence.accepted)
                 if app.liveness.count(
                     beat.scorer, activity, at, accepted, self._settings.drift
                 ) and (name in self._apps or self._establish(app, False, now)):
@@ -271,7 +276,8 @@ class Watcher:
         self, now: datetime, heartbeats: Sequence[Heartbeat], outage: liveness.Checkup
     ) -> list[Alert]:
         app = self._admit(WORKER)
-        wall, spending = now.timestamp(), app.incidents.open.get("budget")
+        wall = now.timestamp()
+        spending = app.incidents.open.get("budget")
         if (
             not isinstance(outage, liveness.Symptom)
             and app.liveness.failing > liveness.RECOVERED_SHARE
@@ -293,7 +299,8 @@ class Watcher:
         """Raise one `judge_failing` alert at a time. An outage outranks the backlog it causes."""
         kind: AlertKind = "judge_failing"
         behind = self._backlog.check(running, now, self._settings.judge_failing.behind_seconds)
-        incident, is_down = app.incidents.open.get(kind), isinstance(outage, liveness.Symptom)
+        incident = app.incidents.open.get(kind)
+        is_down = isinstance(outage, liveness.Symptom)
         if incident and incident.alert.signal == backlog.SIGNAL:
             if not is_down:
                 return self._transition(app, kind, behind, now)
@@ -307,7 +314,8 @@ class Watcher:
         self, app: AppState, kind: AlertKind, status: liveness.Checkup, now: float
     ) -> list[Alert]:
         """Fire or resolve. The id counts the app's episodes, so a replayed tick repeats it."""
-        episode, on_topic = app.liveness.episodes.get(kind, 0), self._on_topic.get((app.name, kind))
+        episode = app.liveness.episodes.get(kind, 0)
+        on_topic = self._on_topic.get((app.name, kind))
         if kind not in app.incidents.open:
             # Published just before a crash that lost its checkpoint, and still ours to resolve.
             if on_topic and on_topic.id == stable_id(app.name, kind, on_topic.at.date(), episode):

@@ -35,7 +35,8 @@ class WeightScale:
     def relative(self, weight: float) -> float:
         self.count += 1
         if not self.count % _SCALE_MEMORY:
-            self.heaviest_before, self.heaviest = self.heaviest, weight
+            self.heaviest_before = self.heaviest
+            self.heaviest = weight
         elif weight > self.heaviest:
             self.heaviest = weight
         return weight / max(self.heaviest, self.heaviest_before)
@@ -73,14 +74,18 @@ class SessionCorrelation:
         stored = (None if key is None else self.recent.get(key)) or SessionResiduals()
         session = stored if stored.turns < _MAX_TURNS else SessionResiduals()
         self.count += 1
-        slow, fast = 1 / min(self.count, _VARIANCE_MEMORY), 1 / min(self.count, _MEAN_MEMORY)
+        slow = 1 / min(self.count, _VARIANCE_MEMORY)
+        fast = 1 / min(self.count, _MEAN_MEMORY)
         self.pairs += (session.turns - self.pairs) * slow
         session.turns += 1
-        excess, muted = session.excess, []
+        excess = session.excess
+        muted = []
         for signal, value in values.items():
             spread = self.spreads.get(signal) or self._start(signal, value)
             # Residuals are taken from a quick mean, or a real change would look like correlation.
-            residual, before, trust = value - spread.mean, excess.get(signal, 0.0), spread.trust
+            residual = value - spread.mean
+            before = excess.get(signal, 0.0)
+            trust = spread.trust
             if before > _MAX_EXCESS:
                 muted.append(signal)
                 continue

@@ -24,8 +24,10 @@ Chosen = Annotated[Filters, Depends(_filters)]
 
 
 def desk_router(pages: Pages) -> APIRouter:
-    router, reviewing = pages.router(), pages.backend.reviewing
-    database, settings = reviewing.database, reviewing.settings
+    router = pages.router()
+    reviewing = pages.backend.reviewing
+    database = reviewing.database
+    settings = reviewing.settings
     Reviewer = Annotated[Login, Depends(pages.signed_in)]
     Form = Annotated[dict[str, str], Depends(pages.own_form)]
 

@@ -22,12 +22,16 @@ from monitor.web.logins import Login
 from monitor.web.pages import PAGE, Pages, download, page_for
 from monitor.web.requests import whole_number
 
-_MOST_COUNTED, _LONGEST_SESSION, _AT_ONCE = 1000, 200, 200
+_MOST_COUNTED = 1000
+_LONGEST_SESSION = 200
+_AT_ONCE = 200
 _GONE = "Results that nobody reviewed are dropped after review.retention_days."
 
 
 def explore_router(pages: Pages) -> APIRouter:
-    router, backend, database = pages.router(), pages.backend, pages.backend.reviewing.database
+    router = pages.router()
+    backend = pages.backend
+    database = pages.backend.reviewing.database
     Viewer = Annotated[Login, Depends(pages.signed_in)]
 
     offered: dict[int, list[tuple[str, str, str]]] = {}
@@ -46,7 +50,9 @@ def explore_router(pages: Pages) -> APIRouter:
 
     @router.get("/explore")
     async def explore_page(request: Request, login: Viewer) -> Response:
-        filters, problem, cursor = filters_of(request), "", None
+        filters = filters_of(request)
+        problem = ""
+        cursor = None
         found: list[int] = []
         try:
             selection = select(filters, backend.pseudonym, utc_now())

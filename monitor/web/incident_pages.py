@@ -37,7 +37,8 @@ class IncidentView:
 
 
 def incident_router(pages: Pages) -> APIRouter:
-    router, database = pages.router(), pages.backend.reviewing.database
+    router = pages.router()
+    database = pages.backend.reviewing.database
     actions = pages.backend.actions
     Viewer = Annotated[Login, Depends(pages.signed_in)]
     Form = Annotated[dict[str, str], Depends(pages.own_form)]
@@ -86,7 +87,8 @@ def incident_router(pages: Pages) -> APIRouter:
 def _load(db: Connection, alert_id: str) -> IncidentView | None:
     if not (incident := incidents.find(db, alert_id)):
         return None
-    alert, analysis = incident.alert, stored_analysis(db, incident)
+    alert = incident.alert
+    analysis = stored_analysis(db, incident)
     others = incidents.around(db, alert.app, incident.since, analysis.during.until)
     quoted = search.hits_by_id(db, [example.result_id for example in alert.examples])
     stored = {key(hit.result.id) for hit in quoted}

@@ -19,7 +19,8 @@ _APPS_AT_ONCE = 4
 
 
 def overview_router(pages: Pages) -> APIRouter:
-    router, reviewing = pages.router(), pages.backend.reviewing
+    router = pages.router()
+    reviewing = pages.backend.reviewing
     Viewer = Annotated[Login, Depends(pages.signed_in)]
 
     @router.get("/overview")
@@ -61,13 +62,15 @@ def home_router() -> APIRouter:
 
 def _usual_range(db: Connection) -> str:
     """Show a week, unless there is only a day or so of results, which would be lost in it."""
-    now, totals = time.time(), StoredTotals(db)
+    now = time.time()
+    totals = StoredTotals(db)
     is_new = totals.apps(now - HOUR, now) and not totals.apps(now - 7 * DAY, now - 2 * DAY)
     return "24h" if is_new else "7d"
 
 
 def _load(db: Connection, app: str, period: Period) -> tuple[list[str], list[AppOverview]]:
-    totals, views = StoredTotals(db), []
+    totals = StoredTotals(db)
+    views = []
     apps = totals.apps(period.since, period.until)
     for name in [app] if app else apps[:_APPS_AT_ONCE]:
         known = incidents.around(db, name, period.since, period.until)

@@ -104,7 +104,8 @@ class PageRoute(Route):
                 if raised.status_code < 400:
                     raise
                 error = raised
-            address, form = _address(request), getattr(request.state, "form", {})
+            address = _address(request)
+            form = getattr(request.state, "form", {})
             can_repeat = error.status_code == 503
             has_page = "/items/" in address or (can_repeat and request.method == "GET")
             values = {"address": address, "back": address if has_page else link()}
@@ -130,7 +131,8 @@ class Pages:
     """Holds the dependencies of the routes under /review."""
 
     def __init__(self, backend: Backend, token: str) -> None:
-        self.backend, self.logins = backend, Logins(token)
+        self.backend = backend
+        self.logins = Logins(token)
 
     def router(self) -> APIRouter:
         return APIRouter(prefix="/review", route_class=PageRoute, include_in_schema=False)

@@ -14,7 +14,8 @@ from monitor.web.auth import bearer
 from monitor.web.backend import Backend
 from monitor.web.requests import Route, whole_number
 
-_USUAL_LIMIT, _LARGEST_LIMIT = 100, 1000
+_USUAL_LIMIT = 100
+_LARGEST_LIMIT = 1000
 _PAGING = ("limit", "cursor")
 _ALERT_FILTERS = ("app", "status", "since", "until", *_PAGING)
 

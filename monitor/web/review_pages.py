@@ -27,8 +27,10 @@ Words = Annotated[str, Depends(_words)]
 
 
 def review_pages_router(pages: Pages) -> APIRouter:
-    router, reviewing = pages.router(), pages.backend.reviewing
-    database, days = reviewing.database, reviewing.settings.calibration_days
+    router = pages.router()
+    reviewing = pages.backend.reviewing
+    database = reviewing.database
+    days = reviewing.settings.calibration_days
     Reviewer = Annotated[Login, Depends(pages.signed_in)]
     Form = Annotated[dict[str, str], Depends(pages.own_form)]
 

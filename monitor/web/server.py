@@ -17,7 +17,8 @@ from monitor.web.connections import LimitedConnection
 
 Problem = Callable[[], str | None]
 # asyncio accepts a whole backlog before any limit can act, so the two are set apart.
-_ACCEPTED_AT_ONCE, _LISTEN_QUEUE = 8, 2048
+_ACCEPTED_AT_ONCE = 8
+_LISTEN_QUEUE = 2048
 
 
 def health_app(

@@ -17,7 +17,8 @@ StaticFile = Literal["base.css", "desk.css", "record.css", "desk.js", "icon.svg"
 
 
 def sign_in_router(pages: Pages) -> APIRouter:
-    router, database = pages.router(), pages.backend.reviewing.database
+    router = pages.router()
+    database = pages.backend.reviewing.database
 
     @router.get("/static/{name}")
     async def static(name: StaticFile) -> Response:
@@ -31,7 +32,8 @@ def sign_in_router(pages: Pages) -> APIRouter:
     @router.post("/sign-in")
     async def sign_in(request: Request) -> Response:
         form = await pages.any_form(request)
-        name, back = one_line(form.get("name", ""), 60), form.get("next", "")
+        name = one_line(form.get("name", ""), 60)
+        back = form.get("next", "")
         if not (cookie := pages.logins.sign_in(form.get("token", ""), name)):
             return render("sign_in.html", 401, next=back, name=name, wrong=True)
         response = go(own_address(back) or link())

@@ -8,8 +8,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 _ALLOCATIONS_PER_COLLECTION = 20_000  # At Python's 700, calls in flight are scanned many times.
-_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES = -3, 1 << 20
-_M_TRIM_THRESHOLD, _SPARE_HEAP_BYTES = -1, 8 << 20
+_M_MMAP_THRESHOLD = -3
+_LARGE_BLOCK_BYTES = 1 << 20
+_M_TRIM_THRESHOLD = -1
+_SPARE_HEAP_BYTES = 8 << 20
 
 
 def tune_process() -> Callable[[], asyncio.AbstractEventLoop] | None:

@@ -34,7 +34,8 @@ class Role:
     """The config sections that it uses. A `${VAR}` in them must be set."""
 
     def __init__(self, context: "RoleContext") -> None:
-        self.context, self.config = context, context.config
+        self.context = context
+        self.config = context.config
 
     async def start(self, resources: AsyncExitStack) -> None:
         """Open what the role needs, on `resources`."""
@@ -57,7 +58,9 @@ class RoleContext:
     """What the roles of one process share."""
 
     def __init__(self, config: Config, names: Collection[str], stop: asyncio.Event) -> None:
-        self.config, self.names, self.stop = config, names, stop
+        self.config = config
+        self.names = names
+        self.stop = stop
         self.token = config.http.token.get_secret_value() if config.http.token else None
         self.bus = Bus(config.kafka)
         self.state = StateTopic(self.bus)

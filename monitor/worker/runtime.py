@@ -46,7 +46,8 @@ class Worker:
     def __init__(self, context: RoleContext) -> None:
         for name in context.names:
             context.require(load_role(name))
-        self._context, self._stop = context, context.stop
+        self._context = context
+        self._stop = context.stop
         self._roles = list(context.roles.values())
         self._consumers = list(context.consumers.values())
         self._running = False

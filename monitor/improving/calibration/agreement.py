@@ -131,7 +131,8 @@ def in_random_sample(result: Result) -> bool:
 
 def calibrate(labelled: Sequence[Labelled], unlabelled: Iterable[Unlabelled] = ()) -> Calibration:
     confusion = Confusion.of((item.judge_passes, item.people_pass) for item in labelled)
-    drawn, rest = [], [_group(*group) for group in unlabelled if group.results]
+    drawn = []
+    rest = [_group(*group) for group in unlabelled if group.results]
     without_label = round(sum(verdicts.times for verdicts in rest))
     for item in labelled:
         if in_random_sample(result := item.result):
@@ -215,7 +216,8 @@ def _warnings(
             " the labels. Read the disagreements, then fix the rubric or change the judge."
         )
     if drawn and rest:
-        overall, others = judge_rate(drawn + rest), sum(verdicts.times for verdicts in rest)
+        overall = judge_rate(drawn + rest)
+        others = sum(verdicts.times for verdicts in rest)
         error = math.sqrt(max(0, overall * (1 - overall)) * (1 / len(drawn) + 1 / others))
         if abs(judge_rate(drawn) - judge_rate(rest)) > z_for(0.0005) * error + 1e-9:
             yield (

@@ -84,7 +84,8 @@ def _bias(
             variance += weight**2 * sum(map(_padded_variance, sides))
     if not weights or min(len(group), len(others)) < _SMALLEST_GROUP:
         return None
-    lean, half = difference / weights, z_for(0.025 / checks) * math.sqrt(variance) / weights
+    lean = difference / weights
+    half = z_for(0.025 / checks) * math.sqrt(variance) / weights
     return Bias(
         kind=kind,
         group=name,

@@ -69,7 +69,8 @@ async def labelled_cases(
 
 async def label_case(case: Case, score: Callable[[Record], Awaitable[Result]]) -> JudgedLine:
     """Pair a case's Result with its label. The label is read first, so a typo costs no call."""
-    labelled, traffic = read_label(case), _traffic(case)
+    labelled = read_label(case)
+    traffic = _traffic(case)
     result = case.result or await score(require_text(case.record))
     item = Labelled(result, labelled.label, labelled.at_random) if labelled else result
     return JudgedLine(item, traffic)

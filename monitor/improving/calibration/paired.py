@@ -56,12 +56,14 @@ def _interval(sessions: list[list[int]]) -> Interval:
 
     Half a case of each kind is added, after Agresti and Min, so that it never has no width.
     """
-    total, cases = sum(map(sum, sessions)), sum(map(len, sessions))
+    total = sum(map(sum, sessions))
+    cases = sum(map(len, sessions))
     centre = total / (cases + 2)
     spread = sum((sum(session) - centre * len(session)) ** 2 for session in sessions) + 1
     half = Z95 * math.sqrt(spread) / (cases + 2)
     estimate = total / cases
-    low, high = min(estimate, centre - half), max(estimate, centre + half)
+    low = min(estimate, centre - half)
+    high = max(estimate, centre + half)
     return Interval(estimate, max(-1.0, low), min(1.0, high))
 
 

@@ -61,7 +61,8 @@ def _judge_weight(
     """Return the judge's weight (PPI++'s lambda) that makes the interval narrowest, from 0 to 1."""
     if len(labelled) < _FEWEST_TO_TUNE or not unlabelled:
         return 0.0
-    n, rest = _effective_size(labelled), _effective_size(unlabelled)
+    n = _effective_size(labelled)
+    rest = _effective_size(unlabelled)
     both = _mean(labelled, [group.judge and group.people for group in labelled])
     covariance = both - judge_rate(labelled) * people
     if covariance < 1e-12:
@@ -86,6 +87,7 @@ def _mean(groups: Sequence[VerdictGroup], values: Sequence[float]) -> float:
 
 
 def _variance_of_mean(groups: Sequence[VerdictGroup], values: Sequence[float]) -> float:
-    mean, pairs = _mean(groups, values), zip(groups, values, strict=True)
+    mean = _mean(groups, values)
+    pairs = zip(groups, values, strict=True)
     spread = sum(group.times * (group.weight * (value - mean)) ** 2 for group, value in pairs)
     return spread / _total(groups) ** 2

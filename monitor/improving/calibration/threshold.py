@@ -40,7 +40,8 @@ def best_threshold(labelled: Sequence[Labelled]) -> Threshold | None:
     as_judged = sum(item.agrees for item in labelled)
     marks = {item.result.rubric.pass_score for item in labelled if item.result.score is not None}
     if marks == {today} and agreed_at[best] <= as_judged:
-        rating, share = _as_rating(today, labelled), as_judged / len(labelled)
+        rating = _as_rating(today, labelled)
+        share = as_judged / len(labelled)
         return Threshold(score=today, pass_at=rating, agreement=share, is_current=True)
     return Threshold(
         score=best, pass_at=_as_rating(best, labelled), agreement=agreed_at[best] / len(labelled)
@@ -62,5 +63,6 @@ def _as_rating(score: float, labelled: Sequence[Labelled]) -> float | None:
     seen = {c.score: c.rating for item in labelled for c in item.result.criteria.values()}
     if len(seen) < 2:
         return None
-    low, high = min(seen), max(seen)
+    low = min(seen)
+    high = max(seen)
     return round(seen[low] + (score - low) * (seen[high] - seen[low]) / (high - low), 2)

@@ -62,11 +62,13 @@ class Comparer:
                 "Comparing two outputs needs a language model as the judge."
                 " Set judge.model, with judge.kind: openai."
             )
-        self._client, self._redactor = client, scorer.redactor
+        self._client = client
+        self._redactor = scorer.redactor
 
     async def compare(self, record: Record, output_b: str, rubric: Rubric) -> Compared:
         """Compare the record's own output, a, with b. Raise RecordError if either order fails."""
-        redacted, b = self._redactor.redact(record), self._redactor.mask(output_b)
+        redacted = self._redactor.redact(record)
+        b = self._redactor.mask(output_b)
         a = RedactedText(redacted.output)
         if a == b:
             same = "The outputs are identical."
@@ -108,7 +110,8 @@ async def _ask(
 
 def _read(reply: str, shown: str) -> tuple[Winner, str]:
     found = find_object(reply, "winner", shown)
-    named, reasoning = str(found["winner"]).strip().lower(), found.get("reasoning")
+    named = str(found["winner"]).strip().lower()
+    reasoning = found.get("reasoning")
     for winner in _SWAPPED.values():
         if winner == named:
             return winner, whole_characters(reasoning) if isinstance(reasoning, str) else ""

@@ -61,7 +61,8 @@ class Baseline:
         self, file: str | None, results: list[Result], records: Sequence[Record], scorer: Scorer
     ) -> None:
         # Results hold redacted records, so those are what is matched and reported.
-        self._file, self._records = file, [scorer.redactor.redact(record) for record in records]
+        self._file = file
+        self._records = [scorer.redactor.redact(record) for record in records]
         self._results = results
         self._partners = match(self._records, [result.record for result in self._results])
         self._refuse_unless_by([scorer.rubric_for(record) for record in records], scorer)
@@ -72,7 +73,8 @@ class Baseline:
         for index, partner in self._partners.items():
             self._refuse_unless(self._results[partner], rubrics[index].ref, model)
         if self._results and not self._partners:  # Or all would be scored, only to be "missing".
-            old, ours = self._results[0], {rubric.version: rubric.ref for rubric in rubrics}
+            old = self._results[0]
+            ours = {rubric.version: rubric.ref for rubric in rubrics}
             self._refuse_unless(old, ours.get(old.rubric.version, rubrics[0].ref), model)
 
     def _refuse_unless(self, old: Result, rubric: RubricRef, model: str | None) -> None:
@@ -80,7 +82,8 @@ class Baseline:
             was = f"another rubric, {old.rubric.name} version {old.rubric.version}"
             now = f"{rubric.name} version {rubric.version}"
         elif old.judge and model and old.judge.model != model:
-            was, now = f"another judge, {old.judge.model}", model
+            was = f"another judge, {old.judge.model}"
+            now = model
         else:
             return
         fix = _FIX.format(file=self._file)
@@ -96,7 +99,8 @@ class Baseline:
         max_drop: float,
     ) -> GateReport:
         """Decide on `results`, one for each record. The `bad_lines` gave no record."""
-        matched, new = [], []
+        matched = []
+        new = []
         faults = [Fault(id=f"line {one.line}", cause=f"unscored: {one.error}") for one in bad_lines]
         for index, (record, result) in enumerate(zip(self._records, results, strict=True)):
             old = self._results[self._partners[index]] if index in self._partners else None
@@ -123,7 +127,8 @@ class Baseline:
 
 def read_baseline(file: str, records: Sequence[Record]) -> list[Result]:
     """Read a baseline, refusing any bad line: to skip one would drop its case from the gate."""
-    fix, case_ids = _FIX.format(file=file), {record.id for record in records}
+    fix = _FIX.format(file=file)
+    case_ids = {record.id for record in records}
     if file != "-" and not Path(file).exists():
         raise UsageError(f"There is no baseline at {file}. {fix}")
     results: dict[tuple[str, str], Result] = {}

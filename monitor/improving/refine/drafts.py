@@ -41,7 +41,8 @@ class Drafts:
         """The draft to rewrite next: the latest that is as good as the best."""
         self.judged = [original]
         self.rounds = 0
-        self._target, self._max_rounds = target, max_rounds
+        self._target = target
+        self._max_rounds = max_rounds
         self._without_gain = 0
 
     def seen(self, output: str) -> Draft | None:
@@ -57,7 +58,8 @@ class Drafts:
         if draft.score >= self.original.score and draft.rank >= self.best.rank:
             self.base = draft
             if draft.rank > self.best.rank:
-                self.best, self._without_gain = draft, 0
+                self.best = draft
+                self._without_gain = 0
 
     def stop_reason(self) -> StopReason | None:
         if not self.best.hard_failures and self.best.score >= self._target - 1e-9:

@@ -54,7 +54,8 @@ class Generator:
 
     def __init__(self, own: ModelSettings, scorer: Scorer) -> None:
         self._client = generator_client(own, scorer)
-        self.model, self._redactor = self._client.settings.model, scorer.redactor
+        self.model = self._client.settings.model
+        self._redactor = scorer.redactor
 
     async def __aenter__(self) -> Self:
         await self._client.__aenter__()
@@ -104,7 +105,8 @@ def _critique(draft: Draft) -> str:
 
 def _product_chat(record: Redacted, system: str | None) -> Messages:
     """Build the record's conversation and context, under `system` or its own system prompt."""
-    prompts, turns = [], []
+    prompts = []
+    turns = []
     for turn in conversation(record):
         if turn.role in ("system", "developer"):
             prompts.append(turn.content)

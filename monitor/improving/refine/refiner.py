@@ -18,7 +18,9 @@ class Refiner:
     """Takes raw records and returns Revisions that are fit to publish."""
 
     def __init__(self, settings: RefineSettings, scorer: Scorer) -> None:
-        self._settings, self._scorer, self._redactor = settings, scorer, scorer.redactor
+        self._settings = settings
+        self._scorer = scorer
+        self._redactor = scorer.redactor
         self._generator = Generator(settings.generator, scorer)
         self._comparer = Comparer(scorer) if settings.confirm else None
 
@@ -53,7 +55,8 @@ class Refiner:
 
         It raises RecordError only when the original can't be judged.
         """
-        target, costs = self.target(rubric), _CostLog()
+        target = self.target(rubric)
+        costs = _CostLog()
         if first is None or first.score is None or first.rubric.version != rubric.version:
             first = await self._score(record, rubric, costs)
         drafts = Drafts(Draft.of(record.output, first, rubric), target, self._settings.max_rounds)
@@ -77,7 +80,8 @@ class Refiner:
 
     def preference(self, record: Record, revision: Revision) -> Preference:
         """Build the training pair in which the revision beats the record's output."""
-        redacted, best = self._redactor.redact(record), self._redactor.mask(revision.output)
+        redacted = self._redactor.redact(record)
+        best = self._redactor.mask(revision.output)
         return preference(redacted, best, rival_wins=True)
 
     async def _improve(
@@ -115,7 +119,8 @@ class Refiner:
         self, record: Record, rubric: Rubric, drafts: Drafts, costs: "_CostLog"
     ) -> bool | None:
         """Ask whether the best draft beats the original, unless it fixed a check or a floor."""
-        best, original = drafts.best, drafts.original
+        best = drafts.best
+        original = drafts.original
         if not self._comparer or best is original or best.hard_failures < original.hard_failures:
             return None
         try:
@@ -137,7 +142,8 @@ class _CostLog:
         self._closed = 0
 
     def close_round(self, number: int, draft: Draft | None) -> None:
-        cost, self._closed = _sum(self.calls[self._closed :]), len(self.calls)
+        cost = _sum(self.calls[self._closed :])
+        self._closed = len(self.calls)
         if draft:
             feedback = draft.result.feedback_text
             self.history.append(

@@ -20,7 +20,8 @@ class CaseJudge:
     """`first` is the rubric that tuning starts from."""
 
     def __init__(self, scorer: Scorer, first: Rubric) -> None:
-        self._scorer, self._first = scorer, first
+        self._scorer = scorer
+        self._first = first
         self._checks: dict[int, Checks] = {}  # No proposal changes a check, so each runs once.
         self._slots = asyncio.Semaphore(2 * scorer.concurrency)
         self.advance: Callable[[], None] = lambda: None
@@ -29,7 +30,8 @@ class CaseJudge:
 
     def stored(self, case: LabelledCase) -> Result | None:
         """Return the case's own Result, if the first rubric and the configured judge made it."""
-        result, model = case.result, self._scorer.evaluator.model
+        result = case.result
+        model = self._scorer.evaluator.model
         if not (result and result.criteria and result.rubric.version == self._first.version):
             return None
         return result if not model or (result.judge and result.judge.model == model) else None

@@ -42,14 +42,16 @@ def least_gain(cases: int) -> int:
 
 def fit(rubric: Rubric, cases: Sequence[RatedCase]) -> Rubric:
     """Move the pass mark, and then one weight at a time, for as long as that clearly helps."""
-    best, most = rubric, agreed(rubric, cases)
+    best = rubric
+    most = agreed(rubric, cases)
 
     def keep_best(candidates: list[Rubric]) -> None:
         nonlocal best, most
         marked = [_with_best_mark(candidate, cases) for candidate in candidates]
         count, candidate = max(((agreed(one, cases), one) for one in marked), key=lambda x: x[0])
         if count >= most + least_gain(len(cases)):
-            best, most = candidate, count
+            best = candidate
+            most = count
 
     keep_best([rubric])
     names = [criterion.name for criterion in rubric.criteria]
@@ -74,7 +76,8 @@ def _with_best_mark(rubric: Rubric, cases: Sequence[RatedCase]) -> Rubric:
         if case.checks_pass and not rubric.below_floor(case.ratings):
             mean = round(low + rubric.mean_score(case.ratings) * (high - low), 6)
             gains[mean] += -1 if case.people_pass else 1
-    total, marks = 0, {}
+    total = 0
+    marks = {}
     for below, above in pairwise(sorted(gains)):
         total += gains[below]
         keeps_today = below < rubric.pass_at <= above

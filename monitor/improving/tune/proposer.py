@@ -53,7 +53,8 @@ class Proposer:
     def __init__(
         self, client: ModelClient, redactor: Redactor, training: Sequence[LabelledCase]
     ) -> None:
-        self._client, self._redactor = client, redactor
+        self._client = client
+        self._redactor = redactor
         self._comments = "\n".join(redactor.mask(case.comment) for case in training)
         self._sessions: dict[str, str] = defaultdict(str)
         for case in training:

@@ -36,5 +36,6 @@ def as_yaml(rubric: Rubric) -> str:
 
 
 def diff(before: Rubric, after: Rubric) -> str:
-    old, new = as_yaml(before).splitlines(), as_yaml(after).splitlines()
+    old = as_yaml(before).splitlines()
+    new = as_yaml(after).splitlines()
     return "\n".join(difflib.unified_diff(old, new, "before", "after", lineterm=""))

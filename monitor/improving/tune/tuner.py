@@ -39,7 +39,9 @@ class Tuner:
     def __init__(
         self, rubric: Rubric, split: Split, scorer: Scorer, generator: ModelClient, rounds: int
     ) -> None:
-        self._rubric, self._scorer, self._generator = rubric, scorer, generator
+        self._rubric = rubric
+        self._scorer = scorer
+        self._generator = generator
         self._training, self._held_out = split
         self._rounds = rounds
         self._proposer = Proposer(generator, scorer.redactor, split.training)
@@ -109,7 +111,8 @@ class Tuner:
 
     async def _search(self, best: TriedRubric) -> TriedRubric:
         tried: list[str] = []
-        seen, draw = {best.rubric.version}, random.Random(0)
+        seen = {best.rubric.version}
+        draw = random.Random(0)
         for _ in range(self._rounds):
             if not (overruled := self._overruled(best)):
                 break
@@ -170,7 +173,8 @@ class Tuner:
         return self._test(rubric, before, await self._judge.afresh(rubric, self._held_out))
 
     def _test(self, rubric: Rubric, before: Judged, after: Judged) -> Finalist | None:
-        old, new = _rated(self._held_out, before), _rated(self._held_out, after)
+        old = _rated(self._held_out, before)
+        new = _rated(self._held_out, after)
         pairs = [
             PairedAgreement(
                 session_of(case.record), old[i].agrees(self._rubric), new[i].agrees(rubric)
@@ -222,7 +226,8 @@ class Tuner:
         self, rubric: Rubric, cases: Sequence[LabelledCase], proposals: int
     ) -> float | None:
         """Estimate what judging the cases and asking for proposals costs, if prices are known."""
-        redact, meter = self._scorer.redactor.redact, self._generator.meter
+        redact = self._scorer.redactor.redact
+        meter = self._generator.meter
         costs = [self._scorer.evaluator.estimate_usd(redact(case.record), rubric) for case in cases]
         costs += [meter.cost(*meter.expect(_PROPOSAL_BYTES))] * proposals
         return None if None in costs else sum(cost or 0 for cost in costs)

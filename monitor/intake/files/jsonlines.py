@@ -41,7 +41,9 @@ def json_values(lines: Iterable[tuple[int, str]]) -> Iterator[Parsed]:
         elif line.startswith("{") and not isinstance(value := _parsed(line), RecordError):
             yield number, value, len(line)
         elif _OPENS.match(line):
-            held, start, size = [line], number, len(line)
+            held = [line]
+            start = number
+            size = len(line)
         elif line.strip():
             yield number, _parsed(line), len(line)
         if len(held) == 1 and line.rstrip().endswith("}]") and line.startswith("["):
@@ -76,7 +78,8 @@ def _document(source: str, line: int) -> Iterator[Parsed]:
         line += source.count("\n", counted, position)
         counted = position
         if source[position] == "[" and not in_array and _starts_batch(source, position):
-            in_array, position = True, position + 1
+            in_array = True
+            position = position + 1
             continue
         try:
             end = _DECODER.raw_decode(source, position)[1]

@@ -86,7 +86,8 @@ def read_rows(file: str) -> Iterator[FileRow]:
 
 async def read_entries(file: str, intake: Intake) -> AsyncIterator[Entry]:
     """Yield a file's records and problems in its order, except that joined runs come last."""
-    runs, repeats = OpenRuns(), RepeatedRecords()
+    runs = OpenRuns()
+    repeats = RepeatedRecords()
     async for row in _rows_without_blocking(file):
         try:
             if row.value is None and row.problem:

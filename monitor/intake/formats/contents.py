@@ -114,7 +114,8 @@ def whole_output(span: Span) -> Any:
 
 
 def _whole(span: Span, names: tuple[str, ...], side: str) -> Any:
-    attributes, mime_type = span.attributes, f"{side}.mime_type"
+    attributes = span.attributes
+    mime_type = f"{side}.mime_type"
     for name in names if span.kind == "model" else (f"langfuse.trace.{side}", *names):
         if (value := attributes.get(name)) not in (None, "", [], {}):
             if isinstance(value, list) and all(isinstance(line, str) for line in value):
@@ -192,7 +193,8 @@ def why_no_reply(span: Span, request: PartialRecord) -> str:
 
 def cut_off(span: Span) -> str | None:
     """Return the name of an attribute whose JSON is needed and doesn't parse."""
-    attributes, names = span.attributes, ["gen_ai.input.messages", "gen_ai.output.messages"]
+    attributes = span.attributes
+    names = ["gen_ai.input.messages", "gen_ai.output.messages"]
     is_json = attributes.get("output.mime_type") == "application/json"
     if is_json and not any(name.startswith(_REPLY_PREFIXES) for name in attributes):
         names.append("output.value")

@@ -72,10 +72,8 @@ def _mlflow(info: Fields, spans: list[Span]) -> Traced:
 
 
 def _jaeger(span: Fields, processes: Fields) -> Span:
-    attributes, process = (
-        _tags(span.get("tags")),
-        as_object(processes.get(text(span.get("processID")))),
-    )
+    attributes = _tags(span.get("tags"))
+    process = as_object(processes.get(text(span.get("processID"))))
     events = [_tags(log.get("fields")) for log in as_list(span.get("logs"))]
     parents = (link.get("spanID") for link in as_list(span.get("references")))
     return Span(
@@ -104,7 +102,8 @@ def _span(fields: Fields) -> Span:
     )
     if kind := fields.get("span_kind"):
         attributes.setdefault("openinference.span.kind", kind)
-    status, resource = as_object(fields.get("status")), as_object(fields.get("resource"))
+    status = as_object(fields.get("status"))
+    resource = as_object(fields.get("resource"))
     code = first(status, "code", "status_code") or first(fields, "status_code", "status")
     message = first(status, "message", "description") or fields.get("status_message")
     events = as_list(unpacked(first(fields, "events", "span_events")))

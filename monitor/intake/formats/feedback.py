@@ -24,7 +24,8 @@ from monitor.intake.values import (
 )
 from monitor.messages import Feedback, Thumb
 
-_LONGEST_COMMENT, _LONGEST_ID = 4000, 1000
+_LONGEST_COMMENT = 4000
+_LONGEST_ID = 1000
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _THUMB_WORD = re.compile(
     "thumbs?(up|down)?|(up|down)?voted?|(dis)?liked?|(un)?helpful|reaction|useful"
@@ -39,7 +40,8 @@ _THUMBS: dict[str, Thumb] = {
     **dict.fromkeys(("up", "positive", "helpful"), "up"),
     **dict.fromkeys(("down", "negative", "unhelpful", "nothelpful"), "down"),
 }
-_YES, _NO = ("1", "+1", "true", "yes", "good", "pass"), ("0", "-1", "false", "no", "bad", "fail")
+_YES = ("1", "+1", "true", "yes", "good", "pass")
+_NO = ("0", "-1", "false", "no", "bad", "fail")
 _EVENT_NAMES = plain_names(
     "event event_name event_type type kind action name key assessment_name feedback_type"
     " $ai_metric_name"
@@ -78,13 +80,16 @@ def scores(fields: Fields, _: Read) -> ParsedLog | None:
     body = fields.get("body") if "type" in fields else None
     is_event = fields.get("type") == "score-create" or dig(body, "type") == "SCORE"
     if is_event and isinstance(body, dict):
-        name, named = "Langfuse score", by_plain_name({"timestamp": fields.get("timestamp")} | body)
+        name = "Langfuse score"
+        named = by_plain_name({"timestamp": fields.get("timestamp")} | body)
     elif "value" in fields and "name" in fields and fields.keys() & {"dataType", "data_type"}:
-        name, named = "Langfuse score", by_plain_name(fields)
+        name = "Langfuse score"
+        named = by_plain_name(fields)
     elif (
         "key" in fields and fields.keys() & _LANGSMITH_IDS and fields.keys() & {"score", "comment"}
     ):
-        name, named = "LangSmith feedback", by_plain_name(fields)
+        name = "LangSmith feedback"
+        named = by_plain_name(fields)
         named.pop("sessionid", None)  # A LangSmith "session" is a project.
     else:
         return None

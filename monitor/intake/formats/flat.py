@@ -70,7 +70,8 @@ def exchange(
     if isinstance(head, dict) and (has_error_status if has_reply else has_failed)(named):
         items = skip("failed_call")
     elif items is None:
-        name, items = "transcript" if turns else "flat", _without_output(named, turns, details)
+        name = "transcript" if turns else "flat"
+        items = _without_output(named, turns, details)
     if items is None:
         return None
     if name == "transcript" and isinstance(items[0], dict):

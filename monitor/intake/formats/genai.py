@@ -33,7 +33,8 @@ def trace(fields: Fields, read_inner: Read) -> Traced | None:
         logs = _read_logs(spans_in(fields, "Logs"), read_inner)
     if "resourceSpans" in fields or "resource_spans" in fields or _is_tempo(fields):
         spans = list(spans_in(fields, "Spans"))
-        logs, thumbs = logs or Traced("", []), feedback.in_telemetry(spans)
+        logs = logs or Traced("", [])
+        thumbs = feedback.in_telemetry(spans)
         return Traced("OTLP traces", spans + logs.spans, others=thumbs + logs.others)
     if logs:
         return logs
@@ -142,7 +143,8 @@ def _read_span(span: Span) -> list[Item]:
     if cut := contents.cut_off(span):
         advice = f"A span's {cut} is cut off. Raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
         return [RecordError("invalid_json", advice)]
-    request, items = contents.asked(span), contents.replies(span)
+    request = contents.asked(span)
+    items = contents.replies(span)
     if span.kind == "agent":
         items = items[-1:] or skip("not_a_model_call")
     elif not any(isinstance(item, dict) and first(item, "output", "tool_calls") for item in items):

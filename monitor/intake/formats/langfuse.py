@@ -66,7 +66,8 @@ def read(fields: Fields, read_inner: Read) -> ParsedLog | None:
     details = {k: v for k, v in fields.items() if plain_name(k) not in ("input", "output")}
     details |= {"span_name": fields.get("name")}
     asked = unpacked(without_call_wrapper(decoded(fields.get("input"))))
-    output, request = decoded(fields.get("output")), None
+    output = decoded(fields.get("output"))
+    request = None
     if kind == "TRACE":
         details["trace_id"] = fields.get("id")
         if output is None and (inner := read_inner(_observations(fields))):
@@ -74,7 +75,8 @@ def read(fields: Fields, read_inner: Read) -> ParsedLog | None:
             shared = {name: known.get(name) for name in ("app", "session_id", "user_id", "tags")}
             return ParsedLog("Langfuse", filled(inner.items, overrule=False, **shared))
         span = _span(kind, fields)
-        request, answer = request_of(span), answer_of(span)
+        request = request_of(span)
+        answer = answer_of(span)
         if answer and not texts.is_reply(output):
             output = answer["output"] or output
     elif len(choices := as_list(unpacked(output))) > 1 and all(map(_is_bare_reply, choices)):
@@ -150,11 +152,10 @@ def _span(kind: str, fields: Fields) -> Span:
         "user.id": details.get("user_id"),
         "metadata": details["tags"],
     }
-    start, end = (
-        nanoseconds(first(named, "starttime", "timestamp")),
-        nanoseconds(named.get("endtime")),
-    )
-    is_trace, failed = kind == "TRACE", _has_failed(fields)
+    start = nanoseconds(first(named, "starttime", "timestamp"))
+    end = nanoseconds(named.get("endtime"))
+    is_trace = kind == "TRACE"
+    failed = _has_failed(fields)
     resource = as_object(metadata.get("resourceAttributes"))
     span = Span(
         name=text(fields.get("name")),
@@ -196,7 +197,8 @@ def _tool_call_columns(details: Fields) -> Fields:
 def _event_body(event: Any) -> Fields:
     """Return an ingestion event's body with its kind as `type`, or {} for anything else."""
     event = as_object(event)
-    match, body = _EVENT.fullmatch(text(event.get("type"))), event.get("body")
+    match = _EVENT.fullmatch(text(event.get("type")))
+    body = event.get("body")
     kind = match[1].upper() if match else ""
     is_known = _KINDS.fullmatch(kind) or kind in ("TRACE", "OBSERVATION", "SCORE", "SDK")
     if not (is_known and isinstance(body, dict)):

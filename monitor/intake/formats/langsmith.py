@@ -68,12 +68,14 @@ def trace(fields: Fields, _: Read) -> Traced | None:
 
 
 def _spans(run: Fields, trace_id: str, parent_id: str) -> Iterator[Span]:
-    own_id, extra = text(run.get("id")), as_object(run.get("extra"))
+    own_id = text(run.get("id"))
+    extra = as_object(run.get("extra"))
     path = [part[-_ID_CHARS:] for part in text(run.get("dotted_order")).split(".") if part]
     parent_id = text(run.get("parent_run_id")) or parent_id or "".join(path[-2:-1])
     trace_id = text(run.get("trace_id")) or trace_id or "".join(path[:1])
     trace_id = trace_id or ("" if parent_id else own_id)
-    metadata, settings = as_object(extra.get("metadata")), as_object(extra.get("invocation_params"))
+    metadata = as_object(extra.get("metadata"))
+    settings = as_object(extra.get("invocation_params"))
     kind = KIND_OF.get(text(run.get("run_type")), "")
     outputs = {k: v for k, v in as_object(run.get("outputs")).items() if v is not None}
     tags = {k: v for k, v in tags_of(run.get("tags")).items() if k not in ("graph", "seq", "map")}
@@ -84,7 +86,8 @@ def _spans(run: Fields, trace_id: str, parent_id: str) -> Iterator[Span]:
         "metadata": metadata,
         "tag.tags": tags,
     }
-    start, end = nanoseconds(run.get("start_time")), nanoseconds(run.get("end_time"))
+    start = nanoseconds(run.get("start_time"))
+    end = nanoseconds(run.get("end_time"))
     yield Span(
         name=text(run.get("name")),
         trace_id=trace_id,

@@ -152,7 +152,8 @@ def from_protobuf(data: bytes, max_values: int = MAX_VALUES) -> Fields | None:
 def _span_fields(span: Any) -> Fields:
     if not span.span_id:
         raise ValueError("a log record that happens to parse as a span")
-    status, start = span.status, span.start_time_unix_nano
+    status = span.status
+    start = span.start_time_unix_nano
     return _SpanFields(
         name=span.name,
         trace_id=_hex(span.trace_id),

@@ -81,7 +81,8 @@ def litellm(fields: Fields, _: Read) -> ParsedLog | None:
     if not _LITELLM_REPLIES.search(text(fields["call_type"])):
         return ParsedLog("LiteLLM", skip("not_a_model_call"))
     # The spend log holds these as JSON in strings, and "{}" unless it is set to store prompts.
-    messages, response = unpacked(fields["messages"]), unpacked(fields["response"])
+    messages = unpacked(fields["messages"])
+    response = unpacked(fields["response"])
     if response in ({}, {"text": "redacted-by-litellm"}):
         return ParsedLog("LiteLLM", skip("content_capture_off"))
     own = dig(fields, "metadata", "requester_metadata")  # The rest is about the caller's key.

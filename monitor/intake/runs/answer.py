@@ -98,7 +98,8 @@ class AnswerFinder:
         return self._answer(node, {"output": text(value)}, last) if is_structured else None
 
     def _replied_by(self, call: Node) -> RunAnswer:
-        later, reply = self._work_after(call), self._reply(call)
+        later = self._work_after(call)
+        reply = self._reply(call)
         failed = next((node for node in [*later[::-1], call] if node.error is not None), None)
         is_final = isinstance(reply, dict) and not _open_calls(reply) and not later
         if not self._tree.has_ended and not is_final:

@@ -42,7 +42,8 @@ def assemble_run(steps: Iterable[Step], incomplete: bool = False) -> Record:
 
 def _fields(tree: Tree, incomplete: bool) -> PartialRecord:
     finder = AnswerFinder(tree)
-    answer, outermost = finder.find(), tree.outermost_first()
+    answer = finder.find()
+    outermost = tree.outermost_first()
     prompt = _asked(answer.call)
     request = _request(tree, answer, finder.calls, prompt)
     errors = _errors(tree)

@@ -68,7 +68,9 @@ class Node(Span):
 
 def pack(span: Span, default_app: str, mapping: Mapping | None = None) -> Step:
     """Reduce a span to a Step."""
-    kind, metadata, error = kind_of(span), metadata_of(span), error_of(span)
+    kind = kind_of(span)
+    metadata = metadata_of(span)
+    error = error_of(span)
     passages = contents.retrieved(span, kind) if kind in ("retriever", "tool", "") else []
     # A graph's inner node repeats the graph's whole state, and a retriever's output its passages.
     is_node = kind in ("chain", "") and span.parent_id and "langgraph_node" in metadata
@@ -121,7 +123,8 @@ def _merged(earlier: Fields, later: Fields) -> Fields:
         for name, value in later.items()
         if isinstance(value, dict) and name in earlier
     }
-    old, new = earlier.get("events", [])[-_MAX_EVENTS:], later.get("events", [])
+    old = earlier.get("events", [])[-_MAX_EVENTS:]
+    new = later.get("events", [])
     # Log records that follow a reply belong to the next call under the same span.
     is_next_call = new and old and old[-1][0] == "gen_ai.choice" != new[0][0]
     merged["events"] = new if is_next_call else old + [event for event in new if event not in old]

@@ -53,7 +53,8 @@ class OpenAIJudge(Judge):
             ) from None
 
     def estimate_usd(self, request: RatingRequest) -> float | None:
-        meter, prompts = self.client.meter, self._prompts_for(request.rubric, request.criteria)
+        meter = self.client.meter
+        prompts = self._prompts_for(request.rubric, request.criteria)
         chats = [fenced_chat(prompt.system, request.sections, None) for prompt in prompts]
         cost = sum(meter.cost(*meter.expect(size_of(chat))) or 0 for chat in chats)
         return cost if meter.price else None
@@ -93,7 +94,8 @@ class OpenAIJudge(Judge):
         return Rated(criteria, feedback, answer.usage, answer.shortened, cause=cause)
 
     def _prompts_for(self, rubric: Rubric, criteria: Sequence[Criterion]) -> list[RatingPrompt]:
-        prompts, causes = [], rubric.cause_choices if self._names_causes else ()
+        prompts = []
+        causes = rubric.cause_choices if self._names_causes else ()
         for group in [[one] for one in criteria] if self._call_per_criterion else [criteria]:
             key = (rubric.version, "\n".join(causes), *[criterion.name for criterion in group])
             if key not in self._prompts:

@@ -31,7 +31,8 @@ def _edit(claim: list[str], original: list[str], matcher: SequenceMatcher[str]) 
     for tag, start, end, from_, to in matcher.get_opcodes():
         if tag == "equal":
             continue
-        ours, theirs = claim[start:end], original[from_:to]
+        ours = claim[start:end]
+        theirs = original[from_:to]
         # At either end, the original may run on beyond the part that was copied.
         if start == 0:
             theirs = theirs[-max(1, len(ours)) :]
@@ -39,7 +40,8 @@ def _edit(claim: list[str], original: list[str], matcher: SequenceMatcher[str]) 
             theirs = theirs[: len(ours)]
         if max(len(ours), len(theirs)) > 3:
             continue
-        new, old = set(filter(is_number, ours)), set(filter(is_number, theirs))
+        new = set(filter(is_number, ours))
+        old = set(filter(is_number, theirs))
         reordered = (start == 0 or end == len(claim)) and old <= set(claim)
         if new - old and old - new and len(ours) == len(theirs) and not reordered:
             return "changes a number"

@@ -19,15 +19,24 @@ _FEW_CLAIMS = 3  # Of an answer with no more, the model reads each that is not a
 _DOUBT_TO_ASK = (0.2, 0.3)  # Of a longer one it reads the two most doubtful, if they pass these.
 _PLAINLY_NOVEL = 1.6  # Above this novelty, the model's doubt of a longer answer is presumed.
 _PRESUMED = Answer(yes=0.1, no=0.0)
-_PASSAGE_WORDS, _ONLY_PASSAGE_WORDS = 60, 140
+_PASSAGE_WORDS = 60
+_ONLY_PASSAGE_WORDS = 140
 
 # The weight of each sign. Novelty has a weight of 1.
-_NOT_YES, _NO, _UNSOURCED, _NEW_NUMBER, _FIRST_PERSON, _EDIT = 2.5, 1.5, 6.0, 0.4, 0.5, 5.0
+_NOT_YES = 2.5
+_NO = 1.5
+_UNSOURCED = 6.0
+_NEW_NUMBER = 0.4
+_FIRST_PERSON = 0.5
+_EDIT = 5.0
 # A fault is more of a short answer, so the risk is raised by up to this much below so many words.
-_SHORT_BOOST, _SHORT_WORDS = 1.5, 40
+_SHORT_BOOST = 1.5
+_SHORT_WORDS = 40
 # The model reads less of a long context, and answers reword it more, so it earns an allowance.
-_LONG_CONTEXT_WORDS, _MOST_ALLOWANCE = 300, 0.5
-_FAILING_RISK, _SLOPE = 3.5, 1.2
+_LONG_CONTEXT_WORDS = 300
+_MOST_ALLOWANCE = 0.5
+_FAILING_RISK = 3.5
+_SLOPE = 1.2
 
 
 class WeighedClaims:

@@ -36,7 +36,8 @@ class LocalModel:
         self, model: str | None = None, method: Method = LATEST_METHOD, cache_size: int = 0
     ) -> None:
         self.name = judge_name(model, method)
-        self._model, self._method = model or DEFAULT_MODEL, _METHODS[method]
+        self._model = model or DEFAULT_MODEL
+        self._method = _METHODS[method]
         self._cache_size = cache_size
         self._waiting: deque[tuple[Record, asyncio.Future[Support]]] = deque()
         self._runner: asyncio.Task[None] | None = None
@@ -108,7 +109,8 @@ class LocalModel:
 
 
 def _unreadable(record: Record) -> Skipped | None:
-    output, source = record.output[:MAX_CHARS], "\n".join(record.context)[:MAX_CHARS]
+    output = record.output[:MAX_CHARS]
+    source = "\n".join(record.context)[:MAX_CHARS]
     if not any(map(str.isalnum, source)):
         return Skipped("no_context", "The record has no context to hold the output against.")
     if not any(map(str.isalnum, output)):

@@ -30,7 +30,8 @@ _COURTESIES = """hi hello hey thanks thank welcome sorry apologies apologize apo
     certainly course glad happy hope help helps helpful assist let know hear question questions
     asking reaching contacting patience trouble inconvenience anything need ask regards
     afraid unfortunately information answer"""
-_STOP_WORDS, _COURTESY_WORDS = frozenset(_STOP.split()), frozenset(_COURTESIES.split())
+_STOP_WORDS = frozenset(_STOP.split())
+_COURTESY_WORDS = frozenset(_COURTESIES.split())
 
 
 def words(text: str) -> list[str]:

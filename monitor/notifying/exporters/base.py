@@ -65,7 +65,8 @@ class Exporter(Settings):
     def evaluations_of(self, result: Result) -> list[Evaluation]:
         if result.origin == "canary" or (self.apps and result.record.app not in self.apps):
             return []
-        name, words = result.rubric.name, self._words
+        name = result.rubric.name
+        words = self._words
         whole = Evaluation(
             result.id, name, result.score, result.review_result, words(result.feedback_text), result
         )

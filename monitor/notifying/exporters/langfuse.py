@@ -27,7 +27,8 @@ class LangfuseExporter(Exporter):
     def build(self, evaluations: Sequence[Evaluation]) -> Iterator[tuple[Post, int]]:
         pair = f"{self.public_key.strip()}:{self.secret_key.get_secret_value().strip()}"
         signed = {"Authorization": SecretStr(f"Basic {base64.b64encode(pair.encode()).decode()}")}
-        url, headers = self.url("/api/public/scores"), self.headers | signed
+        url = self.url("/api/public/scores")
+        headers = self.headers | signed
         for each in evaluations:
             if each.trace_id:  # A trace and a session together are refused.
                 target = {"traceId": each.trace_id, "observationId": each.span_id}

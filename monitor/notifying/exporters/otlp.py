@@ -38,7 +38,8 @@ class OtlpExporter(Exporter):
 
 
 def _fill(event: "LogRecord", evaluation: Evaluation) -> None:
-    result, record = evaluation.result, evaluation.result.record
+    result = evaluation.result
+    record = evaluation.result.record
     event.event_name = _EVENT
     event.time_unix_nano = max(0, int(result.judged_at.timestamp() * 1e9))
     if trace_id := otel_id(evaluation.trace_id, 32):

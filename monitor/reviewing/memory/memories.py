@@ -78,8 +78,10 @@ def remember(
     db: Connection, item_id: str, record: Record, outcome: Outcome, lesson: str, corrects: bool
 ) -> None:
     """Make or rewrite the item's memory. One that was deleted never returns."""
-    memory_id, basis = _id_of(item_id), stable_id(outcome, lesson)
-    this, old = memories.c.id == memory_id, _find(db, memory_id)
+    memory_id = _id_of(item_id)
+    basis = stable_id(outcome, lesson)
+    this = memories.c.id == memory_id
+    old = _find(db, memory_id)
     if is_deleted(db, item_id):
         return
     if old and old.basis == basis:
@@ -149,7 +151,8 @@ def credit(
 
 def unembedded(db: Connection, model: str | None) -> Row | None:
     """Return the oldest new memory or, given `model`, one that another model embedded."""
-    by, query = memories.c.embedded_by, sa.select(*_ALL_BUT_VECTOR).limit(1)
+    by = memories.c.embedded_by
+    query = sa.select(*_ALL_BUT_VECTOR).limit(1)
     new = db.execute(query.where(by == NOT_EMBEDDED).order_by(memories.c.made_at)).first()
     if new or model is None:
         return new
@@ -183,7 +186,8 @@ def reviewed_by_people(db: Connection, rows: Collection[Row]) -> set[str]:
 
 
 def groups(db: Connection, ids: Collection[str]) -> dict[str, MergedMemory]:
-    c, head = memories.c, memories.alias("head")
+    c = memories.c
+    head = memories.alias("head")
     # Written into the statement: the driver is slow to bind hundreds of values.
     among = sa.bindparam("ids", list(ids), sa.Text, expanding=True, literal_execute=True)
     sums = sa.select(c.merged_into, sa.func.count(), sa.func.sum(c.passes), sa.func.sum(c.fails))

@@ -42,7 +42,9 @@ class Correction:
 
 class Recall:
     def __init__(self, database: Database, embedder: Embedder, settings: MemorySettings) -> None:
-        self._database, self._embedder, self._settings = database, embedder, settings
+        self._database = database
+        self._embedder = embedder
+        self._settings = settings
         self._index = Index(embedder.name)
         self._placing = asyncio.Lock()
 
@@ -60,7 +62,8 @@ class Recall:
 
     async def corrections(self, record: Record) -> list[Correction]:
         """Find corrections for a record, or none while the embedder or the database is down."""
-        text, app = clean((record.input or record.output)[:2000]), key(record.app)
+        text = clean((record.input or record.output)[:2000])
+        app = key(record.app)
         async with self._if_quick():
             ready = self._embedder.ready and text.strip()
             if ready and await self._database.read(self._index.apps_in_reach, app):
@@ -120,7 +123,8 @@ class Recall:
             return nothing
 
     async def _find_duplicate(self, row: Row, vector: Vector) -> Row | None:
-        alike, gist = self._settings.merge_similarity, _gist(row)
+        alike = self._settings.merge_similarity
+        gist = _gist(row)
         close = await self._database.read(self._close, [row.app], vector, alike)
         candidates = [
             group.row

@@ -38,7 +38,9 @@ class Status(NamedTuple):
 class LookFollower:
     def __init__(self, limits: Limits, scorer: str, today: date) -> None:
         """Take the name that this process has in its heartbeats."""
-        self._limits, self._scorer, self._day = limits, scorer, today
+        self._limits = limits
+        self._scorer = scorer
+        self._day = today
         self._judged = 0
         self._extra: Counter[str] = Counter()
         self._quotas: dict[str, int] = {}  # By app, how far its count of extras may rise here.
@@ -79,12 +81,16 @@ class LookFollower:
         takes a part so small that the total nears the limit from below: a seventh, among three.
         """
         if now.date() != self._day:
-            self._day, self._judged, self._extra = now.date(), 0, Counter()
+            self._day = now.date()
+            self._judged = 0
+            self._extra = Counter()
             self._of_new_values.clear()
-        self.statuses, self._quotas = {}, {}
+        self.statuses = {}
+        self._quotas = {}
         if not (raised := {app: look for app, look in looks.items() if look.is_in_force(now)}):
             return
-        spends, running = spends_on(self._day, heartbeats), alive(heartbeats, now)
+        spends = spends_on(self._day, heartbeats)
+        running = alive(heartbeats, now)
         told = spends_on(self._day, (beat for beat in heartbeats if beat.scorer == self._scorer))
         parts = max(1, 3 * sum(bool(beat.scores and beat.look_spend) for beat in running) - 2)
         affordable = self._affordable(looks, heartbeats, now) / len(raised)

@@ -12,9 +12,11 @@ from monitor.watching.signals import FAIL
 from monitor.watching.slices import WHOLE
 from monitor.watching.thresholds import threshold
 
-BEFORE, AFTER = 0.1, 0.2
+BEFORE = 0.1
+AFTER = 0.2
 _RUNS, _CALM, _MOST_RESULTS = 101, 200, 3000  # The trials, and their results before and after.
-_BASELINE_DAYS, _LEAST_BASELINE = 7, 500
+_BASELINE_DAYS = 7
+_LEAST_BASELINE = 500
 _FEEDBACK_SECONDS = 2
 _SPENT_BY_NOON = 0.3  # The share of the allowance that false suspicions have taken by then.
 
@@ -23,12 +25,14 @@ def seconds_to_catch(
     outputs_a_day: float, rate: float, settings: DriftSettings, limits: Limits | None
 ) -> float | None:
     """Return the median time until an alert, for independent outputs. None if none would come."""
-    per_day, rng = outputs_a_day * rate, random.Random(0)
+    per_day = outputs_a_day * rate
+    rng = random.Random(0)
     context = DriftContext(settings, per_day, {}, [], 1.0)
     known = max(_BASELINE_DAYS * per_day, _LEAST_BASELINE)
     series = Series(Moments(known, known * BEFORE, known * BEFORE))
     series.arm(FAIL, context, 1, threshold({}, WHOLE, FAIL, context))
-    test, times = series.evidence, []
+    test = series.evidence
+    times = []
     raised = max(rate, limits.rate) if limits else rate
     allowance = max(1.0, limits.max_extra * per_day) if limits else 1.0
     for _ in range(_RUNS):

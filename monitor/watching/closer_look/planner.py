@@ -31,10 +31,14 @@ _GROWN = 1.05  # A raise is also renewed when the base traffic behind its allowa
 _RECENT = 200  # A new value is in use if it was among this many of the app's latest results.
 # The evidence that starts a raise, how steeply that rises with the share of the allowance that is
 # spent, and the share that false suspicions may take over a day. See `trigger`.
-_TRIGGER, _STEEPNESS, _PACE = 150, 3, 0.5
+_TRIGGER = 150
+_STEEPNESS = 3
+_PACE = 0.5
 # A recovery shows in about this many results, so an hour should bring them. That raise lasts long,
 # so it is small, and leaves half of the allowance for the next suspicion.
-_RECOVERY_RESULTS, _RECOVERY_FACTOR, _RECOVERY_SHARE = 200, 2, 0.5
+_RECOVERY_RESULTS = 200
+_RECOVERY_FACTOR = 2
+_RECOVERY_SHARE = 0.5
 
 
 def trigger(spent_share: float, day_share: float) -> float:
@@ -67,7 +71,8 @@ class _Plan:
 class LookPlanner:
     def __init__(self, limits: Limits, stored: Mapping[str, Look]) -> None:
         """Take the Looks on the state topic, from which an app's former owner is taken over."""
-        self._limits, self._stored = limits, stored
+        self._limits = limits
+        self._stored = stored
         self._plans: dict[str, _Plan] = {}
 
     def plan(
@@ -78,7 +83,8 @@ class LookPlanner:
         owns: Callable[[str], bool],
     ) -> dict[str, Look | None]:
         """Return the Looks to write, with None for one to delete. Call it after each tick."""
-        spends, plans = spends_on(now.date(), heartbeats), {}
+        spends = spends_on(now.date(), heartbeats)
+        plans = {}
         changed: dict[str, Look | None] = {}
         for app in apps:
             if app.drifts and owns(app.name):
@@ -97,13 +103,15 @@ class LookPlanner:
         if (look := self._stored.get(app.name)) and now - look.at <= _STALE:
             return _Plan(look, look.scored, dict(look.scored_by_hour), dict(look.admitted))
         # The setting is new, or the app is. The watcher's own count stands in for the last day.
-        scored, hour = app.liveness.scored, int(now.timestamp() // HOUR_SECONDS)
+        scored = app.liveness.scored
+        hour = int(now.timestamp() // HOUR_SECONDS)
         each, rest = divmod(int(min(app.per_day, scored)), 24)
         by_hour = {hour - back: each + (back < rest) for back in range(24)}
         return _Plan(None, scored, by_hour, {})
 
     def _decide(self, app: AppState, plan: _Plan, extra: int, now: datetime) -> _Decision:
-        rate, base_rate = self._limits.rate, 1 / (app.scale.unit or 1)
+        rate = self._limits.rate
+        base_rate = 1 / (app.scale.unit or 1)
         base_per_day = last_day(plan.scored_by_hour, now)
         if base_rate >= rate or not base_per_day:
             return _Decision()
@@ -125,7 +133,8 @@ class LookPlanner:
 def _count(plan: _Plan, scored: int, now: datetime) -> None:
     """Add the base results that the heartbeats have told of since the last call."""
     if scored > plan.scored:
-        hour, by_hour = int(now.timestamp() // HOUR_SECONDS), plan.scored_by_hour
+        hour = int(now.timestamp() // HOUR_SECONDS)
+        by_hour = plan.scored_by_hour
         if hour not in by_hour:
             by_hour = plan.scored_by_hour = {h: n for h, n in by_hour.items() if h > hour - 24}
         by_hour[hour] = by_hour.get(hour, 0) + scored - plan.scored

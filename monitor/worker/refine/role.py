@@ -28,7 +28,8 @@ class RefineRole(Role):
                 " leave out that role."
             )
         scoring = context.require(Scoring)
-        self._scorer, self._bus = scoring.scorer, context.bus
+        self._scorer = scoring.scorer
+        self._bus = context.bus
         self._refiner = Refiner(self.config.refine, self._scorer)
         for rubric in self._scorer.rubrics.values():
             self._refiner.target(rubric)
@@ -59,7 +60,8 @@ class RefineRole(Role):
             rubric = self._scorer.rubric_for(result.record)
             revision = await self._refiner.refine(result.record, rubric, first=result)
             revision = revision.model_copy(update={"result_id": result.id})
-            topic, key = self._bus.settings.topic("revisions"), result.record.app.encode()
+            topic = self._bus.settings.topic("revisions")
+            key = result.record.app.encode()
             await self._bus.send(topic, revision.model_dump_json().encode(), key)
             metrics.revisions.labels(revision.stop_reason).inc()
         except Exception as error:

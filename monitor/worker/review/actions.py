@@ -21,7 +21,9 @@ _GIVE_UP_SECONDS = 30
 
 class KafkaActions:
     def __init__(self, context: RoleContext, database: Database) -> None:
-        self._context, self._state, self._database = context, context.state, database
+        self._context = context
+        self._state = context.state
+        self._database = database
 
     async def accept(self, alert: Alert) -> None:
         async with self._kafka() as bus:

@@ -40,7 +40,8 @@ class ReviewRole(Role):
                 "The review role shows your users' text, so it needs a token. Set http.token or"
                 " MONITOR_HTTP__TOKEN to a long secret, such as `openssl rand -hex 32` gives."
             )
-        self._token, self._scoring = context.token, context.require(Scoring)
+        self._token = context.token
+        self._scoring = context.require(Scoring)
         self._looks = context.require(LookFollowing) if self.config.sampling.closer_look else None
         self._models = {self.config.kafka.topic(name): model for name, model in _STORED.items()}
         if self.config.conversations:

@@ -51,7 +51,8 @@ class ScoreRole(Role):
     def __init__(self, context: RoleContext) -> None:
         super().__init__(context)
         self._scoring = scoring = context.require(Scoring)
-        self._scorer, self._activity = scoring.scorer, scoring.activity
+        self._scorer = scoring.scorer
+        self._activity = scoring.activity
         self._intake = Intake(self.config.intake)
         self._publisher = ResultPublisher(
             context.bus,
@@ -89,12 +90,14 @@ class ScoreRole(Role):
             self._canaries = await read_canaries(self.config.canaries.file, self._intake)
 
     def routes(self) -> Sequence[APIRouter]:
-        token, seconds = self.context.token, self.config.judge.timeout_seconds
+        token = self.context.token
+        seconds = self.config.judge.timeout_seconds
         return [judge_route(token, self._intake, self._score_for_api, seconds)] if token else []
 
     async def run(self) -> None:
         """Judge the canaries when they are due, on the replica that owns the first partition."""
-        every, state = timedelta(minutes=self.config.canaries.every_minutes), self.context.state
+        every = timedelta(minutes=self.config.canaries.every_minutes)
+        state = self.context.state
         first = (self.config.kafka.input_topics[0], 0)
         self._consumer.lease.bind()
         while self._canaries and not self.context.stop.is_set():
@@ -135,7 +138,9 @@ class ScoreRole(Role):
             del message  # Or each idle partition would keep its last one, however large.
 
     async def _consume_with_runs(self, partition: AssignedPartition) -> None:
-        joiner, state, read_through = self._joiner, self.context.state, partition.start - 1
+        joiner = self._joiner
+        state = self.context.state
+        read_through = partition.start - 1
         name = f"{self.config.kafka.group_id}/{partition.topic}/{partition.number}"
         closed = ClosedRuns(state, name, partition.offsets)
         with joiner.reading(partition.topic, partition.number, partition.offsets, closed) as spans:
@@ -192,7 +197,8 @@ class ScoreRole(Role):
                 self._capacity.give_back(slots)
 
     async def _finish_run(self, run: Run, record: Record | RecordError, slots: int) -> None:
-        message, headers = run.last_message, partial(run_headers, run.trace_id, run.places)
+        message = run.last_message
+        headers = partial(run_headers, run.trace_id, run.places)
         self._activity.count_message(has_records=isinstance(record, Record))
         try:
             if isinstance(record, Skipped):
@@ -246,12 +252,15 @@ class ScoreRole(Role):
                 return
             for reason in reading.skips:
                 metrics.skipped.labels(reason).inc()
-            bus, redactor = self.context.bus, self._scorer.redactor
+            bus = self.context.bus
+            redactor = self._scorer.redactor
             if reading.feedback and (
                 refused := await publish_feedback(bus, redactor, reading.feedback)
             ):
                 await self._publisher.dead_letter(message, refused, [-1])  # No record failed.
-            state, job, indexes = self.context.state, self._scorer.versions, range(len(records))
+            state = self.context.state
+            job = self._scorer.versions
+            indexes = range(len(records))
             await finish_each_once(state, job, message, indexes, score_and_free_slot, self._slots)
             if failed:
                 whole = len(failed) == len(records) and not reading.problems

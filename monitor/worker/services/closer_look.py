@@ -67,7 +67,8 @@ class LookFollowing(Role):
 
     def __init__(self, context: RoleContext) -> None:
         super().__init__(context)
-        self._looks, self._scoring = context.require(Looks), context.require(Scoring)
+        self._looks = context.require(Looks)
+        self._scoring = context.require(Scoring)
         limits = limits_of(self.config)
         self._follower = LookFollower(limits, self._scoring.name, utc_now().date())
         self._scoring.look_spend = self._follower.spend

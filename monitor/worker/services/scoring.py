@@ -73,7 +73,8 @@ class Scoring(Role):
 
     def _bottleneck(self) -> str:
         """Name the setting that holds scoring back."""
-        judge, client = self.config.judge, self.scorer.evaluator.client
+        judge = self.config.judge
+        client = self.scorer.evaluator.client
         fix = "Add replicas, up to the input topic's number of partitions"
         if client and client.limiter.delay() > 0 and judge.requests_per_minute:
             fix = f"Raise judge.requests_per_minute (now {judge.requests_per_minute:g})"

@@ -29,7 +29,8 @@ class ThemeAssigning(Role):
         require_extra("themes", "numpy")
         from monitor.themes.learner import Learner
 
-        settings, has_text = self.config.themes, self.config.privacy.include_text
+        settings = self.config.themes
+        has_text = self.config.privacy.include_text
         self._redactor = context.require(Scoring).scorer.redactor
         self._learner = Learner(settings.max_themes, names_from_text=has_text)
         # Another model's vectors can't be compared, and other privacy settings may forbid a name.

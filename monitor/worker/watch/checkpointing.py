@@ -10,7 +10,8 @@ Newest = dict[tuple[str, str], tuple[int, bytes]]
 CHECKPOINT_SECONDS = 10  # The least time between two rounds, alerts apart.
 _BYTES_A_SECOND = 500  # What one app's checkpoints may add to the state topic: 43 MB a day.
 _LONGEST_GAP_SECONDS = 2000  # The most that rounds at alerts can put off the next.
-_QUIET_SECONDS, _ADVANCE_SECONDS = 5, 600
+_QUIET_SECONDS = 5
+_ADVANCE_SECONDS = 600
 
 
 class CheckpointPace:
@@ -24,7 +25,8 @@ class CheckpointPace:
 
     def note_saved(self, now: float, largest_bytes: int) -> None:
         gap = max(0, self._earned_at - now) + largest_bytes / _BYTES_A_SECOND
-        self._saved_at, self._earned_at = now, now + min(gap, _LONGEST_GAP_SECONDS)
+        self._saved_at = now
+        self._earned_at = now + min(gap, _LONGEST_GAP_SECONDS)
 
     def is_due(self, now: float) -> bool:
         """Say whether to write now. The end of a burst is written early, and the next one later."""
@@ -59,7 +61,8 @@ class CheckpointReader:
                 if (newest := asked.get((prefix, number))) is None:
                     continue
                 header = dict(message.headers).get("offset") or b""
-                entry, offset = (key, app), int(header) if header.isdigit() else -1
+                entry = (key, app)
+                offset = int(header) if header.isdigit() else -1
                 if message.value is None:
                     newest.pop(entry, None)
                 elif entry not in newest or offset >= newest[entry][0]:  # Former owners write late.

@@ -43,7 +43,8 @@ async def deliver(
                 dispatcher.remember(alert)
         del history
         deliveries = _Deliveries(dispatcher, state, partition)
-        read_through, held = partition.start - 1, metrics.alerts_silenced.labels(receiver.name)
+        read_through = partition.start - 1
+        held = metrics.alerts_silenced.labels(receiver.name)
         try:
             async for batch in partition.batches():
                 for message in batch:
@@ -64,11 +65,14 @@ class _Deliveries:
         self, dispatcher: AlertDispatcher, state: StateTopic, partition: AssignedPartition
     ) -> None:
         self.silenced: dict[str, list[Alert]] = {}  # By id, the first message held and the last.
-        self._dispatcher, self._state, self._partition = dispatcher, state, partition
+        self._dispatcher = dispatcher
+        self._state = state
+        self._partition = partition
         self._unfinished: defaultdict[str, list[int]] = defaultdict(list)
 
     async def take(self, alert: Alert, message: KafkaMessage) -> None:
-        dispatcher, held = self._dispatcher, self.silenced.get(alert.id, [])
+        dispatcher = self._dispatcher
+        held = self.silenced.get(alert.id, [])
         if alert.status == "resolved":
             self.silenced.pop(alert.id, None)
             if held and not dispatcher.has_heard(alert.id):

@@ -43,14 +43,17 @@ class WatchRole(Role):
 
     def __init__(self, context: RoleContext) -> None:
         super().__init__(context)
-        self._settings, self._bus, self._state = self.config.alerts, context.bus, context.state
+        self._settings = self.config.alerts
+        self._bus = context.bus
+        self._state = context.state
         self._watchers: dict[AssignedPartition, Watcher] = {}
         self._published = AlertStates(_ALERTS_REMEMBERED)
         self._partitions: dict[str, list[int]] = {}  # By topic.
         self._read_only: set[str] = set()  # The keys that hold a later release's checkpoints.
         self._alerts_read = asyncio.Event()
         self._stored = CheckpointReader(self._state)
-        kafka, desk_url = self.config.kafka, self.config.review.public_url
+        kafka = self.config.kafka
+        desk_url = self.config.review.public_url
         first_start = partial(note_first_start, self._state)
         results = context.consume(
             "watch",
@@ -105,7 +108,8 @@ class WatchRole(Role):
         try:
             async for batch in partition.batches():
                 await wait_for_lease()
-                now, alerts = utc_now(), list[Alert]()
+                now = utc_now()
+                alerts = list[Alert]()
                 # All at once, which is quicker: see `next_stage`.
                 for message, result in [(each, parse(each, Result)) for each in batch]:
                     if read_through < end <= message.offset:  # Before a new result can page again.

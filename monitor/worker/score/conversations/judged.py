@@ -15,7 +15,8 @@ from monitor.common.lru import LruCache
 from monitor.kafka.reader import KafkaMessage
 from monitor.state.topic import StateTopic
 
-_PAGES, _PER_PAGE = 512, 64
+_PAGES = 512
+_PER_PAGE = 64
 CAPACITY = (_PAGES - 1) * _PER_PAGE
 _VERSION = 1
 _HEADER = struct.Struct(">BQ")  # The version, and the page's serial number.
@@ -38,9 +39,11 @@ class Progress(NamedTuple):
 class JudgedSessions:
     def __init__(self, state: StateTopic, partition: int) -> None:
         # Under checkpoint/, which no release holds in memory, and in a version that has own keys.
-        self._state, self._prefix = state, f"checkpoint/sessions/v{_VERSION}/{partition}/"
+        self._state = state
+        self._prefix = f"checkpoint/sessions/v{_VERSION}/{partition}/"
         self._entries: LruCache[bytes, bytes] = LruCache(CAPACITY)
-        self._serial, self._page = 0, bytearray()
+        self._serial = 0
+        self._page = bytearray()
         self._unwritten: dict[int, bytes] = {}
         self._writing = asyncio.Lock()
         self._loaded = False
@@ -57,7 +60,8 @@ class JudgedSessions:
                     page = serial, value[_HEADER.size :]
                     pages[slot] = max(page, pages.get(slot, page))  # A former owner writes late.
         for serial, entries in sorted(pages.values()):
-            self._serial, self._page = serial, bytearray(entries)
+            self._serial = serial
+            self._page = bytearray(entries)
             for session, progress in _ENTRY.iter_unpack(entries):
                 self._entries.put(session, progress)
         self._loaded = True
@@ -71,7 +75,8 @@ class JudgedSessions:
         entry = _hash(session), _PROGRESS.pack(*progress)
         self._entries.put(*entry)
         if len(self._page) >= _PER_PAGE * _ENTRY.size:
-            self._serial, self._page = self._serial + 1, bytearray()
+            self._serial = self._serial + 1
+            self._page = bytearray()
         self._page += _ENTRY.pack(*entry)
         self._unwritten[self._serial] = _HEADER.pack(_VERSION, self._serial) + self._page
         async with self._writing:  # One write serves all who waited for it.

@@ -51,7 +51,8 @@ class ConversationJudging(Role):
         super().__init__(context)
         assert self.config.conversations
         self._idle_seconds = 60 * self.config.conversations.idle_minutes
-        self._scoring, self._bus = context.require(Scoring), context.bus
+        self._scoring = context.require(Scoring)
+        self._bus = context.bus
         # A dead letter of ours holds only what the results topic does.
         self._publisher = ResultPublisher(self._bus, keep_bytes=True)
         self._capacity = Capacity(min(_MOST_IN_FLIGHT, self._scoring.scorer.concurrency))
@@ -94,7 +95,8 @@ class ConversationJudging(Role):
     async def _take(self, owned: _Owned, message: KafkaMessage) -> None:
         if (turn := parse(message, Result)) and (key := session_key(turn)):
             await owned.judged.load()
-            progress, thinning = owned.judged.get(key), self._scoring.budget.thinning
+            progress = owned.judged.get(key)
+            thinning = self._scoring.budget.thinning
             is_done = progress and progress.covers(message)
             if not is_done and owned.sessions.add(key, turn, message, thinning):
                 owned.partition.offsets.hold(message.offset)
@@ -114,7 +116,8 @@ class ConversationJudging(Role):
         self, owned: _Owned, session: Session, before: asyncio.Event | None, done: asyncio.Event
     ) -> None:
         """Write the verdict, then note it, then let its turns be committed."""
-        partition, offsets = owned.partition, list(session.offsets.values())
+        partition = owned.partition
+        offsets = list(session.offsets.values())
         last = PlainMessage(partition.topic, partition.number, offsets[-1], session.timestamp)
         try:
             if before:
@@ -168,7 +171,8 @@ class ConversationJudging(Role):
         """Fetch the conversation that was judged before, unless the topic no longer holds it."""
         if progress.verdict < 0:
             return None
-        topic, app = self.config.kafka.topic("conversations"), key.partition("\n")[0]
+        topic = self.config.kafka.topic("conversations")
+        app = key.partition("\n")[0]
         number = partition_for(app, await self._bus.partitions(topic))
         try:
             async with self._readers, open_reader(self._bus, topic) as reader:

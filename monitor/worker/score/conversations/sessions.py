@@ -11,7 +11,8 @@ from monitor.worker.score.conversations.clock import SilenceClock
 from monitor.worker.score.conversations.judged import CAPACITY
 
 MAX_BYTES = 32 << 20
-_MAX_SESSION_BYTES, _MAX_SECONDS = 2 << 20, 6 * 3600
+_MAX_SESSION_BYTES = 2 << 20
+_MAX_SECONDS = 6 * 3600
 
 
 @dataclass(slots=True)
@@ -64,7 +65,8 @@ class OpenSessions:
         if turn.id in session.offsets:
             return False
         session.offsets[turn.id] = message.offset
-        session.timestamp, session.thinning = max(session.timestamp, message.timestamp), thinning
+        session.timestamp = max(session.timestamp, message.timestamp)
+        session.thinning = thinning
         base = turn.sampling.without_raise or turn.sampling
         session.sampling = Sampling(
             probability=min(session.sampling.probability, base.probability),
