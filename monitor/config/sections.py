@@ -14,6 +14,7 @@ from monitor.notifying.links import LinkSettings
 from monitor.notifying.settings import AnyExporter, AnyReceiver
 from monitor.reviewing.settings import ReviewSettings
 from monitor.themes.settings import ThemeSettings
+from monitor.watching.closer_look.look import Limits
 from monitor.watching.settings import WatchSettings
 
 
@@ -94,6 +95,17 @@ class Config(ScoringSettings, _InputSettings):
     review: ReviewSettings = Field(default_factory=ReviewSettings)
     refine: RefineSettings = Field(default_factory=RefineSettings)
     log: LogSettings = Field(default_factory=LogSettings)
+
+    @property
+    def look_limits(self) -> Limits:
+        """The bounds on a closer look, which must be configured."""
+        assert self.sampling.closer_look
+        return Limits(
+            self.sampling.closer_look.rate,
+            self.sampling.closer_look.max_extra,
+            self.budget.thin_from,
+            self.alerts.judge_failing.behind_seconds / 2,  # Well before a raise could page.
+        )
 
     @model_validator(mode="after")
     def _conversations_are_no_input(self) -> "Config":

@@ -19,7 +19,6 @@ from monitor.operations.survey import Survey, survey
 from monitor.pipeline.canaries import read_canaries
 from monitor.pipeline.clock_skew import skewed_apps
 from monitor.watching.closer_look.forecast import AFTER, BEFORE, seconds_to_catch
-from monitor.worker.services.closer_look import limits_of
 
 
 class Finding(NamedTuple):
@@ -152,7 +151,7 @@ def _time_to_catch(found: Survey, config: Config) -> Finding | None:
     if (fixed := seconds_to_catch(*traffic, config.alerts.drift, None)) is None:
         return Finding("warn", "drift", f"{text} would be missed. Lower alerts.drift.min_change.")
     text += " would be caught in about"
-    limits = limits_of(config) if config.sampling.closer_look else None
+    limits = config.look_limits if config.sampling.closer_look else None
     closer = limits and seconds_to_catch(*traffic, config.alerts.drift, limits)
     if closer and _roughly(closer) != _roughly(fixed) and closer < fixed:
         text += f" {_roughly(closer)}, against {_roughly(fixed)} with no closer look"

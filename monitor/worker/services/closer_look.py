@@ -9,29 +9,18 @@ from pydantic import ValidationError
 from monitor.common import metrics
 from monitor.common.clock import utc_now
 from monitor.common.logging import log
-from monitor.config.sections import Config
 from monitor.judging.sampling import app_rate, choose
 from monitor.messages import Raise, Record
 from monitor.pipeline.heartbeats import Counted
 from monitor.reporting.sample_rate import SampleRate, sample_rate
 from monitor.watching.closer_look.follower import LookFollower
-from monitor.watching.closer_look.look import Limits, Look
+from monitor.watching.closer_look.look import Look
 from monitor.watching.closer_look.planner import LookPlanner
 from monitor.worker.role import Role, RoleContext
 from monitor.worker.services.scoring import Scoring
 
 PREFIX = "checkpoint/looks/v1/"  # An older release passes over these keys without a word.
 _UPDATE_SECONDS = 0.5
-
-
-def limits_of(config: Config) -> Limits:
-    assert config.sampling.closer_look
-    return Limits(
-        config.sampling.closer_look.rate,
-        config.sampling.closer_look.max_extra,
-        config.budget.thin_from,
-        config.alerts.judge_failing.behind_seconds / 2,  # Well before a raise could page.
-    )
 
 
 class Looks(Role):
@@ -43,7 +32,7 @@ class Looks(Role):
         context.state.listeners[PREFIX] = self._take
 
     def planner(self) -> LookPlanner:
-        return LookPlanner(limits_of(self.config), self.by_app)
+        return LookPlanner(self.config.look_limits, self.by_app)
 
     async def write(self, looks: Mapping[str, Look | None]) -> None:
         for app, look in looks.items():
@@ -69,7 +58,7 @@ class LookFollowing(Role):
         super().__init__(context)
         self._looks = context.require(Looks)
         self._scoring = context.require(Scoring)
-        limits = limits_of(self.config)
+        limits = self.config.look_limits
         self._follower = LookFollower(limits, self._scoring.name, utc_now().date())
         self._scoring.look_spend = self._follower.spend
 
