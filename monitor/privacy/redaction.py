@@ -36,6 +36,7 @@ class Redactor:
         self._redacts = bool(self._built_in or self._own)
         self.include_text = settings.include_text
         self.active = self._redacts or not settings.include_text
+        self.keeps_dead_letter_bytes = settings.keeps_dead_letter_bytes
 
     def redact(self, record: Record) -> Redacted:
         """Mask every text in a record. It walks all the fields, so a new one is covered too."""

@@ -27,3 +27,12 @@ class PrivacySettings(Settings):
     """Your own RE2 patterns to mask, by name. A match of `order` becomes [ORDER]."""
     include_text: bool = True
     """With false, results hold no logged text and none of the judge's words."""
+
+    @property
+    def keeps_dead_letter_bytes(self) -> bool:
+        """Whether a dead letter holds its message, which can't be masked since it can't be read.
+
+        It does unless the user has asked for more privacy than the default.
+        """
+        masks_more = bool(self.patterns) or not set(self.redact) <= {"key", "card"}
+        return self.include_text and not masks_more
