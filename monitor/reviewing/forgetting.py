@@ -10,13 +10,13 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
 from monitor.common.chunks import chunks
+from monitor.common.storable import key
 from monitor.messages import Review
 from monitor.reviewing.memory import memories
 from monitor.store import incidents, index, outbox, tables, tombstones
 from monitor.store.database import Row
 from monitor.store.items import ItemBody, body_of
 from monitor.store.revisions import record_key
-from monitor.store.storable import key
 from monitor.store.tables import feedback, items, results, reviews, revisions, skips
 from monitor.store.tombstones import hash_of
 

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.common.storable import as_json, key
 from monitor.common.text import clean, one_line
 from monitor.improving.calibration.traffic import rough_probability
 from monitor.messages import Alert, Feedback, Result, Review, Revision, stable_id
@@ -19,7 +20,6 @@ from monitor.store import feedback, incidents, revisions, tables, tombstones
 from monitor.store.facets import DAY, kind_of, pass_score_of
 from monitor.store.items import ItemBody, body_of, find_item, update_item
 from monitor.store.reviews import save_review
-from monitor.store.storable import as_json, key
 from monitor.store.tables import items, reviews, tallies
 
 Incoming = Result | Review | Revision | Feedback | Alert

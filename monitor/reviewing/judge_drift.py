@@ -7,13 +7,13 @@ from statistics import fmean
 
 from sqlalchemy import Connection
 
+from monitor.common.storable import as_json
 from monitor.common.text import one_line
 from monitor.improving.calibration.agreement import ENOUGH_LABELS
 from monitor.improving.calibration.labelled import Labelled
 from monitor.messages import Alert, Example, stable_id
 from monitor.reviewing.audit import Audit, first_day, labels_in
 from monitor.store.outbox import add_to_outbox
-from monitor.store.storable import as_json
 from monitor.store.tables import firing
 
 _RECENT = 50

@@ -9,6 +9,7 @@ from typing import TypeVarTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.common.storable import key
 from monitor.messages import Outcome, Review
 from monitor.reviewing import blinding
 from monitor.reviewing.blinding import AUDIT
@@ -17,7 +18,6 @@ from monitor.store.database import Row
 from monitor.store.facets import DAY, HOUR
 from monitor.store.items import find_item
 from monitor.store.reviews import history
-from monitor.store.storable import key
 from monitor.store.tables import items, reviews, skips
 
 Counts = Counter[tuple[str, str | None, str]]

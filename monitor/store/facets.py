@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
+from monitor.common.storable import key
 from monitor.messages import Record, Result, Thumb
-from monitor.store.storable import key
 
 MINUTE = 60
 HOUR = 3600

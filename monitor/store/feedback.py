@@ -7,9 +7,9 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.common.storable import as_json, key
 from monitor.messages import Feedback, Thumb, stable_id
 from monitor.store.database import Row
-from monitor.store.storable import as_json, key
 from monitor.store.tables import feedback, items, results
 
 _IDS = ("record_id", "trace_id", "session_id", "user_id", "app")

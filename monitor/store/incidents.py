@@ -5,13 +5,13 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection
 
+from monitor.common.storable import as_json, key
 from monitor.messages import Alert
 from monitor.store import tombstones
 from monitor.store.database import Row
 from monitor.store.facets import DAY
 from monitor.store.incident import ReportedIncident
 from monitor.store.rollups import KEPT_DAYS
-from monitor.store.storable import as_json, key
 from monitor.store.tables import firing, incidents
 from monitor.watching.quotes import IsForgotten, without_examples
 

@@ -4,9 +4,9 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from monitor.client import TraceReview
+from monitor.common.storable import key
 from monitor.messages import CheckResult, Record, Result, Stored
 from monitor.store.database import Row
-from monitor.store.storable import key
 from monitor.store.tables import items
 
 

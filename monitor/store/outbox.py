@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from pydantic import TypeAdapter
 from sqlalchemy import Connection
 
+from monitor.common.storable import as_json
 from monitor.messages import Alert, Review
 from monitor.store.leases import LEASE_SECONDS
-from monitor.store.storable import as_json
 from monitor.store.tables import outbox
 
 _OUTGOING: TypeAdapter[Review | Alert] = TypeAdapter(Review | Alert)

@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.common.storable import as_json, key
 from monitor.messages import Review, stable_id
 from monitor.store.database import Row
-from monitor.store.storable import as_json, key
 from monitor.store.tables import reviews
 
 

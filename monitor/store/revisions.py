@@ -5,8 +5,8 @@ import time
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.common.storable import as_json, key
 from monitor.messages import Revision
-from monitor.store.storable import as_json, key
 from monitor.store.tables import items, revisions
 
 

@@ -14,9 +14,9 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 from sqlalchemy.dialects import postgresql, sqlite
 
+from monitor.common.storable import key
 from monitor.store.facets import ANSWERS, CONVERSATIONS, DAY, HOUR, MINUTE, TAG, Facet, Share, Tally
 from monitor.store.search import Condition, between
-from monitor.store.storable import key
 from monitor.store.tables import results, rollups
 
 KEPT_DAYS = 400

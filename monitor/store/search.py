@@ -12,11 +12,11 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 from sqlalchemy.dialects.postgresql import TSQUERY
 
+from monitor.common.storable import key
 from monitor.messages import Result, Thumb
 from monitor.store.facets import HOUR
 from monitor.store.items import body_of
 from monitor.store.selection import Selection
-from monitor.store.storable import key
 from monitor.store.tables import items, results, search
 
 ID_COLUMNS = ("item_id", "record_id", "span_id", "trace_id", "session_id", "user_id")

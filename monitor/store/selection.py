@@ -6,11 +6,11 @@ from datetime import datetime
 from typing import Any, get_args
 
 from monitor.common.clock import parse_moment
+from monitor.common.storable import key
 from monitor.common.text import clean, one_line
 from monitor.errors import UsageError
 from monitor.messages import Outcome, Record, Result, Thumb
 from monitor.store.facets import TAG, ResultKind, user_of
-from monitor.store.storable import key
 from monitor.store.terms import term_of, terms_of, words_in
 
 Pseudonym = Callable[[str], str]

@@ -7,9 +7,9 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from monitor.common.storable import key
 from monitor.messages import Result, Thumb, stable_id
 from monitor.store.facets import Facet, kind_of, labels_of, weak_criteria
-from monitor.store.storable import key
 
 _LONGEST_TEXT = 50_000
 _LONGEST_WORD = 40

@@ -7,11 +7,11 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from monitor.common.chunks import chunks
+from monitor.common.storable import key
 from monitor.messages import Feedback, Record, Result, Review, Revision, stable_id
 from monitor.store.facets import user_of
 from monitor.store.feedback import id_of
 from monitor.store.revisions import record_key
-from monitor.store.storable import key
 from monitor.store.tables import tombstones
 
 T = TypeVar("T")

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Response
 from sqlalchemy import Connection
 
 from monitor.common.clock import utc_now
+from monitor.common.storable import key
 from monitor.errors import MonitorError, UsageError
 from monitor.messages import Example
 from monitor.reporting.analysis import Analysis
@@ -15,7 +16,6 @@ from monitor.reporting.stored import stored_analysis
 from monitor.store import incidents, search
 from monitor.store.incident import ReportedIncident
 from monitor.store.selection import select
-from monitor.store.storable import key
 from monitor.web.logins import Login
 from monitor.web.pages import PAGE, Offset, Pages, go, link, page_for
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.common.storable import key
 from monitor.common.text import clean, has_words, one_line
 from monitor.messages import Outcome, Record, stable_id
 from monitor.store.database import Row
-from monitor.store.storable import key
 from monitor.store.tables import items, memories
 
 NO_APP = "default"

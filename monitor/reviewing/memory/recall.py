@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from monitor.client import Memory
 from monitor.common.logging import log
+from monitor.common.storable import key
 from monitor.common.text import clean
 from monitor.errors import Unreachable
 from monitor.llm.embeddings import Embedder, TextRefused, Vector
@@ -19,7 +20,6 @@ from monitor.reviewing.memory import memories
 from monitor.reviewing.memory.index import Index
 from monitor.reviewing.settings import MemorySettings
 from monitor.store.database import Database, Row
-from monitor.store.storable import key
 
 _CANDIDATES = 200
 _BATCH = 32
