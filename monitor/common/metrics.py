@@ -3,9 +3,8 @@
 from functools import partial
 from typing import TypeVar
 
-from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from monitor.common.instruments import Counter, Histogram
 from monitor.common.labels import BoundedLabel
 
 REGISTRY = CollectorRegistry()
@@ -37,7 +36,7 @@ def _declared(metric: Metric, labels: tuple[str, ...]) -> Metric:
 
 
 def _counter(name: str, meaning: str, *labels: str) -> Counter:
-    return _declared(Counter(f"monitor_{name}", meaning, labels), labels)
+    return _declared(Counter(f"monitor_{name}", meaning, labels, registry=None), labels)
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
@@ -45,7 +44,8 @@ def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
 
 
 def _histogram(name: str, meaning: str, buckets: list[float], *labels: str) -> Histogram:
-    return _declared(Histogram(f"monitor_{name}", meaning, labels, buckets), labels)
+    histogram = Histogram(f"monitor_{name}", meaning, labels, buckets=buckets, registry=None)
+    return _declared(histogram, labels)
 
 
 # The stream
@@ -68,6 +68,9 @@ offset_resets = _counter(
     "offset_resets_total", "Times that unread messages were lost to retention.", "topic"
 )
 publish_errors = _counter("publish_errors_total", "Writes that failed and are retried.", "topic")
+limits_reached = _counter(
+    "limits_reached_total", "Times that a bound on memory or size cost some state.", "limit"
+)
 tasks = _gauge("tasks", "Tasks on the event loop.")
 
 # Quality, from the live random sample alone

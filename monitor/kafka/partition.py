@@ -79,9 +79,9 @@ class AssignedPartition:
         task.add_done_callback(finish)
         return task
 
-    def run_beside(self, work: Coroutine[Any, Any, None]) -> None:
+    def run_beside(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run work that belongs to no one message. A stop drains it with the rest."""
-        self._tasks.create_task(work)
+        return self._tasks.create_task(work)
 
     def is_read_through(self, offset: int) -> bool:
         """Say whether a handler that has got to `offset` has seen all that was there at `end`."""

@@ -12,6 +12,7 @@ from monitor.common.words import Question
 from monitor.llm.embeddings import Vector
 from monitor.messages import Theme
 from monitor.themes.model import FULL_SAMPLE, ThemeSet, learn
+from monitor.themes.stored import StoredThemes
 
 FIRST_SAMPLE = 300
 _REFRESH_AFTER = 5000
@@ -50,9 +51,9 @@ class Learner:
         if sample := self._samples.get(app):
             sample.added = 0
 
-    def restore(self, app: str, packed: bytes) -> None:
+    def restore(self, app: str, stored: StoredThemes) -> None:
         """Adopt stored themes. Damaged ones are ignored, and so are learnt again."""
-        if themes := ThemeSet.unpack(packed):
+        if themes := ThemeSet.from_stored(stored):
             self.adopt(app, themes)
 
     def add(self, app: str, question: Question, vector: Vector) -> None:

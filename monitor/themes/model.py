@@ -3,33 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
 
 from monitor.common.words import MIN_SESSIONS, Question
 from monitor.llm.embeddings import Vector
 from monitor.messages import Theme, stable_id
 from monitor.themes.clustering import Matrix, adapt, k_means, nearest
 from monitor.themes.naming import name_themes
+from monitor.themes.stored import StoredThemes
 
 FULL_SAMPLE = 2000
 _QUESTIONS_PER_THEME = 30
 _SAME_MEMBERS = 2 / 3  # A theme keeps its id if its old and new members overlap by this much.
-
-
-class _Stored(BaseModel):
-    """What the state topic holds. No part of it rests on fewer than five sessions."""
-
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
-    version: Literal[1]
-    themes: list[Theme]
-    centres: bytes  # Little-endian 16-bit floats, a row for each theme.
-    sample_size: int
-    numbered: int
 
 
 @dataclass(frozen=True)
@@ -47,21 +34,19 @@ class ThemeSet:
     def theme_of(self, vector: Vector) -> Theme:
         return self.themes[int((self.centres @ vector).argmax())]
 
-    def pack(self) -> bytes:
-        stored = _Stored(
+    def to_stored(self) -> StoredThemes:
+        return StoredThemes(
             version=1,
             themes=self.themes,
             centres=self.centres.astype("<f2").tobytes(),
             sample_size=self.sample_size,
             numbered=self.numbered,
         )
-        return stored.model_dump_json().encode()
 
     @classmethod
-    def unpack(cls, packed: bytes) -> "ThemeSet | None":
+    def from_stored(cls, stored: StoredThemes) -> "ThemeSet | None":
         """Decode a stored set, or return None if it is damaged."""
         try:
-            stored = _Stored.model_validate_json(packed)
             centres = np.frombuffer(stored.centres, "<f2").reshape(len(stored.themes), -1)
         except ValueError:
             return None

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from contextlib import AsyncExitStack
 from pkgutil import resolve_name
 
+from prometheus_client import disable_created_metrics
+
 from monitor.common.concurrency import cancel, first_error, until
 from monitor.common.logging import log
 from monitor.config.roles import DEFAULT_ROLES, ROLES
@@ -32,6 +34,7 @@ async def run_worker(
     ready: asyncio.Event | None = None,
 ) -> None:
     """Run the roles until `stop`, and then drain them. A broker that is down is waited for."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     context = RoleContext(config, roles, stop or asyncio.Event())
     with first_error():
         async with AsyncExitStack() as resources:

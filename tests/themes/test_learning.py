@@ -9,6 +9,7 @@ import yaml
 from monitor.common.words import Question
 from monitor.themes.learner import Learner
 from monitor.themes.model import ThemeSet, learn
+from monitor.themes.stored import StoredThemes
 from tests.support.basics import ROOT, run_monitor
 from tests.support.embeddings import ScriptedEmbedder, word_counts
 from tests.support.questions import KINDS, question, results
@@ -48,16 +49,17 @@ def test_themes_follow_the_traffic_and_the_unchanged_keep_their_ids():
 def test_what_only_a_few_sessions_said_is_in_no_name_and_has_no_centre():
     private = "zebra quartz secret"
     themes = learnt([*KINDS, private], count=9, session=lambda t, n: n % 4 if "zebra" in t else n)
-    assert "zebra" not in themes.pack().decode()
+    assert "zebra" not in themes.to_stored().model_dump_json()
     assert (themes.centres @ vector(private)).max() < 0.6
 
 
 def test_stored_themes_are_the_same_and_damaged_ones_are_ignored():
     themes = learnt(list(KINDS))
-    restored = ThemeSet.unpack(themes.pack())
+    restored = ThemeSet.from_stored(themes.to_stored())
     assert restored.themes == themes.themes and (restored.centres == themes.centres).all()
-    assert ThemeSet.unpack(themes.pack()[:-9]) is None
-    first_version = ThemeSet.unpack((ROOT / "tests/stored/v1/themes.json").read_bytes())
+    assert ThemeSet.from_stored(themes.to_stored().model_copy(update={"centres": b"cut"})) is None
+    sample = (ROOT / "tests/stored/v1/themes.json").read_bytes()
+    first_version = ThemeSet.from_stored(StoredThemes.model_validate_json(sample))
     assert first_version.theme_of(np.array([0, 1], np.float32)).name == "parcel, courier"
 
 

@@ -13,6 +13,7 @@ from monitor.common.logging import log
 from monitor.common.retry import Backoff, retry
 from monitor.errors import Unreachable, require_extra
 from monitor.messages import Record, Result, stable_id
+from monitor.themes.stored import StoredThemes
 from monitor.worker.role import Role, RoleContext
 from monitor.worker.services.scoring import Scoring
 
@@ -37,7 +38,9 @@ class ThemeAssigning(Role):
         model = settings.embeddings
         scope = stable_id(model.kind, model.model, self.config.privacy.model_dump_json())[:12]
         self._prefix = f"checkpoint/themes/v1/{scope}/"
-        context.state.listeners[self._prefix] = self._learner.restore
+        context.state.listeners[self._prefix] = lambda app, value: (
+            value and self._learner.restore(app, StoredThemes.model_validate_json(value))
+        )
         self._down = asyncio.Event()
         self._due: asyncio.Queue[str] = asyncio.Queue()
         self._queued: set[str] = set()
@@ -85,7 +88,7 @@ class ThemeAssigning(Role):
             if self._learner.is_due(app) and (
                 themes := await asyncio.to_thread(self._learner.lesson(app))
             ):
-                await state.read_through(await state.write(self._prefix + app, themes.pack()))
+                await state.read_through(await state.write(self._prefix + app, themes.to_stored()))
                 log.info("themes are learnt", themes=len(themes.themes))
             self._queued.discard(app)
 
