@@ -1,34 +1,102 @@
-"""Asks the broker how long each topic keeps its messages."""
+"""Asks the broker how long each topic can keep a message."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import Enum
 
+from aiokafka import errors
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from monitor.common.concurrency import within
 from monitor.kafka.bus import FAULTS, Bus
 
-_UNKNOWN = "unknown: the broker didn't say, which may need the DescribeConfigs ACL"
+_SET_ON_THE_TOPIC = 1  # Kafka's ConfigSource.DYNAMIC_TOPIC_CONFIG.
+_NEVER = timedelta(days=36_500)  # Kafka writes "no limit" as -1, or as its largest number.
+_CLEANERS_DELAY = timedelta(hours=1)  # A broker looks for what to delete every few minutes.
+
+
+class Unbounded(Enum):
+    """Why no time can be given."""
+
+    UNKNOWN = "unknown: the broker didn't say, which may need the DescribeConfigs ACL"
+    FOR_EVER = "for ever"
+
+
+KeepingTime = timedelta | Unbounded
+
+
+@dataclass(frozen=True)
+class TopicConfig:
+    values: Mapping[str, str]
+    set_on_topic: frozenset[str]
+    """The keys that are not the broker's defaults."""
+
+    def duration(self, key: str) -> KeepingTime:
+        if key not in self.values:
+            return Unbounded.UNKNOWN
+        milliseconds = int(self.values[key])
+        if not 0 <= milliseconds < _NEVER.total_seconds() * 1000:
+            return Unbounded.FOR_EVER
+        return timedelta(milliseconds=milliseconds)
+
+    @property
+    def deletes(self) -> bool:
+        return "delete" in self.values.get("cleanup.policy", "delete")
+
+
+async def configs_of(bus: Bus, topics: Sequence[str]) -> dict[str, TopicConfig]:
+    """Return the settings of those topics that the broker will describe."""
+    wanted = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in topics]
+    try:
+        replies = await within(5, bus.admin.describe_configs(wanted))
+    except (*FAULTS, NotImplementedError):
+        return {}
+    configs = {}
+    for reply in replies:
+        for code, _, _, topic, entries in reply.resources:
+            if errors.for_code(code) is not errors.NoError:
+                continue
+            values = {key: value for key, value, *_ in entries if value is not None}
+            own = {key for key, _, _, source, *_ in entries if source == _SET_ON_THE_TOPIC}
+            configs[topic] = TopicConfig(values, frozenset(own))
+    return configs
+
+
+async def keeping_times(bus: Bus, topics: Sequence[str]) -> dict[str, KeepingTime]:
+    """Return, for each topic that exists, the longest that a message written by now can stay.
+
+    On the state topic, that is the time for which a value outlasts the one that replaced it.
+    """
+    existing = await bus.topics()
+    times: dict[str, KeepingTime] = {each: Unbounded.UNKNOWN for each in topics if each in existing}
+    for topic, config in (await configs_of(bus, list(times))).items():
+        if config.deletes:
+            times[topic] = _longest(config, "retention.ms")
+        elif topic == bus.settings.topic("state"):
+            times[topic] = _longest(config, "max.compaction.lag.ms")
+        else:  # Compaction keeps the last message of each key, and nobody replaces these.
+            times[topic] = Unbounded.FOR_EVER
+    return times
+
+
+def _longest(config: TopicConfig, limit_key: str) -> KeepingTime:
+    """Add the time that a segment stays open, since the broker only cleans whole segments."""
+    limit = config.duration(limit_key)
+    if isinstance(limit, Unbounded):
+        return limit
+    segment = config.duration("segment.ms")
+    if isinstance(segment, Unbounded):
+        return segment
+    return limit + segment + _CLEANERS_DELAY
+
+
+def in_words(time: KeepingTime) -> str:
+    if isinstance(time, Unbounded):
+        return time.value
+    hours = -(-time // timedelta(hours=1))
+    return f"up to {-(-hours // 24)} days" if hours > 48 else f"up to {hours} hours"
 
 
 async def retention_of(bus: Bus, topics: Sequence[str]) -> dict[str, str]:
-    """Describe the retention of those topics that exist, in words."""
-    existing = await bus.topics()
-    found = {topic: _UNKNOWN for topic in topics if topic in existing}
-    wanted = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in found]
-    try:
-        replies = await within(5, bus.admin.describe_configs(wanted))
-    except FAULTS:
-        return found
-    for error, _, _, topic, entries in (each for reply in replies for each in reply.resources):
-        if not error and "retention.ms" in (configs := {entry[0]: entry[1] for entry in entries}):
-            found[topic] = _in_words(configs)
-    return found
-
-
-def _in_words(configs: dict[str, str]) -> str:
-    if "delete" not in configs.get("cleanup.policy", "delete"):
-        return "compacted: an older value stays until the broker next compacts it"
-    hours = int(configs["retention.ms"]) / 3_600_000
-    if hours < 0:
-        return "for ever" if int(configs.get("retention.bytes", -1)) < 0 else "until it is full"
-    return f"{hours / 24:g} days" if hours >= 48 else f"{hours:g} hours"
+    return {topic: in_words(time) for topic, time in (await keeping_times(bus, topics)).items()}
