@@ -20,8 +20,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from monitor.common.words import Question
 from monitor.llm.settings import EmbeddingSettings
+from monitor.privacy.quoting import Question
 from monitor.themes.learner import Learner
 from monitor.themes.vectors import QuestionVectors
 from tests.watching.traffic import Phase, make_watcher, simulate

@@ -3,12 +3,7 @@
 import math
 import re
 import unicodedata
-import zlib
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from typing import NamedTuple
-
-from monitor.messages import Record
 
 _HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 _HIRAGANA = "\u3041-\u309f"
@@ -17,27 +12,22 @@ _SOUTHEAST_ASIAN = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burme
 UNSPACED = _HAN + _HIRAGANA + _KATAKANA + _SOUTHEAST_ASIAN
 """The characters of those scripts, as the inside of a character class."""
 
-MIN_SESSIONS = 5
-"""A word is shown only if this many sessions used it, so that it gives no one person away."""
-
 _ANY_UNSPACED = re.compile(f"[{UNSPACED}]")
-_HAN_RUN, _HIRAGANA_RUN, _KATAKANA_RUN, _SOUTHEAST_ASIAN_RUN = (
-    re.compile(f"[{script}]+") for script in (_HAN, _HIRAGANA, _KATAKANA, _SOUTHEAST_ASIAN)
-)
+_HAN_RUN = re.compile(f"[{_HAN}]+")
+_HIRAGANA_RUN = re.compile(f"[{_HIRAGANA}]+")
+_KATAKANA_RUN = re.compile(f"[{_KATAKANA}]+")
+_SOUTHEAST_ASIAN_RUN = re.compile(f"[{_SOUTHEAST_ASIAN}]+")
 _RUNS_AND_WORD_LENGTHS = [
     (_HAN_RUN, 1.7),
     (_HIRAGANA_RUN, 2),
     (_KATAKANA_RUN, 6),
     (_SOUTHEAST_ASIAN_RUN, 4),
 ]
-# The length of a piece, and the most that it may grow to. Hiragana is mostly grammar.
-_PIECES = [(_HAN_RUN, 2, 4), (_SOUTHEAST_ASIAN_RUN, 4, 12)]
 # Python's \w lacks the vowel signs of Indian scripts, Arabic and Hebrew.
 _LETTER = rf"(?:[^\W{UNSPACED}]|[\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff])"
 _SPACED_WORD = re.compile(rf"{_LETTER}+(?:['’-]{_LETTER}+|(?<=\d)[.,]\d+)*")
 _MASK = re.compile(r"\[[A-Z_]+\]")  # What redaction leaves.
 _LONGEST_TERM = 30
-_QUESTION_CHARS = 240
 _STOP_WORDS = frozenset(
     re.findall(
         r"\S+",
@@ -49,23 +39,16 @@ _STOP_WORDS = frozenset(
 )
 
 
-class Question(NamedTuple):
-    """A record's input, cut short, and a hash of whose it is."""
+class PiecedScript(NamedTuple):
+    """A script that can't be split without a dictionary, and so gives overlapping pieces."""
 
-    text: str
-    session: int
+    runs: re.Pattern[str]
+    piece_length: int
+    longest_word: int
 
-    @classmethod
-    def of(cls, record: Record) -> "Question":
-        """Keep both ends of a long input, since a template may put the question at either."""
-        text = (record.input or "").strip()
-        half = _QUESTION_CHARS // 2
-        if len(text) > _QUESTION_CHARS:
-            start = text[:half].rsplit(None, 1)[0]
-            end = text[-half:].split(None, 1)[-1]
-            text = f"{start} {end}"
-        who = record.session_id or record.user_id or record.trace_id or record.id
-        return cls(text, zlib.crc32(who.encode(errors="replace")))
+
+# Hiragana is mostly grammar, so it gives no pieces.
+_PIECED_SCRIPTS = [PiecedScript(_HAN_RUN, 2, 4), PiecedScript(_SOUTHEAST_ASIAN_RUN, 4, 12)]
 
 
 def count_words(text: str) -> int:
@@ -83,62 +66,40 @@ def _estimate(part: str) -> int:
     )
 
 
-def terms_of(text: str) -> set[str]:
-    """Return the words that could say what a text is about, in small letters.
-
-    Chinese and Thai can't be split without a dictionary, so they give overlapping pieces.
-    """
-    text = _normal(text)
-    terms = {
-        word
-        for word in _SPACED_WORD.findall(text)
-        if 1 < len(word) <= _LONGEST_TERM and word not in _STOP_WORDS
-    }
-    if not text.isascii():
-        terms.update(run for run in _KATAKANA_RUN.findall(text) if 1 < len(run) <= _LONGEST_TERM)
-        for runs, size, _ in _PIECES:
-            for run in runs.findall(text):
-                terms.update(run[at : at + size] for at in range(max(1, len(run) - size + 1)))
-    return terms
-
-
-def whole_word(term: str, questions: Sequence[Question]) -> str:
-    """Grow a piece of unspaced text by the neighbours that nearly all its questions share."""
-    found = next(((runs, most) for runs, _, most in _PIECES if runs.fullmatch(term)), None)
-    if not found:
-        return term
-    runs, longest = found
-    texts = [(text, each.session) for each in questions if term in (text := _normal(each.text))]
-    while len(term) < longest:
-        sessions: defaultdict[str, set[int]] = defaultdict(set)
-        for text, session in texts:
-            if (at := text.find(term)) >= 0:
-                for wider in (text[at : at + len(term) + 1], text[max(0, at - 1) : at + len(term)]):
-                    if len(wider) > len(term) and runs.fullmatch(wider):
-                        sessions[wider].add(session)
-        best = max(sessions, key=lambda wider: len(sessions[wider]), default=term)
-        if len(sessions[best]) < max(MIN_SESSIONS, 0.9 * len({session for _, session in texts})):
-            break
-        term = best
-    return term
-
-
-def distinct_words(terms: Iterable[str], questions: Sequence[Question], most: int) -> list[str]:
-    """Return the first few terms as whole words, without those that are pieces of another."""
-    words: list[str] = []
-    unexplained = [_normal(each.text) for each in questions]
-    for term in terms:
-        # In unspaced text, a piece found only beside an earlier word is likely a part of it.
-        is_piece = any(runs.fullmatch(term) for runs, _, _ in _PIECES)
-        if not is_piece or sum(term in text for text in unexplained) >= MIN_SESSIONS:
-            words.append(whole_word(term, questions))
-            if len(words) == most:
-                break
-            if is_piece:
-                unexplained = [text for text in unexplained if words[-1] not in text]
+def words_of(text: str) -> set[str]:
+    """Return a text's words in small letters. Chinese and Thai give overlapping pieces."""
+    text = normal_form(text)
+    words = set(_SPACED_WORD.findall(text))
+    if text.isascii():
+        return words
+    words.update(run for run in _KATAKANA_RUN.findall(text) if len(run) > 1)
+    for script in _PIECED_SCRIPTS:
+        for run in script.runs.findall(text):
+            starts = range(max(1, len(run) - script.piece_length + 1))
+            words.update(run[start : start + script.piece_length] for start in starts)
     return words
 
 
-def _normal(text: str) -> str:
+def terms_of(text: str) -> set[str]:
+    """Return the words that could say what a text is about."""
+    return {word for word in words_of(text) if _is_telling(word)}
+
+
+def _is_telling(word: str) -> bool:
+    if len(word) == 1:
+        return script_of_piece(word) is not None
+    return len(word) <= _LONGEST_TERM and word not in _STOP_WORDS
+
+
+def script_of_piece(term: str) -> PiecedScript | None:
+    """Return the script of a term that may be only a piece of a word, or None for a whole word."""
+    for script in _PIECED_SCRIPTS:
+        if script.runs.fullmatch(term):
+            return script
+    return None
+
+
+def normal_form(text: str) -> str:
+    """Return a text as its words are compared: in small letters, and without redaction's masks."""
     text = unicodedata.normalize("NFKC", _MASK.sub(" ", text)).lower().replace("’", "'")
     return text.replace("\u0e4d\u0e32", "\u0e33")  # NFKC splits this Thai vowel, as no writer does.

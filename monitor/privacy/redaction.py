@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any, NewType, TypeVar
 
 from monitor.common.patterns import compile_pattern
-from monitor.common.words import Question
 from monitor.messages import CheckResult, Feedback, Message, Record, Result, stable_id
 from monitor.privacy.personal_data import PersonalData
+from monitor.privacy.quoting import Question
 from monitor.privacy.settings import PrivacySettings
 
 M = TypeVar("M", bound=Message)

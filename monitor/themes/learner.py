@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.common.lru import LruCache
-from monitor.common.words import Question
 from monitor.llm.embeddings import Vector
 from monitor.messages import Theme
+from monitor.privacy.quoting import Question
 from monitor.themes.model import FULL_SAMPLE, ThemeSet, learn
 from monitor.themes.stored import StoredThemes
 

@@ -7,9 +7,9 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.common.words import MIN_SESSIONS, Question
 from monitor.llm.embeddings import Vector
 from monitor.messages import Theme, stable_id
+from monitor.privacy.quoting import MIN_PEOPLE, Question, with_users
 from monitor.themes.clustering import Matrix, adapt, k_means, nearest
 from monitor.themes.naming import name_themes
 from monitor.themes.stored import StoredThemes
@@ -61,7 +61,8 @@ def learn(
     Returns None if the questions are too few or too alike to tell two kinds apart.
     """
     count = min(max_themes, len(vectors) // _QUESTIONS_PER_THEME)
-    sessions = np.array([each.session for each in questions])
+    questions = with_users(questions)
+    people = np.array([each.person for each in questions])
     if count < 2:
         return None
     if earlier and earlier.sample_size >= FULL_SAMPLE and len(earlier.themes) <= count:
@@ -75,7 +76,7 @@ def learn(
     keep = [
         index
         for index, place in enumerate(unmoved)
-        if place is not None or len(set(sessions[labels == index])) >= MIN_SESSIONS
+        if place is not None or len(set(people[labels == index])) >= MIN_PEOPLE
     ]
     if len(keep) < 2:
         return None

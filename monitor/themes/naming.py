@@ -1,34 +1,30 @@
 """Names each theme by the words that are common in it and rare in the others."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
-from monitor.common.words import MIN_SESSIONS, Question, distinct_words, terms_of
+from monitor.privacy.quoting import Question, count_people, people_by_term, quotable_words
 
 _WORDS = 3
-_LEAST_SHARE = 0.15  # A word must be in this share of the theme's questions to stand for it.
+_LEAST_SHARE = 0.15  # This share of a theme's people must use a word for it to stand for the theme.
 
 
 def name_themes(groups: Sequence[Sequence[Question]]) -> list[str]:
-    """Return a name for each group of questions. It is empty if no word has enough sessions."""
-    sessions: list[defaultdict[str, set[int]]] = [defaultdict(set) for _ in groups]
-    for by_term, questions in zip(sessions, groups, strict=True):
-        for question in questions:
-            for term in terms_of(question.text):
-                by_term[term].add(question.session)
+    """Return a name for each group of questions. It is empty if no word may be quoted."""
+    people_in_groups = [people_by_term(questions) for questions in groups]
     everywhere: Counter[str] = Counter()
-    for by_term in sessions:
-        everywhere.update({term: len(found) for term, found in by_term.items()})
-    total = sum(map(len, groups))
+    for people in people_in_groups:
+        everywhere.update(people)
+    total = sum(len(questions) for questions in groups)
     names = []
-    for by_term, questions in zip(sessions, groups, strict=True):
-        least = max(MIN_SESSIONS, _LEAST_SHARE * len({each.session for each in questions}))
+    for people, questions in zip(people_in_groups, groups, strict=True):
+        least = _LEAST_SHARE * count_people(questions)
         scores = {
-            term: len(found) * math.log(total / everywhere[term])
-            for term, found in sorted(by_term.items())
-            if len(found) >= least
+            term: count * math.log(total / everywhere[term])
+            for term, count in sorted(people.items())
+            if count >= least
         }
         ranked = sorted(scores, key=scores.__getitem__, reverse=True)
-        names.append(", ".join(distinct_words(ranked, questions, _WORDS)))
+        names.append(", ".join(quotable_words(ranked, questions, _WORDS)))
     return names

@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from monitor.common.lru import LruCache
 from monitor.common.text import one_line
-from monitor.common.words import Question, terms_of
+from monitor.common.words import terms_of
 from monitor.messages import Alert, Result
+from monitor.privacy.quoting import Question
 from monitor.watching import signals
 from monitor.watching.attribution import EXAMPLES, Change
 from monitor.watching.keywords import Keywords, find_keywords

@@ -10,7 +10,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from monitor.common.words import MIN_SESSIONS, Question, distinct_words, terms_of
+from monitor.common.words import terms_of
+from monitor.privacy.quoting import MIN_PEOPLE, Question, people_by_term, quotable_words, with_users
 
 _SHUFFLES, _MOST_AS_GOOD = 300, 9  # So 3% of even falls get keywords by chance.
 _STEM = 5
@@ -56,27 +57,27 @@ def find_keywords(during: Sequence[Asked], failed_earlier: Sequence[Question]) -
     """
     rows = [(question, terms_of(question.text), failed) for question, failed in during]
     turns: Counter[int] = Counter()
-    sessions: defaultdict[str, set[int]] = defaultdict(set)
+    questions = with_users([question for question, _ in during])
+    failing = [each for each, (_, failed) in zip(questions, during, strict=True) if failed]
+    people = people_by_term(failing)
     counted = []
     for question, terms, failed in reversed(rows):
         turns[question.session] += 1
         if turns[question.session] <= _TURNS_PER_SESSION:
             counted.append((terms, failed))
-        for term in terms if failed else ():
-            sessions[term].add(question.session)
     table = _Table(counted)
     earlier = [terms_of(question.text) for question in failed_earlier]
     news = _news(table, earlier)
     ranked = sorted(
         (-table.z_score(users, table.failed), term)
         for term, users in table.terms.items()
-        if len(sessions[term]) >= MIN_SESSIONS and term in news
+        if people.get(term, 0) >= MIN_PEOPLE and term in news
     )
     best = [term for z, term in ranked if -z >= max(_LEAST_Z, -ranked[0][0] / 2)]
     by_stem = _Table([(_stems(terms), failed) for terms, failed in counted])
     if not (best and _tells_apart(by_stem, _news(by_stem, list(map(_stems, earlier))))):
         return None
-    words = distinct_words(best, [question for question, failed in during if failed], _MOST)
+    words = quotable_words(best, failing, _MOST)
     inside = [failed for _, terms, failed in rows if best[0] in terms]
     others = sum(failed for _, failed in during) - sum(inside)
     sentence = (

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import yaml
 
-from monitor.common.words import Question
+from monitor.privacy.quoting import Question
 from monitor.themes.learner import Learner
 from monitor.themes.model import ThemeSet, learn
 from monitor.themes.stored import StoredThemes
@@ -20,10 +20,17 @@ def vector(text):
     return counts / np.linalg.norm(counts)
 
 
-def learnt(kinds, earlier=None, seed=0, count=8, session=lambda text, number: number):
+def learnt(
+    kinds,
+    earlier=None,
+    seed=0,
+    count=8,
+    session=lambda text, number: number,
+    user=lambda text: None,
+):
     draw = random.Random(seed)
     texts = [question(draw.choice(kinds), draw) for _ in range(2000)]
-    questions = [Question(text, session(text, n)) for n, text in enumerate(texts)]
+    questions = [Question(text, session(text, n), user(text)) for n, text in enumerate(texts)]
     return learn(questions, np.array([vector(text) for text in texts]), earlier, count)
 
 
@@ -49,6 +56,13 @@ def test_themes_follow_the_traffic_and_the_unchanged_keep_their_ids():
 def test_what_only_a_few_sessions_said_is_in_no_name_and_has_no_centre():
     private = "zebra quartz secret"
     themes = learnt([*KINDS, private], count=9, session=lambda t, n: n % 4 if "zebra" in t else n)
+    assert "zebra" not in themes.to_stored().model_dump_json()
+    assert (themes.centres @ vector(private)).max() < 0.6
+
+
+def test_what_one_user_said_in_many_sessions_is_in_no_name_and_has_no_centre():
+    private = "zebra quartz secret"
+    themes = learnt([*KINDS, private], count=9, user=lambda text: 1 if "zebra" in text else None)
     assert "zebra" not in themes.to_stored().model_dump_json()
     assert (themes.centres @ vector(private)).max() < 0.6
 

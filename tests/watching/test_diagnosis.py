@@ -6,11 +6,12 @@ import zlib
 
 import pytest
 
-from monitor.common.words import Question
 from monitor.messages import Theme
+from monitor.privacy.quoting import Question
 from monitor.watching.keywords import find_keywords
 from monitor.watching.settings import WatchSettings
 from monitor.watching.watcher import Watcher
+from tests.support.basics import make_record
 from tests.support.questions import KINDS, results
 from tests.watching.traffic import make_watcher, watch
 
@@ -68,6 +69,24 @@ def test_an_even_fall_rarely_has_keywords():
 @pytest.mark.parametrize(("sessions", "words"), [(4, None), (5, ["zebra"])])
 def test_a_keyword_needs_five_sessions(sessions, words):
     asked = [(Question("zebra", n % sessions), True) for n in range(40)]
+    asked += [(Question("usual", 100 + n), n < 10) for n in range(100)]
+    found = find_keywords(asked, [])
+    assert (found and found.words) == words
+
+
+@pytest.mark.parametrize(("users", "words"), [(1, None), (4, None), (5, ["zebra"])])
+@pytest.mark.parametrize("signs_in_late", [False, True])
+def test_a_keyword_needs_five_users_however_many_sessions_they_have(users, words, signs_in_late):
+    def turn(session, user):
+        return Question.of(make_record(input="zebra", session_id=f"s-{session}", user_id=user))
+
+    asked = []
+    for session in range(20):
+        user = f"u-{session % users}"
+        asked += [
+            (turn(session, None if signs_in_late else user), True),
+            (turn(session, user), True),
+        ]
     asked += [(Question("usual", 100 + n), n < 10) for n in range(100)]
     found = find_keywords(asked, [])
     assert (found and found.words) == words
