@@ -4,6 +4,7 @@ Readers ignore fields that they don't know, so a newer worker can run beside an 
 """
 
 import hashlib
+from collections.abc import Callable
 from datetime import UTC, date, datetime
 from typing import Annotated, Literal
 
@@ -330,6 +331,24 @@ class Alert(Stored):
     """In a resolution, the signal's mean over the incident. `current` is its level afterwards."""
     ended_at: Time | None = None
     """In a resolution, when the change probably ended."""
+    headline: str = ""
+    """What it fired for, in one sentence. `summary` is put together from this and the next two."""
+    details: str = ""
+    """What else was known when it fired."""
+    news: str = ""
+    """What an update or a resolution adds."""
+    measured_on: dict[str, str] | None = None
+    """The suspect that `baseline` and `current` are measured in, unless that is the whole app."""
+
+    @property
+    def began_as(self) -> str:
+        """The words with which it fired. An alert from before it had parts has only its summary."""
+        return f"{self.headline} {self.details}".strip() or self.summary
+
+    def reworded(self, change: Callable[[str], str]) -> "Alert":
+        """Apply a change, such as masking, to the summary and to each of its parts."""
+        names = ("summary", "headline", "details", "news")
+        return self.model_copy(update={name: change(getattr(self, name)) for name in names})
 
     @property
     def is_update(self) -> bool:

@@ -7,6 +7,9 @@ from monitor.errors import UsageError
 
 HOUR_SECONDS = 3600
 DAY_SECONDS = 86_400
+DAY_HOURS = 24
+WEEK_HOURS = 168
+MONTH_DAYS = 30
 _MINUTES = {"m": 1, "h": 60, "d": 1440, "w": 10080}
 
 

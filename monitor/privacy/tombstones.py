@@ -7,6 +7,7 @@ topic, a file or a backup keeps records that could be replayed.
 import re
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import partial
 
 from monitor.common.storable import key
 from monitor.messages import Alert, Feedback, Record, Result, Review, Revision, Theme, stable_id
@@ -72,11 +73,10 @@ def feedback_id(event: Feedback) -> str:
 
 def without_keywords(alert: Alert) -> Alert:
     """Take an alert's keywords out, from its summary too."""
-    summary = alert.summary
     for word in sorted(alert.keywords, key=len, reverse=True):
-        whole_word = rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])"
-        summary = re.sub(whole_word, _REMOVED, summary, flags=re.IGNORECASE)
-    return alert.model_copy(update={"keywords": [], "summary": summary})
+        whole_word = re.compile(rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])", re.IGNORECASE)
+        alert = alert.reworded(partial(whole_word.sub, _REMOVED))
+    return alert.model_copy(update={"keywords": []})
 
 
 class Tombstones:
@@ -175,9 +175,10 @@ class Tombstones:
         changes = {
             "examples": [each for each in alert.examples if not self.has_result(each.result_id)],
             "suspects": [self._clean_suspect(each) for each in alert.suspects],
-            "summary": _QUOTED.sub(lambda name: f'"{self.theme_name(name[1])}"', alert.summary),
+            "measured_on": alert.measured_on and self._clean_suspect(alert.measured_on),
         }
         alert = alert.model_copy(update=changes)
+        alert = alert.reworded(partial(_QUOTED.sub, lambda name: f'"{self.theme_name(name[1])}"'))
         return without_keywords(alert) if self.has(Scope.KEYWORDS, alert.id) else alert
 
     def _clean_suspect(self, suspect: dict[str, str]) -> dict[str, str]:
