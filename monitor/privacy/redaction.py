@@ -1,25 +1,26 @@
 """Masks personal data before the judge sees it, and keeps text out of results when asked."""
 
-import re
-from collections.abc import Callable
 from typing import Any, NewType, TypeVar
 
-from monitor.common.patterns import compile_pattern
-from monitor.messages import CheckResult, Feedback, Message, Record, Result, stable_id
+from monitor.messages import CheckResult, Feedback, Message, Record, Result
 from monitor.privacy.personal_data import PersonalData
+from monitor.privacy.pseudonyms import Pseudonyms
 from monitor.privacy.quoting import Question
 from monitor.privacy.settings import PrivacySettings
+from monitor.privacy.walking import texts_of, with_each_text
 
 M = TypeVar("M", bound=Message)
 # Whatever builds a prompt takes only these two, so to skip redaction is a type error.
 Redacted = NewType("Redacted", Record)
 RedactedText = NewType("RedactedText", str)
 
-_IDENTIFIERS = {"id", "session_id", "trace_id", "span_id", "user_id", "retrieved_memory_ids"}
-_RANDOM_ID = re.compile(r"(?:redacted-)?[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_IDS_OF_PEOPLE = ("session_id", "user_id")
+_IDS_OF_THINGS = ("id", "record_id", "trace_id", "span_id", "retrieved_memory_ids")
+_ENUMS = ("unit", "rating")
 _NO_TEXT: dict[str, Any] = {
     "input": None,
     "output": "",
+    "logged_output": None,
     "messages": [],
     "context": [],
     "reference": None,
@@ -31,85 +32,81 @@ class Redactor:
     """Applies the privacy settings to records, and to the messages that quote them."""
 
     def __init__(self, settings: PrivacySettings) -> None:
-        self._own = [(name, compile_pattern(text)) for name, text in settings.patterns.items()]
-        self._built_in = PersonalData(settings.redact) if settings.redact else None
-        self._redacts = bool(self._built_in or self._own)
+        self._personal_data = PersonalData(settings.redact, settings.patterns)
+        self._pseudonyms = Pseudonyms(self._personal_data)
+        self._redacts = bool(settings.redact or settings.patterns)
         self.include_text = settings.include_text
-        self.active = self._redacts or not settings.include_text
         self.keeps_dead_letter_bytes = settings.keeps_dead_letter_bytes
 
     def redact(self, record: Record) -> Redacted:
-        """Mask every text in a record. It walks all the fields, so a new one is covered too."""
-        if not self._redacts:
-            return Redacted(record)
-        fields = {
-            name: _each_text(value, self.pseudonym if name in _IDENTIFIERS else self.mask)
-            for name, value in record.model_dump(exclude={"unit"}).items()
-        }
-        fields["tags"] = {self.mask(name): value for name, value in fields["tags"].items()}
-        return Redacted(Record.model_validate(fields | {"unit": record.unit}))
+        """Mask every text in a record, and hash the ids that hold personal data."""
+        return Redacted(self._masked(record))
 
     def for_storage(self, result: Result) -> Result:
         """Make a redacted record's Result fit to publish: the judge's words may quote it."""
-        if not self.active:
-            return result
         changes = {
-            "record": result.record if self.include_text else _without_text(result.record),
+            "record": self._record_for_storage(result),
+            "feedback_text": self._kept(result.feedback_text),
             "criteria": {name: self.scrub(c, "reasoning") for name, c in result.criteria.items()},
             "checks": self.checks_for_storage(result.checks),
             "opinions": [self.scrub(opinion, "feedback_text") for opinion in result.opinions],
         }
-        return self.scrub(result.model_copy(update=changes), "feedback_text")
+        return result.model_copy(update=changes)
 
     def feedback_for_storage(self, feedback: Feedback) -> Feedback:
         """Scrub a user's comment. The ids change as a record's do, so they still name it."""
-        ids = feedback.model_dump(include={"id", "record_id", "trace_id", "session_id", "user_id"})
-        changes = _each_text(ids, self.pseudonym) | {"app": _each_text(feedback.app, self.mask)}
-        return self.scrub(feedback.model_copy(update=changes), "comment")
+        masked = self._masked(feedback)
+        return masked if self.include_text else masked.model_copy(update={"comment": ""})
+
+    def checks_for_storage(self, checks: dict[str, CheckResult]) -> dict[str, CheckResult]:
+        return {name: self.scrub(check, "detail") for name, check in checks.items()}
 
     def question_of(self, record: Record) -> Question:
         """Return what an embedder may see of a record."""
-        if self._redacts and record.input:
-            record = record.model_copy(update={"input": self.mask(record.input)})
+        if record.input and (masked := self.mask(record.input)) != record.input:
+            record = record.model_copy(update={"input": masked})
         return Question.of(record)
-
-    def checks_for_storage(self, checks: dict[str, CheckResult]) -> dict[str, CheckResult]:
-        """Scrub each check's detail."""
-        return {name: self.scrub(check, "detail") for name, check in checks.items()}
 
     def scrub(self, message: M, field: str) -> M:
         """Mask a field that may quote a record, or empty it when `include_text` is off."""
         text = getattr(message, field)
-        kept = text and (self.mask(text) if self.include_text else "")
-        return message.model_copy(update={field: kept})
+        kept = text and self._kept(text)
+        return message if kept == text else message.model_copy(update={field: kept})
 
     def mask(self, text: str) -> RedactedText:
         """Replace each match of a pattern with the pattern's name, such as `[EMAIL]`."""
-        return RedactedText(self._mask(text.encode(errors="replace").decode()))
-
-    def _mask(self, text: str) -> str:
-        for name, pattern in self._own:
-            text = pattern.sub(lambda _, name=name: f"[{name.upper()}]", text)
-        return self._built_in.mask(text) if text and self._built_in else text
+        return RedactedText(self._personal_data.mask(text))
 
     def pseudonym(self, identifier: str) -> str:
-        """Return an id as it is stored, so that a look-up can find it.
+        """Return a user's or a session's id as it is stored.
 
-        One that holds personal data is hashed, since a mask would merge all such ids into one.
+        Any other id is stored either so or as it is, so a look-up that tries both finds it.
         """
-        if _RANDOM_ID.fullmatch(identifier) or self.mask(identifier) == identifier:
-            return identifier
-        return f"redacted-{stable_id(identifier)}"
+        return self._pseudonyms.of_person(identifier)
 
+    def _kept(self, text: str) -> str:
+        return self.mask(text) if text and self.include_text else ""
 
-def _without_text(record: Record) -> Record:
-    errors = [error.model_copy(update={"message": ""}) for error in record.errors]
-    return record.model_copy(update=_NO_TEXT | {"errors": errors})
+    def _masked(self, message: M) -> M:
+        if not (self._redacts and self._personal_data.may_be_in(texts_of(message))):
+            return message
+        fields = {name: self._masked_field(name, value) for name, value in vars(message).items()}
+        return message.model_copy(update=fields)
 
+    def _masked_field(self, name: str, value: Any) -> Any:
+        if name in _ENUMS:
+            return value
+        if name in _IDS_OF_PEOPLE:
+            return with_each_text(value, self._pseudonyms.of_person)
+        if name in _IDS_OF_THINGS:
+            return with_each_text(value, self._pseudonyms.of_thing)
+        return with_each_text(value, self.mask)
 
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {name: _each_text(item, change) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_each_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
+    def _record_for_storage(self, result: Result) -> Record:
+        record = result.record
+        if not self.include_text:
+            errors = [error.model_copy(update={"message": ""}) for error in record.errors]
+            return record.model_copy(update=_NO_TEXT | {"errors": errors})
+        if record.logged_output and all(check.passed for check in result.checks.values()):
+            return record.model_copy(update={"logged_output": None})  # It only explains a check.
+        return record

@@ -1,9 +1,10 @@
+import json
 import random
 
 import pytest
 from pydantic import ValidationError
 
-from monitor.messages import Record
+from monitor.messages import Feedback, Record
 from monitor.privacy.redaction import Redactor
 from monitor.privacy.settings import PrivacySettings
 from tests.support.basics import make_record, make_result
@@ -164,7 +165,6 @@ def test_the_judges_words_are_protected_with_the_text(settings):
         opinions=[{"model": "j", "review_result": "pass", "score": 1, "feedback_text": EMAIL}],
     )
     stored = privacy.for_storage(result)
-    assert privacy.active
     assert stored.record.errors[0].step == "search"
     assert "someone" not in stored.model_dump_json()
     assert (stored.record.id, stored.criteria["tone"].rating) == ("r-0", 9)
@@ -185,3 +185,72 @@ def test_a_pattern_that_fits_the_word_conversation_leaves_the_unit_alone():
     redactor = Redactor(PrivacySettings(patterns={"booking": r"\b[a-z0-9]{12}\b"}))
     redacted = redactor.redact(make_record(output="It is k3j9x0q2m7ab.", unit="conversation"))
     assert (redacted.unit, redacted.output) == ("conversation", "It is [BOOKING].")
+
+
+DEFAULT = Redactor(PrivacySettings())
+KEY = "sk-proj-" + "x" * 30
+
+
+def test_keys_and_cards_are_masked_unless_that_is_turned_off():
+    record = make_record(output=f"{KEY} 4111 1111 1111 1111 {EMAIL}")
+    assert DEFAULT.redact(record).output == f"[KEY] [CARD] {EMAIL}"
+    assert Redactor(PrivacySettings(redact=False)).redact(record) == record
+
+
+@pytest.mark.parametrize(
+    ("settings", "keeps"),
+    [
+        ({}, True),
+        ({"redact": False}, True),
+        ({"redact": True}, False),
+        ({"patterns": {"order": "ORD"}}, False),
+        ({"include_text": False}, False),
+    ],
+)
+def test_a_dead_letter_loses_its_bytes_only_if_more_privacy_was_asked_for(settings, keeps):
+    assert Redactor(PrivacySettings(**settings)).keeps_dead_letter_bytes == keeps
+
+
+def escaped(text, characters):
+    return "".join(f"\\u{ord(c):04X}" if c in characters else c for c in text)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 4])
+@pytest.mark.parametrize("characters", ["", "+<>@/", "-4 1k"])
+@pytest.mark.parametrize(
+    ("field", "value", "masked"),
+    [
+        ("to", "+44 20 7946 0958", "[PHONE]"),
+        ("to", f"Desk <{EMAIL}>", "Desk <[EMAIL]>"),
+        ("note", "Paid\n4111\u00a01111\u00a01111\u00a01111 😀", "Paid\n[CARD] 😀"),
+        ("note", f'Use "{KEY}"', 'Use "[KEY]"'),
+        ("note", "See\tORD-14", "See\t[ORDER]"),
+        ("url", "postgres://app:hunter2@db/shop", "postgres[KEY]db/shop"),
+        ("db_password", "correct horse", "[KEY]"),
+    ],
+)
+def test_escaped_json_is_masked_and_stays_json(field, value, masked, characters, depth):
+    pieces = [escaped(c, characters) if c in characters else json.dumps(c)[1:-1] for c in value]
+    written = f'{{"{field}": "{"".join(pieces)}"}}'
+    for _ in range(depth - 1):
+        written = json.dumps(written)
+    (read,) = PRIVACY.redact(make_record(context=[written])).context
+    for _ in range(depth):
+        read = json.loads(read)
+    assert read == {field: masked}
+
+
+def test_long_numbers_stay_as_ids_and_a_users_card_does_not():
+    draw = random.Random(1)
+    for _ in range(500):
+        number = str(draw.randrange(10**15, 10**19))
+        ids = {"id": f"{number}:1", "trace_id": number, "span_id": number[:16]}
+        record = make_record(**ids, session_id=number[:18].ljust(18, "7"))
+        assert DEFAULT.redact(record) == record
+    card = "4111111111111111"
+    record = DEFAULT.redact(make_record(id=card, user_id=card))
+    thumb = DEFAULT.feedback_for_storage(
+        Feedback(id="f", rating="up", record_id=card, user_id=card)
+    )
+    assert (thumb.record_id, thumb.user_id) == (record.id, record.user_id)
+    assert record.user_id == DEFAULT.pseudonym(card) != card

@@ -56,7 +56,7 @@ class ScoreRole(Role):
         self._intake = Intake(self.config.intake)
         self._publisher = ResultPublisher(
             context.bus,
-            keep_bytes=not self._scorer.redactor.active,
+            keep_bytes=self._scorer.redactor.keeps_dead_letter_bytes,
             tags=self.config.alerts.drift.tags,
         )
         # More than the judge takes, so that it stays full while results await acknowledgement.

@@ -1,0 +1,53 @@
+"""Finds the numbers of payment cards."""
+
+import re
+
+from monitor.privacy.kinds.finder import GAP, Candidate, Finder
+
+_GROUPS_IN_A_CARD = (1, 3, 4, 5)
+# Visa, Mastercard, American Express, Diners Club, JCB, Discover and UnionPay.
+_OF_A_LARGE_NETWORK = re.compile(
+    r"(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12}|62\d{17}"
+)
+
+
+def is_of_a_large_network(number: str) -> bool:
+    """Say whether digits have the start and the length of a common card, as few ids do."""
+    return bool(_OF_A_LARGE_NETWORK.fullmatch(number))
+
+
+def _holds_card(found: Candidate) -> bool:
+    """Say whether some neighbouring groups are a card number. A security code may follow one."""
+    if found.is_fraction:
+        return False
+    parts = re.split(r"(\D+)", found.text)
+    groups = parts[::2]
+    gaps = parts[1::2]
+    for start, first_group in enumerate(groups):
+        if len(first_group) < 4:
+            continue
+        for count in _GROUPS_IN_A_CARD:
+            number = "".join(groups[start : start + count])
+            if _is_card_number(number) and not _are_decimals(gaps[start : start + count - 1]):
+                return True
+    return False
+
+
+def _are_decimals(gaps: list[str]) -> bool:
+    """Detect dots between only some of the groups."""
+    return "." in gaps and set(gaps) != {"."}
+
+
+def _is_card_number(number: str) -> bool:
+    return 13 <= len(number) <= 19 and "22" <= number[:2] <= "69" and _passes_luhn(number)
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(digit) for digit in reversed(number)]
+    doubled = [sum(divmod(2 * digit, 10)) for digit in digits[1::2]]
+    return (sum(digits[::2]) + sum(doubled)) % 10 == 0
+
+
+CARDS = Finder(
+    "card", (rf"\b(?:\d{{13,19}}|\d{{3,6}}(?:{GAP}{{1,2}}\d{{3,6}}){{2,}})\b",), _holds_card
+)
