@@ -16,7 +16,6 @@ from datetime import UTC, datetime
 from io import StringIO
 from itertools import count, islice
 from pathlib import Path
-from types import SimpleNamespace
 
 from benchmarks.closer_look import CHANGES, CLOSER
 from benchmarks.rig import broker_address
@@ -46,8 +45,8 @@ class App:
         return make_record(name, output=f"{'BAD' if fails else 'Yes'} {name:>30}", **fields)
 
     def base_sample(self):
-        drawn = (it for it in self._ids if draw(SimpleNamespace(session_id=it)) < CLOSER["rate"])
-        return [self.output(Phase(0), name) for name in islice(drawn, _WARM_UP)]
+        outputs = (self.output(Phase(0), name) for name in self._ids)
+        return list(islice((it for it in outputs if draw(it) < CLOSER["rate"]), _WARM_UP))
 
     def next_second(self):
         phase = Phase(0, **CHANGES[self.case]) if len(self.times) >= _CALM else Phase(0)

@@ -102,6 +102,9 @@ class Record(Message):
     """Some of its spans may be missing through no fault of the product's, so it feeds no rate."""
     errors: list[StepError] = Field(default_factory=list)
     """The steps that failed. A run that ended with no answer has these and an empty `output`."""
+    logged_output: str | None = Field(None, exclude_if=lambda logged: logged is None)
+    """The text that `output` was taken from, where the model may have written more of it, such as
+    a `<think>` block. Checks search it too, and a Result keeps it only if one of them failed."""
 
     @property
     def is_unanswered(self) -> bool:

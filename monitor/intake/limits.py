@@ -36,7 +36,7 @@ def too_large(what: str, key: str, limit: int) -> RecordError:
 
 def text_length(record: Record) -> int:
     """Count the characters of a record's texts, which are nearly all of its size."""
-    texts = [record.input or "", record.output, *record.context]
+    texts = [record.input or "", record.output, record.logged_output or "", *record.context]
     return sum(map(len, texts)) + sum([len(turn.content) for turn in record.messages])
 
 

@@ -15,9 +15,9 @@ from monitor.intake.formats.parsed import (
     ParsedLog,
     Traced,
     fields_of,
-    is_truncated,
     unrecognised,
 )
+from monitor.intake.ids import RepeatedIds, is_missing
 from monitor.intake.limits import (
     SMALL_BYTES,
     EntryCount,
@@ -38,8 +38,8 @@ from monitor.messages import Feedback, Record
 
 _NATIVE = frozenset(Record.model_fields)
 # Every release writes these fields of a Record.
-_ALWAYS_WRITTEN = _NATIVE - {"unit", "user_id", "span_id", "incomplete", "errors"}
-_MAY_HOLD_JSON = ("{", "[", "data:", "event:")
+_ALWAYS_WRITTEN = _NATIVE - {"unit", "user_id", "span_id", "incomplete", "errors", "logged_output"}
+_OPTIONAL_IDS = ("session_id", "trace_id")
 
 
 @dataclass
@@ -63,6 +63,7 @@ class Intake:
         self._settings = settings
         self._mapping = Mapping(settings.mapping, settings.date_order)
         self._registry = SchemaRegistry(settings)
+        self._repeated_ids = RepeatedIds()
 
     async def read(
         self, value: bytes | None, *, place: str, headers: Sequence[tuple[str, bytes | None]] = ()
@@ -113,6 +114,14 @@ class Intake:
         """Read a message as `read` does, from JSON that is parsed already."""
         if message is None or message == []:
             return Reading("tombstone", [], ["tombstone"])
+        reading = self._read_value(message, place, count)
+        reading.records[:] = [
+            self._repeated_ids.told_apart(record, f"{place}:{index}")
+            for index, record in enumerate(reading.records)
+        ]
+        return reading
+
+    def _read_value(self, message: Any, place: str, count: EntryCount | None) -> Reading:
         try:
             if not self._mapping.active and (record := self._native(message, place)):
                 return Reading("native", [record], [])
@@ -138,17 +147,14 @@ class Intake:
         await self._registry.aclose()
 
     def _native(self, message: Any, place: str) -> Record | None:
-        """Take the fast path for a Record's own fields, with nothing packed into their strings."""
+        """Take the fast path for a Record's own fields."""
         if not (isinstance(message, dict) and message.keys() <= _NATIVE):
             return None
         # With every field there, this is our own output, which must read back unchanged.
         is_ours = message.keys() >= _ALWAYS_WRITTEN
-        if not is_ours and any(
-            isinstance(value := message.get(name), str)
-            and (value.startswith(_MAY_HOLD_JSON) or is_truncated(value))
-            for name in ("input", "output", "reference")
-        ):
-            return None
+        reference = message.get("reference")
+        if not is_ours and isinstance(reference, str) and reference.startswith("["):
+            return None  # It may be a list of references.
         try:
             fields = self._completed(message, message.get("span_id") or place)
             record = Record.model_validate(fields, extra="forbid")
@@ -160,7 +166,8 @@ class Intake:
 
     def _completed(self, partial: Fields, place: str) -> Fields:
         return partial | {
-            "id": partial.get("id") if partial.get("id") not in (None, "") else place,
+            "id": place if is_missing(partial.get("id")) else partial["id"],
+            **{name: None for name in _OPTIONAL_IDS if is_missing(partial.get(name))},
             "app": partial.get("app") or self._settings.default_app,
             "timestamp": parse_timestamp(partial.get("timestamp"), self._settings.date_order),
         }
@@ -178,9 +185,6 @@ class Intake:
         records = []
         repeats = RepeatedRecords()
         for index, partial in enumerate(partials):
-            if is_truncated(partial["output"]):
-                skips.append("truncated")
-                continue
             if tool_turns := partial.get("tool_turns"):
                 partial["messages"] = [*partial.get("messages", []), *tool_turns]
             try:

@@ -62,9 +62,12 @@ def unpacked(value: Any) -> Any:
     """Return the object or list that a string holds as JSON, or else the value itself."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
-            return parse_json(value)
+            parsed = parse_json(value)
+            if value.count("{") + value.count("[") > MAX_DEPTH:
+                check_depth(parsed)
         except RecordError:
             return value
+        return parsed
     return value
 
 

@@ -69,6 +69,7 @@ class Conversation:
         self._incomplete |= record.incomplete
         if self._last is None or order >= self._last[0]:
             no_text: dict[str, object] = {"input": None, "output": "", "reference": None}
+            no_text["logged_output"] = None
             self._last = order, record.model_copy(update=no_text | {name: [] for name in _TEXTS})
         return size
 

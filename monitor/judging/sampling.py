@@ -1,13 +1,22 @@
 """Chooses which records are judged, and by which rubric, alike on every replica and replay."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
+from cachetools import LRUCache
+
+from monitor.judging.conversations import MAX_TURNS
 from monitor.judging.sampling_settings import Rule, SamplingSettings
 from monitor.messages import Raise, Raised, Record, Sampling, stable_id
+
+# A program makes a real session id. A word or two, as in "anonymous", or a zero, stands for none.
+_WORD = "(?:[A-Za-z][a-z]{1,12}|[A-Z]{2,12})"
+_PLACEHOLDER = re.compile(rf"[\W_]*(?:{_WORD}(?:[ _-]{_WORD})?|0|-1)?[\W_]*")
+_SESSIONS_REMEMBERED = 5000
 
 
 @dataclass(slots=True)
@@ -90,8 +99,37 @@ def _matches(rule: Rule, record: Record) -> bool:
 
 
 def draw(record: Record) -> float:
-    """Hash the record to a uniform number in [0, 1), the same for all turns of a session."""
-    return int(stable_id("sample", record.session_id or record.id)[:13], 16) / 16**13
+    """Hash the record to a uniform number in [0, 1), the same for all turns of a session.
+
+    A record with no session is drawn by its texts too, since a log may give all records one id.
+    """
+    if record.session_id and not _PLACEHOLDER.fullmatch(record.session_id):
+        return draw_session(record.session_id)
+    return _uniform(record.input, record.output, record.id)
+
+
+def draw_session(session_id: str) -> float:
+    return _uniform(session_id)
+
+
+def _uniform(*parts: object) -> float:
+    return int(stable_id("sample", *parts)[:13], 16) / 16**13
+
+
+class SessionSizes:
+    """Notices a session id that so many records share that it can't be one conversation's."""
+
+    def __init__(self) -> None:
+        self._records: LRUCache[int, int] = LRUCache(_SESSIONS_REMEMBERED)
+
+    def to_draw(self, record: Record) -> Record:
+        """Count a record, and return it as it is to be drawn: by itself, if its session is huge."""
+        if not record.session_id:
+            return record
+        key = hash((record.app, record.session_id))
+        count = self._records.get(key, 0) + 1
+        self._records[key] = count
+        return record if count <= MAX_TURNS else record.model_copy(update={"session_id": None})
 
 
 def _too_old(record: Record, hours: float | None, now: datetime) -> bool:

@@ -9,7 +9,7 @@ from monitor.judging.check_runner import CheckRunner, Checks
 from monitor.judging.evaluator import Evaluator, applicable_criteria
 from monitor.judging.prompt import CorrectionLike, correction_texts
 from monitor.judging.rubric import Rubric, load_rubric
-from monitor.judging.sampling import Choice, choose
+from monitor.judging.sampling import Choice, SessionSizes, choose
 from monitor.judging.settings import ScoringSettings
 from monitor.llm.budget import Budget
 from monitor.llm.fencing import is_own_call
@@ -34,6 +34,7 @@ class Scorer:
         self.rubrics = {name: load_rubric(name) for name in config.rubric_names}
         self.redactor = Redactor(config.privacy)
         self._checks = CheckRunner()
+        self._session_sizes = SessionSizes()
         self.budget = budget or Budget(config.budget.daily_usd)
         self.evaluator = Evaluator(config.judge, self.budget, give_up_after=give_up_after)
         for rubric in self.rubrics.values():
@@ -146,7 +147,7 @@ class Scorer:
         corrections: FindCorrections | None = None,
     ) -> Result:
         """Judge a record if it is sampled. Otherwise raise Skipped, unless it fails a check."""
-        choice = self._choose(record, now, thinning, raise_)
+        choice = self._choose(self._session_sizes.to_draw(record), now, thinning, raise_)
         rubric = self._rubric(record, choice)
         skipped = (
             Skipped(choice.skip, "The sampling settings leave it out.") if choice.skip else None

@@ -73,8 +73,8 @@ SHAPES = {
     },
     "bare transcript": [*ASKED, {"role": "assistant", "content": "A"}],
     "bodies as strings": called(json.dumps(completion()), json.dumps({"messages": ASKED})),
-    "bodies as strings under native names": {
-        "input": json.dumps(ASKED), "output": json.dumps(completion())
+    "bodies as strings under names that say so": {
+        "request_body": json.dumps({"messages": ASKED}), "response_body": json.dumps(completion())
     },
     "encoded twice": json.dumps(PAIR),
     "legacy completion": called(

@@ -132,7 +132,6 @@ SKIPS = {
         ),
     ],
     "no_output": [
-        called(completion("<think>Out of tok")),
         RUN | {"outputs": {"messages": ASKED}},
         RUN | {"outputs": {"output": None}},
     ],

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.errors import Skipped
+from monitor.intake.formats.parsed import TOO_LARGE_TO_LOG
 from monitor.intake.runs.assemble import assemble_run
 from tests.intake.helpers import PAIR, one, read
 from tests.intake.spans import calls, chat, export, rag_run, root, said, span, span_id, user
@@ -162,14 +163,14 @@ GAPS = [
         "incomplete_run",
         [span("a", "CHAIN", 0, 9, error="Down"), chat("c", 1, "Q", "q", parent="a")],
     ),
-    ("reply_not_found", [root("AGENT", takes="Q", gives="Reply(words='A')")]),
+    ("reply_not_found", [root("AGENT", takes="Q", gives="<generator object run at 0x1f>")]),
     ("content_capture_off", [root(None), chat("c", 1, None, None)]),
     ("content_capture_off", [root(None, error="Down"), chat("c", 1, None, None, error="Down")]),
     (
         "content_elsewhere",
         [root(None), chat("c", 1, None, None, more={"gen_ai.output.messages_ref": "s3://a"})],
     ),
-    ("truncated", [root(None), REWRITE, chat("c", 5, "Q", "It is ... [truncated]")]),
+    ("truncated", [root(None), REWRITE, chat("c", 5, "Q", None, gives=TOO_LARGE_TO_LOG)]),
     ("truncated", [root(None), chat("c", 5, "Q", None, more={"gen_ai.output.messages": '[{"ro'})]),
     ("reply_not_found", [root(None), chat("c", 1, None, None, more={"acme.reply": "It is A"})]),
     ("reply_not_found", [root(None), chat("c", 1, "Q", None, more={"acme.output": "It is A"})]),

@@ -1,9 +1,14 @@
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from monitor.errors import Skipped
 from monitor.judging.sampling import choose
 from monitor.judging.sampling_settings import SamplingSettings
+from monitor.judging.scorer import Scorer
+from monitor.judging.settings import ScoringSettings
+from tests.intake.helpers import read
 from tests.support.basics import make_record
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
@@ -56,3 +61,65 @@ def test_the_first_matching_rule_decides_each_setting(fields, expected):
     settings = SamplingSettings(rules=rules, max_record_age_hours=1)
     choice = choose(make_record(**fields), settings, NOW)
     assert (choice.rubric, choice.sampling.probability, choice.skip) == expected
+
+
+def logs(count, **fields):
+    return [{"input": f"Question {n}?", "output": "Yes."} | fields for n in range(count)]
+
+
+async def results_of(tmp_path, logged, rate):
+    """Read and score the logs as one process does, and return the sample's Results."""
+    rubric = tmp_path / "short.yaml"
+    rubric.write_text("{name: short, checks: [{name: short, type: length, max: 99}]}")
+    scorer = Scorer(ScoringSettings(rubric=str(rubric), sampling={"rate": rate}))
+    results = []
+    for record in (await read(logged)).records:
+        with suppress(Skipped):
+            results.append(await scorer.sample_and_score(record, NOW))
+    return results
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"id": "None"},
+        {"id": "5f0c1f6e-8a55-4a0b-9a3e-0d2f6f1f7c11"},
+        {"session_id": "null"},
+        {"session_id": "anonymous"},
+        {"session_id": "NO_SESSION"},
+        {"session_id": 0},
+    ],
+)
+async def test_an_id_that_all_logs_share_does_not_decide_for_all(tmp_path, fields):
+    assert len(await results_of(tmp_path, logs(100, **fields), 0.5)) == pytest.approx(50, abs=15)
+
+
+async def test_a_replay_in_another_order_draws_alike_under_a_constant_id(tmp_path):
+    logged = logs(100, id="req-1", session_id="default")
+    first = await results_of(tmp_path, logged, 0.5)
+    again = await results_of(tmp_path, logged[::-1], 0.5)
+    assert {result.id for result in first} == {result.id for result in again}
+
+
+async def test_a_session_that_never_ends_is_drawn_record_by_record(tmp_path):
+    results = await results_of(tmp_path, logs(600, session_id="web-1"), 0.5)
+    later = [result for result in results if int(result.record.input[9:-1]) >= 200]
+    assert len(later) == pytest.approx(200, abs=30)
+
+
+SAME = {"input": "Hi", "output": "Sorry, try again."}
+
+
+@pytest.mark.parametrize(
+    ("logged", "counted"),
+    [
+        ([SAME | {"id": "None"}] * 10, 10),
+        ([SAME | {"id": "req-1", "timestamp": 1789000000 + n} for n in range(10)], 10),
+        ([SAME | {"id": "req-1", "user_id": f"u-{n}"} for n in range(10)], 10),
+        (logs(10, id="req-1") + [SAME | {"id": "req-1"}] * 10, 20),
+        ([SAME | {"id": "req-1"}] * 10, 1),
+        (logs(2, id="req-1", timestamp=1789000000) * 2, 2),
+    ],
+)
+async def test_equal_replies_each_count_unless_one_log_came_twice(tmp_path, logged, counted):
+    assert len({result.id for result in await results_of(tmp_path, logged, 1)}) == counted

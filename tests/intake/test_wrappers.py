@@ -79,13 +79,9 @@ async def test_text_that_a_platform_encoded_is_decoded(times):
     assert (record.input, record.output) == (asked, answered)
 
 
-@pytest.mark.parametrize(
-    "output",
-    ["<truncated due to size>", "It is so...[TRUNCATED]", "It (litellm_truncated skipped 9) so."],
-)
-async def test_a_reply_that_its_logger_cut_is_a_skip(output):
-    for message in ({"input": "Q", "output": output}, called(completion(output))):
-        assert (await read(message)).skips == ["truncated"]
+async def test_a_reply_that_langfuse_left_out_is_a_skip():
+    logged = langfuse(ASKED, "<truncated due to size exceeding limit>")
+    assert (await read(logged, unit="call")).skips == ["truncated"]
 
 
 @pytest.mark.parametrize("output", ['"Quoted"', "The file was truncated.", "It is 3 (truncated)"])

@@ -7,9 +7,8 @@ from collections import Counter, deque
 from datetime import timedelta
 from functools import cache
 from statistics import NormalDist
-from types import SimpleNamespace
 
-from monitor.judging.sampling import choose, draw
+from monitor.judging.sampling import choose, draw_session
 from monitor.judging.sampling_settings import SamplingSettings
 from monitor.messages import Activity, Heartbeat
 from monitor.watching.closer_look.follower import LookFollower
@@ -25,7 +24,7 @@ _NORMAL = NormalDist()
 @cache
 def _draws():
     """The draw of each name that a record or session may have, so that a skip needs no hash."""
-    return [draw(SimpleNamespace(session_id=f"n-{number}")) for number in range(_NAMES)]
+    return [draw_session(f"n-{number}") for number in range(_NAMES)]
 
 
 @cache
@@ -108,9 +107,11 @@ class Loop:
         record, days = result.record, number / self.per_day
         at = record.timestamp = result.at = result.judged_at = START + timedelta(days)
         record.id, record.model, record.span_name = f"n-{name % _NAMES}", model, None
-        record.session_id = record.id if self._turns > 1 else None
+        record.session_id = record.id  # So that it gets the draw of its name.
         raise_ = self.follower.raise_for(record) if self.planner else None
-        if (choice := choose(record, self.sampling, at, raise_=raise_)).skip:
+        choice = choose(record, self.sampling, at, raise_=raise_)
+        record.session_id = record.id if self._turns > 1 else None
+        if choice.skip:
             return None
         rate = phase.fail_rates.get(model, phase.fail_rate)
         rate += phase.swing * math.sin(2 * math.pi * days)

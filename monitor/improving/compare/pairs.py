@@ -84,7 +84,12 @@ def _with_slices(case: Case, slice_by: Sequence[str], output: str) -> Record:
         for name in slice_by
         if (value := case.fields.get(name.lower().replace(" ", "_"))) not in (None, "")
     }
-    update = {"tags": case.record.tags | tags, "output": output, "tool_calls": []}
+    update = {
+        "tags": case.record.tags | tags,
+        "output": output,
+        "tool_calls": [],
+        "logged_output": None,
+    }
     return case.record.model_copy(update=update)
 
 

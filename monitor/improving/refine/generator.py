@@ -93,7 +93,9 @@ class Generator:
         """Return the record with a new output, asked for as the product would ask."""
         chat = _product_chat(self._redactor.redact(record), system)
         text = (await self._client.ask(lambda _: chat, _read)).value
-        return record.model_copy(update={"output": text, "tool_calls": [], "model": self.model})
+        return record.model_copy(
+            update={"output": text, "logged_output": None, "tool_calls": [], "model": self.model}
+        )
 
 
 def _critique(draft: Draft) -> str:

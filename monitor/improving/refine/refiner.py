@@ -107,7 +107,7 @@ class Refiner:
         costs.calls.append(answer.usage.cost_usd)
         if seen := drafts.seen(answer.value):
             return seen
-        rewritten = record.model_copy(update={"output": answer.value})
+        rewritten = record.model_copy(update={"output": answer.value, "logged_output": None})
         return Draft.of(answer.value, await self._score(rewritten, rubric, costs), rubric)
 
     async def _score(self, record: Record, rubric: Rubric, costs: "_CostLog") -> Result:

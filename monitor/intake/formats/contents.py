@@ -3,12 +3,14 @@
 import re
 from typing import Any
 
+from monitor.errors import RecordError
 from monitor.intake.formats import texts
-from monitor.intake.formats.blocks import content_blocks
+from monitor.intake.formats.blocks import content_blocks, is_blocks
 from monitor.intake.formats.details import passages
+from monitor.intake.formats.opening import opened_replies, opened_request
 from monitor.intake.formats.otlp import unflattened
-from monitor.intake.formats.parsed import Item, PartialRecord
-from monitor.intake.formats.providers import WITHHELD, conversation, read_reply, reply
+from monitor.intake.formats.parsed import TOO_LARGE_TO_LOG, Item, PartialRecord, skip
+from monitor.intake.formats.providers import WITHHELD, conversation, read_reply, read_request, reply
 from monitor.intake.formats.spans import Span
 from monitor.intake.formats.turns import read_calls, read_turns
 from monitor.intake.values import Fields, as_list, as_object, decoded, first, text, unpacked
@@ -31,7 +33,10 @@ TOOL_OUTPUT = (
     "tool_response",
 )
 # An SDK writes the values of these as JSON even when they are plain text.
-_ENCODED = ("langfuse.", "mlflow.", "traceloop.")
+_QUOTED = ("langfuse.", "mlflow.", "traceloop.")
+# Text is never written into these as it is.
+_ALWAYS_JSON = ("mlflow.", "traceloop.", "langsmith.", "gcp.", "ai.prompt", "request_", "response_")
+_EMPTY: tuple[Any, ...] = (None, "", [], {})
 _WHOLE_INPUT = (
     "gen_ai.prompt",
     "ai.prompt.messages",
@@ -113,16 +118,41 @@ def whole_output(span: Span) -> Any:
     return _whole(span, _WHOLE_OUTPUT, "output")
 
 
+def may_be_typed(span: Span) -> bool:
+    """Say whether the span's whole input is a string that a user could have typed."""
+    is_string = isinstance(_whole(span, _WHOLE_INPUT, "input"), str)
+    return is_string and not _is_encoded(span, _WHOLE_INPUT, "input")
+
+
+def is_output_encoded(span: Span) -> bool:
+    """Say whether the span's convention makes its whole output JSON, and not perhaps text."""
+    return _is_encoded(span, _WHOLE_OUTPUT, "output")
+
+
+def _whole_name(span: Span, names: tuple[str, ...], side: str) -> str | None:
+    if span.kind != "model":
+        names = (f"langfuse.trace.{side}", *names)
+    return next((name for name in names if span.attributes.get(name) not in _EMPTY), None)
+
+
 def _whole(span: Span, names: tuple[str, ...], side: str) -> Any:
-    attributes = span.attributes
-    mime_type = f"{side}.mime_type"
-    for name in names if span.kind == "model" else (f"langfuse.trace.{side}", *names):
-        if (value := attributes.get(name)) not in (None, "", [], {}):
-            if isinstance(value, list) and all(isinstance(line, str) for line in value):
-                return "\n".join(value) if name.startswith("gen_ai.") else value
-            is_json = name.startswith(_ENCODED) or attributes.get(mime_type) == "application/json"
-            return decoded(value) if is_json else value
-    return None
+    if not (name := _whole_name(span, names, side)):
+        return None
+    value = span.attributes[name]
+    if isinstance(value, list) and all(isinstance(line, str) for line in value):
+        return "\n".join(value) if name.startswith("gen_ai.") else value
+    return decoded(value) if name.startswith(_QUOTED) or _has_json_type(span, side) else value
+
+
+def _is_encoded(span: Span, names: tuple[str, ...], side: str) -> bool:
+    name = _whole_name(span, names, side)
+    if not name or text(span.attributes[name]).startswith('"'):  # An encoded string is text.
+        return False
+    return name.startswith(_ALWAYS_JSON) or _has_json_type(span, side)
+
+
+def _has_json_type(span: Span, side: str) -> bool:
+    return bool(span.attributes.get(f"{side}.mime_type") == "application/json")
 
 
 def without_call_wrapper(value: Any) -> Any:
@@ -139,23 +169,43 @@ def asked(span: Span) -> PartialRecord:
     attributes = span.attributes
     messages = (
         attributes.get("gen_ai.input.messages")
-        or unflattened(attributes, "gen_ai.prompt.")
-        or unflattened(attributes, "llm.input_messages.")
+        or _with_blocks(unflattened(attributes, "gen_ai.prompt."))
+        or _with_blocks(unflattened(attributes, "llm.input_messages."))
         or unflattened(attributes, "llm.prompts.")
         or [
-            {**_event_body(body), "role": match[1]}
+            {**_opened_event(body), "role": match[1]}
             for name, body in span.events
             if (match := MESSAGE_EVENT.fullmatch(name)) and match[1]
         ]
     )
     # At the SDK's limit of attributes, a flattened conversation loses some of its turns.
     if span.dropped_attributes and isinstance(messages, list):
-        whole = texts.read_input(whole_input(span)) or {}
+        whole = _whole_request(span, "input")
         if len(whole.get("messages", ())) >= max(1, len(messages)):
             return whole
     if turns := read_turns(messages, "user"):
         return conversation(turns, unpacked(attributes.get("gen_ai.system_instructions")), messages)
-    return texts.read_input(messages or whole_input(span), _side(span, "input")) or {}
+    if messages:
+        return texts.open_input(messages, _side(span, "input")) or {}
+    return _whole_request(span, _side(span, "input"))
+
+
+def _whole_request(span: Span, name: str) -> PartialRecord:
+    whole = whole_input(span)
+    if may_be_typed(span):
+        logged = _whole(span, _WHOLE_INPUT, "input")
+        if logged in WITHHELD:
+            return {}
+        return opened_request(logged, lambda _: texts.open_input(whole, name))
+    is_encoded = _is_encoded(span, _WHOLE_INPUT, "input") and not _is_argument(span)
+    request = read_request(whole) if is_encoded else None
+    return request or texts.open_input(whole, name) or {}
+
+
+def _is_argument(span: Span) -> bool:
+    """Say whether the whole input is a string that a traced function was called with."""
+    whole = whole_input(span)
+    return isinstance(whole, str) and whole != _whole(span, _WHOLE_INPUT, "input")
 
 
 def replies(span: Span) -> list[Item]:
@@ -172,12 +222,28 @@ def replies(span: Span) -> list[Item]:
     items = [_reply(one) for one in messages if as_object(one).get("role") != "thinking"]
     # OpenInference lists the items of one Responses reply as if they were choices.
     if as_object(whole).get("object") == "response" or not any(isinstance(i, dict) for i in items):
-        items = texts.read_output(whole, _side(span, "output")) or items
+        items = _whole_replies(span) or items
     if calls := read_calls(attributes.get("ai.response.toolCalls")):
         said = items[0] if items and isinstance(items[0], dict) else {"output": ""}
         return [said | {"tool_calls": calls}]
-    unknown = () if items else map(read_reply, _unknown_replies(attributes).values())
-    return items or next(filter(None, unknown), [])
+    return items or _replies_under_other_names(attributes)
+
+
+def _whole_replies(span: Span) -> list[Item] | None:
+    whole = whole_output(span)
+    if whole == TOO_LARGE_TO_LOG:
+        return skip("truncated")
+    if is_output_encoded(span) and texts.is_reply(whole):
+        whole = unpacked(whole)
+    return texts.open_output(whole, _side(span, "output"))
+
+
+def _replies_under_other_names(attributes: Fields) -> list[Item]:
+    for logged in _unknown_replies(attributes).values():
+        items = opened_replies(logged, read_reply)
+        if items != [{"output": logged}]:
+            return items
+    return []
 
 
 def why_no_reply(span: Span, request: PartialRecord) -> str:
@@ -240,7 +306,10 @@ def _side(span: Span, side: str) -> str:
 
 
 def _chosen(choice: Fields) -> Fields:
-    message = as_object(choice.get("message")) or choice
+    message = choice.get("message")
+    if is_blocks(unpacked(message)):
+        message = {"content": message}
+    message = as_object(message) or choice
     return message | {"finish_reason": choice.get("finish_reason")}
 
 
@@ -249,9 +318,31 @@ def _reply(message: Any) -> Item:
         return {"output": text(message)}
     if message.get("role") == "unknown":  # OpenLLMetry's word for a role that it can't map
         message = message | {"role": "assistant"}
-    return reply(message, message.get("finish_reason"))
+    ending = message.get("finish_reason")
+    as_text = reply(message, ending)
+    content = message.get("content")
+    if isinstance(as_text, RecordError) or not isinstance(content, str):
+        return as_text
+    if not is_blocks(blocks := unpacked(content)):
+        return as_text
+    opened = opened_replies(content, lambda _: [reply(message | {"content": blocks}, ending)])
+    return opened[0]
+
+
+def _with_blocks(messages: list[Any]) -> list[Any]:
+    """Parse each content that is a list of blocks, which OpenLLMetry writes as JSON."""
+    for message in messages:
+        if isinstance(message, dict):
+            blocks = unpacked(message.get("content"))
+            if is_blocks(blocks, typed=True):
+                message["content"] = blocks
+    return messages
 
 
 def _event_body(body: Fields) -> Fields:
-    body = as_object(body.get("gen_ai.event.content")) or body
+    return as_object(body.get("gen_ai.event.content")) or body
+
+
+def _opened_event(body: Fields) -> Fields:
+    body = _event_body(body)
     return body | {key: content_blocks(body[key]) for key in ("content", "message") if key in body}

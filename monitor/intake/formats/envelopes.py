@@ -6,6 +6,7 @@ from typing import Any
 from monitor.errors import RecordError
 from monitor.intake.formats.details import details_of
 from monitor.intake.formats.parsed import ParsedLog, Read, ambiguous, skip, unrecognised
+from monitor.intake.formats.texts import INPUT_NAMES, OUTPUTS
 from monitor.intake.values import Fields, by_plain_name, dig, first, label, parse_json, unpacked
 
 # Each with the field that holds its line, and the fields that give it away.
@@ -63,6 +64,8 @@ def debezium(fields: Fields, read: Read) -> ParsedLog | None:
 
 def wrapper(fields: Fields, read: Read) -> ParsedLog | None:
     """Unwrap a log shipper's event, or any object with a record under a name such as `data`."""
+    if by_plain_name(fields).keys() & OUTPUTS:  # An exchange, whose `message` is what was asked
+        fields = {name: value for name, value in fields.items() if not _is_text(name, value)}
     readings = {
         name: found
         for name, value in fields.items()
@@ -83,6 +86,10 @@ def wrapper(fields: Fields, read: Read) -> ParsedLog | None:
     if shipper:
         raise unrecognised(parse_json(line) if isinstance(line, str) else line)
     return None
+
+
+def _is_text(name: str, value: Any) -> bool:
+    return name in INPUT_NAMES and isinstance(value, str)
 
 
 def _read_inside(value: Any, read: Read) -> ParsedLog | None:

@@ -1,7 +1,7 @@
 """Reads the result files of evaluation tools: DeepEval's test runs and promptfoo's output."""
 
 from monitor.intake.formats.parsed import ParsedLog, Read
-from monitor.intake.values import Fields, as_list, as_object, dig, first, unpacked
+from monitor.intake.values import Fields, as_list, as_object, dig, first
 
 
 def deepeval(fields: Fields, read: Read) -> ParsedLog | None:
@@ -37,7 +37,7 @@ def _promptfoo_case(row: Fields) -> Fields:
     output = dig(row, "response", "output")
     return {
         "id": row.get("id"),
-        "input": unpacked(row["prompt"]["raw"]),
+        "request": row["prompt"]["raw"],  # Either text, or a chat as JSON.
         "output": output,
         "error": row.get("error") or dig(row, "response", "error") if output is None else None,
         "model": dig(row, "provider", "id") or row["provider"],

@@ -8,6 +8,7 @@ import re
 
 from monitor.intake.formats.details import metadata_tags, tags_of
 from monitor.intake.formats.spans import Span
+from monitor.intake.ids import is_missing
 from monitor.intake.values import Fields, as_object, decoded, first, label, text
 
 _KIND_NAMES = (
@@ -114,7 +115,8 @@ def metadata_of(span: Span) -> Fields:
 
 def session_of(span: Span, metadata: Fields) -> str | None:
     names = ("session_id", "sessionId", "conversation_id", "thread_id", "langfuse_session_id")
-    return label(decoded(first(span.attributes, *_SESSION)) or first(metadata, *names))
+    session_id = label(decoded(first(span.attributes, *_SESSION)) or first(metadata, *names))
+    return None if is_missing(session_id) else session_id
 
 
 def user_of(span: Span, metadata: Fields) -> str | None:

@@ -7,9 +7,20 @@ from monitor.intake.formats import texts
 from monitor.intake.formats.contents import TOOL_INPUT, TOOL_NAME, TOOL_OUTPUT, without_call_wrapper
 from monitor.intake.formats.details import details_of
 from monitor.intake.formats.labels import KIND_OF, kind_of
+from monitor.intake.formats.opening import opened_replies, opened_request
 from monitor.intake.formats.outer import answer_of, request_of
-from monitor.intake.formats.parsed import ParsedLog, Read, Traced, filled, skip
-from monitor.intake.formats.platforms import logged_call, merged_parts
+from monitor.intake.formats.parsed import (
+    TOO_LARGE_TO_LOG,
+    Item,
+    ParsedLog,
+    PartialRecord,
+    Read,
+    Traced,
+    filled,
+    skip,
+)
+from monitor.intake.formats.platforms import logged_call, merged_parts, replies_of
+from monitor.intake.formats.providers import WITHHELD
 from monitor.intake.formats.spans import Span
 from monitor.intake.times import nanoseconds
 from monitor.intake.values import (
@@ -65,8 +76,9 @@ def read(fields: Fields, read_inner: Read) -> ParsedLog | None:
         return ParsedLog("Langfuse", skip("failed_call"))
     details = {k: v for k, v in fields.items() if plain_name(k) not in ("input", "output")}
     details |= {"span_name": fields.get("name")}
-    asked = unpacked(without_call_wrapper(decoded(fields.get("input"))))
     output = decoded(fields.get("output"))
+    if output == TOO_LARGE_TO_LOG:
+        return ParsedLog("Langfuse", skip("truncated"))
     request = None
     if kind == "TRACE":
         details["trace_id"] = fields.get("id")
@@ -74,18 +86,50 @@ def read(fields: Fields, read_inner: Read) -> ParsedLog | None:
             known = details_of(by_plain_name(details))
             shared = {name: known.get(name) for name in ("app", "session_id", "user_id", "tags")}
             return ParsedLog("Langfuse", filled(inner.items, overrule=False, **shared))
-        span = _span(kind, fields)
-        request = request_of(span)
-        answer = answer_of(span)
-        if answer and not texts.is_reply(output):
-            output = answer["output"] or output
-    elif len(choices := as_list(unpacked(output))) > 1 and all(map(_is_bare_reply, choices)):
-        output = {"choices": [{"message": message} for message in choices]}
+        request = request_of(_span(kind, fields))
     details |= _tool_call_columns(details)
-    request = request or texts.read_input(asked)
-    found = logged_call("Langfuse", fields, request, output, "output", **details)
-    filled(found.items, span_id=label(fields.get("id")) if kind == "GENERATION" else None)
+    request = request or _request(decoded(fields.get("input")))
+    found = logged_call("Langfuse", fields, request, _replies(kind, fields, output), **details)
+    if kind == "GENERATION":
+        filled(found.items, span_id=label(fields.get("id")))
+    elif isinstance(output, str):
+        filled(found.items, model=_model_named_in(output, fields))
     return found
+
+
+def _model_named_in(output: str, trace_fields: Fields) -> str | None:
+    """Return the model of a trace whose output is a response, if an observation confirms it."""
+    named = as_object(output).values()
+    models = (text(one.get("model")).rpartition("/")[2] for one in _observations(trace_fields))
+    return next((model for model in models if model and model in named), None)
+
+
+def _request(logged: Any) -> PartialRecord | None:
+    """Read an input. A string may be text, or JSON, since exports write all JSON as strings."""
+
+    def read_value(value: Any) -> PartialRecord | None:
+        return texts.open_input(unpacked(without_call_wrapper(value)))
+
+    if isinstance(logged, str) and logged not in WITHHELD:
+        return opened_request(logged, read_value)
+    return texts.open_input(without_call_wrapper(logged))
+
+
+def _replies(kind: str, fields: Fields, logged: Any) -> list[Item]:
+    """Read an output, which like an input may be text or JSON."""
+
+    def read_value(value: Any) -> list[Item]:
+        if kind == "TRACE":
+            answer = answer_of(_span(kind, fields))
+            if answer and answer["output"] and not texts.is_reply(value):
+                return [{"output": answer["output"]}]
+        elif len(choices := as_list(unpacked(value))) > 1 and all(map(_is_bare_reply, choices)):
+            value = {"choices": [{"message": message} for message in choices]}
+        return replies_of(value, "output")
+
+    if isinstance(logged, str) and logged not in WITHHELD:
+        return opened_replies(logged, read_value)
+    return read_value(logged)
 
 
 def trace(fields: Fields, _: Read) -> Traced | None:

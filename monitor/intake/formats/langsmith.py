@@ -6,7 +6,7 @@ from monitor.intake.formats import texts
 from monitor.intake.formats.details import tags_of
 from monitor.intake.formats.labels import KIND_OF
 from monitor.intake.formats.parsed import ParsedLog, Read, Traced, filled, skip
-from monitor.intake.formats.platforms import logged_call, merged_parts
+from monitor.intake.formats.platforms import logged_call, merged_parts, replies_of
 from monitor.intake.formats.spans import Span
 from monitor.intake.times import nanoseconds
 from monitor.intake.values import Fields, as_list, as_object, dig, first, label, text, unpacked
@@ -40,8 +40,7 @@ def read(fields: Fields, _: Read) -> ParsedLog | None:
         "LangSmith",
         fields,
         texts.read_input(as_object(fields.get("inputs")), "inputs"),
-        outputs,
-        "outputs",
+        replies_of(outputs, "outputs"),
         id=fields.get("id"),
         # A LangSmith "session" is a project. The conversation's id is in the metadata.
         app=fields.get("session_name"),

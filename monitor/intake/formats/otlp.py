@@ -4,10 +4,9 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
-from monitor.intake.formats.blocks import is_blocks
 from monitor.intake.formats.spans import Span
 from monitor.intake.limits import MAX_VALUES, check_protobuf
-from monitor.intake.values import Fields, as_list, as_object, first, text, unpacked
+from monitor.intake.values import Fields, as_list, as_object, first, text
 
 # OpenInference repeats the kind of thing after each index.
 _REPEATED = ("message", "message_content", "tool_call", "document", "prompt", "completion")
@@ -99,13 +98,8 @@ def unflattened(attributes: Fields, prefix: str) -> list[Any]:
                     if not isinstance(node.get(name), dict):
                         node[name] = {}
                     node = node[name]
-            node.setdefault(last, _content(value) if last == "content" else value)
+            node.setdefault(last, value)
     return as_list(_with_lists(tree)) if tree else []
-
-
-def _content(logged: Any) -> Any:
-    """Parse a list of content blocks, which OpenLLMetry writes as JSON."""
-    return blocks if is_blocks(blocks := unpacked(logged), typed=True) else logged
 
 
 def _with_lists(node: Any) -> Any:

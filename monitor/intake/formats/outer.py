@@ -10,7 +10,8 @@ from typing import Any
 
 from monitor.errors import RecordError
 from monitor.intake.formats import contents, texts
-from monitor.intake.formats.parsed import PartialRecord, is_truncated
+from monitor.intake.formats.opening import without_labels
+from monitor.intake.formats.parsed import TOO_LARGE_TO_LOG, WRONG_SHAPE, PartialRecord
 from monitor.intake.formats.providers import WITHHELD, read_body, read_reply, read_request
 from monitor.intake.formats.spans import Span
 from monitor.intake.values import by_plain_name, plain_names, text, unpacked
@@ -22,10 +23,12 @@ _ANSWERS = (
     *texts.OUTPUTS,
     *plain_names("outputs result content text message"),
 )
-# How Python prints an object, and what a function returns when its answer went elsewhere.
-_NOT_WORDS = re.compile(
-    r"""<[\w.]+( object\b.*)?>\Z|[\w.]+\(\w+=|\w+=['"\[{]|\[?\{'|\[\w+\(\w+="""
-    r"|(?i:none|null|ok|success|true|false)\Z"
+_PRINTED_OBJECT = re.compile(
+    r"""<[\w.]+ object\b.*>\Z|[\w.]+\(\w+=|\w+=['"\[{]|\[?\{'|\[\w+\(\w+="""
+)
+# What a function returns when its answer went elsewhere.
+_NO_ANSWER = re.compile(
+    r"<[A-Za-z_.]+( object( [\w.<>]+)?( at 0x\w+)?)?>|(?i:none|null|ok|success|true|false)"
 )
 
 
@@ -36,10 +39,10 @@ def request_of(span: Span) -> PartialRecord | None:
         (only,) = value.values()  # A function's one argument, whatever its name
         value = only if isinstance(only, str | dict) else value
     with contextlib.suppress(RecordError):  # Two fields that could each be the request
-        asked = contents.asked(span) if value is None else texts.read_input(value, "request")
+        asked = contents.asked(span) if value is None else texts.open_input(value, "request")
         words = asked and asked.get("input")
         if asked and words and (asked.get("messages") or _is_words(words)):
-            return asked
+            return without_labels(asked) if contents.may_be_typed(span) else asked
     return None
 
 
@@ -48,9 +51,17 @@ def answer_of(span: Span) -> PartialRecord | None:
     if declared := text(span.attributes.get("final_result") or span.attributes.get(_AI_OBJECT)):
         return {"output": declared}
     if (value := contents.whole_output(span)) is not None:
-        return _answer_in(value)
+        with contextlib.suppress(RecordError, *WRONG_SHAPE):
+            return _answer_in(unpacked(value))
+        return None
     last = contents.replies(span)[-1:]
     return last[0] if last and isinstance(last[0], dict) else None
+
+
+def is_placeholder(output: str) -> bool:
+    """Detect what stands in for an answer that went elsewhere, or that was not logged."""
+    is_withheld = output in (*WITHHELD, TOO_LARGE_TO_LOG)
+    return is_withheld or not output.strip() or bool(_NO_ANSWER.fullmatch(output))
 
 
 def texts_in(value: Any) -> Iterator[str]:
@@ -63,7 +74,6 @@ def texts_in(value: Any) -> Iterator[str]:
 
 
 def _answer_in(value: Any) -> PartialRecord | None:
-    value = unpacked(value)
     if isinstance(value, str):
         return {"output": value} if _is_words(value) else None
     if isinstance(value, dict) and "role" not in value and not read_body(value):
@@ -78,6 +88,6 @@ def _answer_in(value: Any) -> PartialRecord | None:
 
 
 def _is_words(value: str) -> bool:
-    if not value.strip() or value in WITHHELD or is_truncated(value) or _NOT_WORDS.match(value):
+    if is_placeholder(value) or _PRINTED_OBJECT.match(value):
         return False
     return isinstance(unpacked(value), str) and not contents.is_broken_json(value)

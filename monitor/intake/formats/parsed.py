@@ -1,6 +1,5 @@
 """Defines what a format returns: partial records, skips and errors."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,9 +18,8 @@ Item = PartialRecord | RecordError
 
 # Formats assume that a message with their mark has their shape. These show that it has not.
 WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError)
-_TRUNCATION_MARK = re.compile(
-    r"(?i)(?:<|\[|(?:\.{3}|…) ?\()(?:\.{3}|\d+ \w+ )?truncated\b[^<>\[\]()]*[>\])](?:\.{3})?\s*\Z"
-)
+TOO_LARGE_TO_LOG = "<truncated due to size exceeding limit>"
+"""What Langfuse logs in place of a large text. A mark within a text could be the model's own."""
 
 SKIP_ADVICE = {
     "tombstone": "The message is empty, as after a delete on a compacted topic.",
@@ -96,13 +94,6 @@ def skipped(reason: str) -> Skipped:
 
 def skip(reason: str) -> list[Item]:
     return [skipped(reason)]
-
-
-def is_truncated(logged: str) -> bool:
-    """Detect the mark that a logger leaves where it has cut a text short."""
-    end = logged[-120:]
-    is_marked = "truncated" in end.lower() and _TRUNCATION_MARK.search(end)
-    return bool(is_marked) or "(litellm_truncated" in logged
 
 
 def filled(items: list[Item], *, overrule: bool = False, **known: Any) -> list[Item]:

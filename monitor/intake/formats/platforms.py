@@ -5,7 +5,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from monitor.intake.formats import flat, texts
-from monitor.intake.formats.parsed import ParsedLog, PartialRecord, Read, filled, skip, unrecognised
+from monitor.intake.formats.parsed import (
+    Item,
+    ParsedLog,
+    PartialRecord,
+    Read,
+    filled,
+    skip,
+    unrecognised,
+)
 from monitor.intake.values import (
     Fields,
     as_object,
@@ -22,20 +30,22 @@ _LITELLM_REPLIES = re.compile(
 
 
 def logged_call(
-    name: str,
-    fields: Fields,
-    asked: PartialRecord | None,
-    response: Any,
-    kind: str,
-    /,
-    **details: Any,
+    name: str, fields: Fields, asked: PartialRecord | None, replies: list[Item], /, **details: Any
 ) -> ParsedLog:
-    """Parse one logged call. Its response is read like a flat log's field called `kind`."""
+    """Join one logged call's request and replies with its details."""
     named = by_plain_name({"input": None, **details})
-    items = skip("no_output") if response in (None, {}) else texts.read_output(response, kind)
-    if not (found := items and flat.exchange(named, asked, items)):
-        raise unrecognised(unpacked(response))
+    if not (found := flat.exchange(named, asked, replies)):
+        raise unrecognised(fields)
     return ParsedLog(name, filled(found.items, logged=fields))
+
+
+def replies_of(response: Any, name: str) -> list[Item]:
+    """Read a platform's response like a flat log's field of that name, or raise."""
+    if response in (None, {}):
+        return skip("no_output")
+    if not (items := texts.open_output(response, name)):
+        raise unrecognised(unpacked(response))
+    return items
 
 
 def merged_parts(parts: Iterable[tuple[Any, Fields]]) -> list[Fields]:
@@ -61,9 +71,8 @@ def bedrock(fields: Fields, _: Read) -> ParsedLog | None:
     return logged_call(
         "Bedrock",
         fields,
-        texts.read_input(dig(fields, "input", "inputBodyJson"), "request"),
-        response,
-        "response",
+        texts.open_input(unpacked(dig(fields, "input", "inputBodyJson")), "request"),
+        replies_of(unpacked(response), "response"),
         id=fields.get("requestId"),
         model=fields.get("modelId"),
         timestamp=fields.get("timestamp"),
@@ -89,9 +98,8 @@ def litellm(fields: Fields, _: Read) -> ParsedLog | None:
     return logged_call(
         "LiteLLM",
         fields,
-        texts.read_input(messages or as_object(fields.get("proxy_server_request")) or None),
-        fields["response"],
-        "response",
+        texts.open_input(messages or as_object(fields.get("proxy_server_request")) or None),
+        replies_of(response, "response"),
         **{
             name: fields.get(name)
             for name in ("id", "request_id", "model", "trace_id", "app", "service")

@@ -4,10 +4,17 @@ import re
 from typing import Any
 
 from monitor.intake.formats.blocks import documents_in, has_documents, text_of
+from monitor.intake.formats.opening import taken_from
 from monitor.intake.formats.parsed import Item, PartialRecord, filled, skip
 from monitor.intake.formats.streams import ENDINGS, assemble, events_in
-from monitor.intake.formats.turns import content_of, is_bare_call, last_user_text, read_turns
-from monitor.intake.values import Fields, as_list, as_object, dig, first, label, text, unpacked
+from monitor.intake.formats.turns import (
+    content_of,
+    is_bare_call,
+    last_user_text,
+    read_turns,
+    with_written_calls,
+)
+from monitor.intake.values import Fields, as_list, as_object, first, label, text, unpacked
 from monitor.messages import Turn
 
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction", "preamble")
@@ -30,7 +37,9 @@ def read_request(value: Any) -> PartialRecord | None:
     if wrapped and (found := read_request(wrapped)):
         return found | {"model": found.get("model") or label(value.get("modelId"))}
     listed = first(value, "messages", "contents", "input", "new_message")
-    turns = read_turns(listed)
+    # A string under any of the other names is a prompt.
+    is_prompt = isinstance(listed, str) and not value.get("messages")
+    turns = None if is_prompt else read_turns(listed)
     # Without a model or its settings beside it, a `prompt` is just a field of the user's own.
     is_body = value.keys() & {"model", "inputText", "contents", "max_gen_len", "max_tokens"}
     prompt = first(value, "input", "prompt", "inputText", "contents", "message")
@@ -47,7 +56,9 @@ def read_request(value: Any) -> PartialRecord | None:
 
 def conversation(turns: list[Turn], system: Any = None, logged: Any = None) -> PartialRecord:
     """Describe a prompt. `logged` is what the turns were read from, which may hold documents."""
-    if instructions := text_of(as_object(system).get("parts") or system):
+    turns = [with_written_calls(turn) for turn in turns]
+    parts = system.get("parts") if isinstance(system, dict) else None
+    if instructions := text_of(parts or system):
         turns = [Turn(role="system", content=instructions), *turns]
     found = {"input": last_user_text(turns), "messages": turns}
     if logged and any(has_documents(turn.content) for turn in turns):
@@ -74,8 +85,10 @@ def read_reply(value: Any) -> list[Item] | None:
         return items
     if has_failed(value):
         return skip("failed_call")
-    for inner in (value.get("body"), value.get("message"), dig(value, "output", "message")):
-        if isinstance(unpacked(inner), dict | list) and (items := read_reply(inner)):
+    output = value.get("output")
+    converse_message = output.get("message") if isinstance(output, dict) else None
+    for inner in (unpacked(value.get("body")), value.get("message"), converse_message):
+        if isinstance(inner, dict | list) and (items := read_reply(inner)):
             return filled(items, model=label(value.get("model")))
     if _is_adk_event(value):
         return filled([_choice(value)], model=_model_of(value))
@@ -147,14 +160,24 @@ def _last_reply(turns: list[Turn]) -> Item:
     own = [turn for turn in turns[start:] if turn.role == "assistant"]
     # With a user's turn this is a whole run, as LangGraph returns it; else one reply's items.
     own = own[-1:] if start else own
-    output = _without_thinking("\n".join(turn.content for turn in own if turn.content))
+    written = _words_of(own)
+    own = [with_written_calls(turn) for turn in own]
+    output = _without_thinking(_words_of(own))
     calls = [call for turn in own for call in turn.tool_calls]
-    if output in WITHHELD:
+    if written in WITHHELD:
         return skip("content_capture_off")[0]
+    if not (written or calls):
+        return skip("no_output")[0]
+    if not (output or calls):  # It is all thinking, and leaving that out must not cause a skip.
+        output = written
+    found: PartialRecord = {"output": output, "tool_calls": calls}
     if calls and not start and (results := [turn for turn in turns if turn.role == "tool"]):
-        made = Turn(role="assistant", tool_calls=calls)
-        return {"output": output, "tool_calls": calls, "tool_turns": [made, *results]}
-    return {"output": output, "tool_calls": calls} if output or calls else skip("no_output")[0]
+        found["tool_turns"] = [Turn(role="assistant", tool_calls=calls), *results]
+    return taken_from(written, found)
+
+
+def _words_of(turns: list[Turn]) -> str:
+    return "\n".join(turn.content for turn in turns if turn.content)
 
 
 def _without_thinking(output: str) -> str:

@@ -1,10 +1,15 @@
-"""Finds the input and the output among a log's fields."""
+"""Finds the input and the output among a log's fields.
+
+A string is text, whatever it looks like, unless the name of its field says otherwise.
+"""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from monitor.intake.formats.blocks import is_blocks
 from monitor.intake.formats.details import passages
+from monitor.intake.formats.opening import opened_replies, opened_request
 from monitor.intake.formats.parsed import Item, PartialRecord, ambiguous, filled, skip
 from monitor.intake.formats.providers import WITHHELD, read_body, read_reply, read_request
 from monitor.intake.values import (
@@ -43,17 +48,61 @@ OUTPUT_NAMES = frozenset(OUTPUTS + _LESSER_OUTPUTS)
 # These hold a body or variables. An object under another name is itself a structured output.
 _WRAPPERS = {*_LESSER_INPUTS, *_LESSER_OUTPUTS, "response"}
 _INNER_TEXTS = ("text", "content", "message")
+# A string under one of these names is a body or a stream that the logger encoded.
+_ENCODED = plain_names(
+    "request_body response_body chunks stream_chunks response_chunks events stream"
+)
+# Under one of these it may be that, or it may be text.
+_LEFT_OPEN = plain_names("request inputs model_input response outputs result model_output")
 
 
 def find_input(named: Fields) -> PartialRecord | None:
-    return _only(named, INPUTS, read_input) or _only(named, _LESSER_INPUTS, read_input)
+    def read(value: Any, name: str) -> PartialRecord | None:
+        return open_input(value, name) if name in _LEFT_OPEN else read_input(value, name)
+
+    return _only("input", named, INPUTS, read) or _only("input", named, _LESSER_INPUTS, read)
 
 
 def find_output(named: Fields) -> list[Item] | None:
-    return _only(named, OUTPUTS, read_output) or _only(named, _LESSER_OUTPUTS, read_output)
+    # A log that holds its question as plain text holds its answer so too.
+    is_flat = any(isinstance(named.get(name), str) for name in (*INPUTS, "instruction"))
+
+    def read(value: Any, name: str) -> list[Item] | None:
+        is_open = name in _LEFT_OPEN and not is_flat
+        return open_output(value, name) if is_open else read_output(value, name)
+
+    return _only("output", named, OUTPUTS, read) or _only("output", named, _LESSER_OUTPUTS, read)
 
 
 def read_input(value: Any, name: str = "input") -> PartialRecord | None:
+    """Read the field of this name. A string is the user's text."""
+    if isinstance(value, str) and name not in _ENCODED:
+        return {"input": value}
+    return _request_in(value, name)
+
+
+def read_output(value: Any, name: str = "output") -> list[Item] | None:
+    """Read the field of this name. A string is the model's text."""
+    if isinstance(value, str) and name not in _ENCODED:
+        return [{"output": value}]
+    return _replies_in(value, name)
+
+
+def open_input(value: Any, name: str = "input") -> PartialRecord | None:
+    """Read a field in which a string may be either text or an encoded request."""
+    if isinstance(value, str) and value not in WITHHELD:
+        return opened_request(value, partial(_request_in, name=name))
+    return _request_in(value, name)
+
+
+def open_output(value: Any, name: str = "output") -> list[Item] | None:
+    """Read a field in which a string may be either text or an encoded response."""
+    if isinstance(value, str) and value not in WITHHELD:
+        return opened_replies(value, partial(_replies_in, name=name))
+    return _replies_in(value, name)
+
+
+def _request_in(value: Any, name: str) -> PartialRecord | None:
     if value is None or value in WITHHELD:
         return None
     if asked := read_request(value):
@@ -64,14 +113,14 @@ def read_input(value: Any, name: str = "input") -> PartialRecord | None:
         value = "\n".join(value)
     if isinstance(value, dict):
         named = by_plain_name(value)
-        if asked := _only(named, INPUTS + _INNER_TEXTS, read_input):
+        if asked := _only("input", named, INPUTS + _INNER_TEXTS, read_input):
             return asked | {"context": asked.get("context") or _context_in(named)}
         if name == "inputs":
             return read_input(next(iter(value.values())) if len(value) == 1 else text(value))
     return None if name in _WRAPPERS and not isinstance(value, str) else {"input": text(value)}
 
 
-def read_output(value: Any, name: str = "output") -> list[Item] | None:
+def _replies_in(value: Any, name: str) -> list[Item] | None:
     if value is None:
         return None
     if value in WITHHELD:
@@ -96,7 +145,7 @@ def is_reply(value: Any) -> bool:
 
 def _inner_output(wrapper: Fields, name: str) -> list[Item] | None:
     named = by_plain_name(wrapper)
-    items = _only(named, (*OUTPUTS, *_INNER_TEXTS, "result"), read_output)
+    items = _only("output", named, (*OUTPUTS, *_INNER_TEXTS, "result"), read_output)
     if items is None and name == "outputs":
         items = read_output(next(iter(wrapper.values())) if len(wrapper) == 1 else text(wrapper))
     return items and filled(items, model=label(named.get("model")), context=_context_in(named))
@@ -117,7 +166,7 @@ def _is_own_json(output: Any) -> bool:
 
 
 def _only(
-    named: Fields, names: tuple[str, ...], reading: Callable[[Any, str], T | None]
+    what: str, named: Fields, names: tuple[str, ...], reading: Callable[[Any, str], T | None]
 ) -> T | None:
     """Read the fields with these names, and raise if they disagree."""
     present = [name for name in named if name in names]
@@ -126,10 +175,10 @@ def _only(
     if len(readings) < 2:
         return next(iter(readings.values()), None)
     if len({_gist(found) for found in readings.values()}) > 1:
-        raise ambiguous("input" if reading is read_input else "output", readings)
+        raise ambiguous(what, readings)
     return max(readings.values(), key=lambda found: len(repr(found)))
 
 
 def _gist(reading: Any) -> str | None:
-    partial = reading[0] if isinstance(reading, list) else reading
-    return partial.get("output", partial.get("input")) if isinstance(partial, dict) else None
+    found = reading[0] if isinstance(reading, list) else reading
+    return found.get("output", found.get("input")) if isinstance(found, dict) else None

@@ -101,8 +101,6 @@ def _turns_of(message: Any, default_role: str | None) -> list[Turn] | None:
         or ("additional_kwargs" in message and dig(message, "additional_kwargs", "tool_calls"))
         or [part for part in parts if _is_call(part)]
     )
-    if role == "assistant" and (written := _calls_in_text(content)):
-        return [Turn(role=role, tool_calls=calls or written)]
     results = [Turn(role="tool", content=_result(part)) for part in parts if _is_result(part)]
     turn = Turn(role=role, content=text_of(content), tool_calls=calls)
     # Anthropic, Bedrock and Gemini send tool results in a user's message, which is no user turn.
@@ -135,10 +133,14 @@ def is_bare_call(value: Any) -> bool:
     return is_openai or value.keys() >= {"toolCallId", "toolName"} or "tool.name" in value
 
 
-def _calls_in_text(content: Any) -> list[ToolCall]:
+def with_written_calls(turn: Turn) -> Turn:
     """Read the tool calls that some SDKs write as JSON in place of a reply's text."""
-    listed = unpacked(content) if isinstance(content, str) and content.startswith("[") else None
-    return read_calls(listed) if isinstance(listed, list) and all(map(is_bare_call, listed)) else []
+    if turn.role != "assistant" or not turn.content.startswith("["):
+        return turn
+    listed = unpacked(turn.content)
+    if not (isinstance(listed, list) and listed and all(map(is_bare_call, listed))):
+        return turn
+    return Turn(role=turn.role, tool_calls=turn.tool_calls or read_calls(listed))
 
 
 def _is_call(part: Fields) -> bool:

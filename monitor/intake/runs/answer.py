@@ -5,8 +5,9 @@ from typing import Any
 
 from monitor.errors import RecordError
 from monitor.intake.formats import contents
-from monitor.intake.formats.outer import answer_of, request_of, texts_in
-from monitor.intake.formats.parsed import Item, PartialRecord, is_truncated, skipped
+from monitor.intake.formats.opening import taken_from
+from monitor.intake.formats.outer import answer_of, is_placeholder, request_of, texts_in
+from monitor.intake.formats.parsed import Item, PartialRecord, skipped
 from monitor.intake.runs.steps import Node
 from monitor.intake.runs.tree import Tree
 from monitor.intake.values import as_object, text, unpacked
@@ -27,6 +28,8 @@ class RunAnswer:
     call: Node | None = None
     """The model call whose prompt shows how the answer came about."""
     reply: PartialRecord = field(default_factory=dict)
+    logged_output: str | None = None
+    """The text that the output was taken from, if the model may have written all of it."""
 
 
 class AnswerFinder:
@@ -44,12 +47,16 @@ class AnswerFinder:
         last = self._last_call()
         for node in self._around(last):
             if answer := self._returned_by(node, last):
+                answer.logged_output = self._text_returned(node) or answer.logged_output
                 return answer
             if node.error is not None:
                 if not self._tree.has_ended:  # Its caller may have tried again.
                     raise skipped("incomplete_run")
                 return RunAnswer(node, call=last)
         if last is None:
+            for node in self._around(None):
+                if returned := self._text_returned(node):
+                    return RunAnswer(node, returned)
             has_output = any(contents.whole_output(node) is not None for node in self._around(None))
             reason = "reply_not_found" if has_output else "content_capture_off"
             raise skipped(reason if self._tree.has_ended else "incomplete_run")
@@ -86,16 +93,29 @@ class AnswerFinder:
         if isinstance(value, dict) and last and value in self._structured(last):
             return self._answer(node, {"output": text(value)}, last)
         if (found := answer_of(node)) and (found["output"] or found.get("tool_calls")):
-            is_error = node.error is not None and node.error in found["output"] and node.error
+            is_error = node.error and node.error in found["output"]
             return None if is_error else self._answer(node, found, last)
         if node.error is not None or not isinstance(value, dict | list) or not value:
             return None
         held = {words.strip() for words in texts_in(value)} - {""}
+        if call := next((c for c in self._latest if self._written(c).strip() in held), None):
+            written = taken_from(self._written(call), {"output": self._said(call)})
+            return self._answer(node, written, call)
         if call := next((c for c in self._latest if self._said(c).strip() in held), None):
             return self._answer(node, {"output": self._said(call)}, call)
         # An object that holds none of the model's prose is a receipt, such as {"sent": true}.
         is_structured = self._structured(last) if last else node.kind in ("agent", "trace")
         return self._answer(node, {"output": text(value)}, last) if is_structured else None
+
+    def _text_returned(self, node: Node) -> str | None:
+        """Return a span's output if it is the model's own text, or if nothing shows it isn't."""
+        returned = contents.whole_output(node)
+        if not isinstance(returned, str) or is_placeholder(returned):
+            return None
+        if not self._latest:
+            return None if contents.is_output_encoded(node) else returned
+        written = (self._written(call).strip() for call in self._latest)
+        return returned if returned.strip() in written else None
 
     def _replied_by(self, call: Node) -> RunAnswer:
         later = self._work_after(call)
@@ -122,7 +142,8 @@ class AnswerFinder:
         writer = last if source is last else next(same, last)
         reply = self._reply(writer) if writer else None
         known = reply if isinstance(reply, dict) else {}
-        return RunAnswer(source, output, _open_calls(found), writer, known)
+        logged = found.get("logged_output") or found["output"] or None
+        return RunAnswer(source, output, _open_calls(found), writer, known, logged)
 
     def _work_after(self, node: Node) -> list[Node]:
         """List the model calls, tools, retrievals and failed steps that began after a span."""
@@ -144,6 +165,11 @@ class AnswerFinder:
         reply = self._reply(call)
         return reply["output"] if isinstance(reply, dict) else ""
 
+    def _written(self, call: Node) -> str:
+        """Return all of a reply's text, with whatever `_said` leaves out of it."""
+        reply = self._reply(call)
+        return text(reply.get("logged_output", reply["output"])) if isinstance(reply, dict) else ""
+
     def _structured(self, call: Node) -> list[Any]:
         """List the JSON objects that a model wrote, as its reply or as a tool's arguments."""
         reply = self._reply(call)
@@ -159,8 +185,7 @@ def _first_reply(call: Node) -> Item:
         return skipped("truncated")
     if not (items := contents.replies(call)):
         return skipped(contents.why_no_reply(call, contents.asked(call)))
-    is_cut = isinstance(items[0], dict) and is_truncated(items[0]["output"])
-    return skipped("truncated") if is_cut else items[0]
+    return items[0]
 
 
 def _open_calls(reply: PartialRecord) -> list[ToolCall]:

@@ -7,7 +7,7 @@ from monitor.errors import RecordError, Skipped
 from monitor.intake.formats import contents
 from monitor.intake.formats.genai import MAX_PASSAGES
 from monitor.intake.formats.outer import request_of
-from monitor.intake.formats.parsed import WRONG_SHAPE, PartialRecord, is_truncated, skipped
+from monitor.intake.formats.parsed import TOO_LARGE_TO_LOG, WRONG_SHAPE, PartialRecord, skipped
 from monitor.intake.formats.providers import WITHHELD
 from monitor.intake.runs.answer import AnswerFinder, RunAnswer
 from monitor.intake.runs.steps import Node, Step
@@ -81,6 +81,7 @@ def _fields(tree: Tree, incomplete: bool) -> PartialRecord:
         "timestamp": next((node.start for node in tree.nodes if node.start), None),
         "input": request.get("input"),
         "output": answer.output,
+        "logged_output": None if answer.logged_output == answer.output else answer.logged_output,
         "messages": opening + [turn for use in told for turn in use.turns()],
         "context": list(dict.fromkeys(passages))[-MAX_PASSAGES:],
         "tool_calls": [use.call for use in uses],
@@ -105,7 +106,7 @@ def _asked(call: Node | None) -> PartialRecord:
         return {}
     asked = contents.asked(call)
     words = asked.get("input") or ""
-    return {} if words in WITHHELD or (is_truncated(words) and len(words) < 100) else asked
+    return {} if words in (*WITHHELD, TOO_LARGE_TO_LOG) else asked
 
 
 def _request(

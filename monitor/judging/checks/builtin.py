@@ -91,6 +91,12 @@ class RegexCheck(BaseCheck):
         banned = self.must_not_match
         if banned and (at := _find_either_form(banned, output)) is not None:
             return f"The output must not match {banned.pattern} but does at character {at + 1}."
+        if (
+            banned
+            and (whole := record.logged_output)
+            and _find_either_form(banned, whole) is not None
+        ):
+            return f"The output must not match {banned.pattern} but its logged_output does."
         return None
 
 
@@ -114,7 +120,9 @@ class ContainsCheck(BaseCheck):
 
         output = fold(record.output)
         faults = [f"must contain {t!r}" for t in self.must_contain if fold(t) not in output]
-        faults += [f"must not contain {t!r}" for t in self.must_not_contain if fold(t) in output]
+        whole = fold(record.logged_output or "")
+        found = [t for t in self.must_not_contain if fold(t) in output or fold(t) in whole]
+        faults += [f"must not contain {t!r}" for t in found]
         return f"The output {' and '.join(faults)}." if faults else None
 
 
