@@ -7,7 +7,7 @@ import pytest
 from monitor.config.sections import Config
 from monitor.errors import Skipped
 from monitor.judging.scorer import Scorer
-from monitor.pipeline.publisher import trimmed
+from monitor.pipeline.trimming import trimmed
 from monitor.reporting.summary import Summary
 from tests.support.basics import eventually, make_record, run_monitor
 from tests.support.judges import PRICE

@@ -17,7 +17,8 @@ from monitor.cli.outputs import json_lines, write_text
 from monitor.common.clock import parse_moment, utc_now
 from monitor.errors import RecordError, UsageError
 from monitor.messages import Result
-from monitor.operations import replay as job
+from monitor.operations.replay.job import Replay
+from monitor.operations.replay.plan import Plan
 
 
 def _moment(text: str) -> datetime:
@@ -60,7 +61,7 @@ def replay(
     if since and until and since >= until:
         raise UsageError("--since must come before --until. Swap them, or leave out --until.")
     config = read_config(config_path, "kafka", *SECTIONS, writes=[output])
-    plan = job.Plan(dead_letters, since, until, dry_run, again)
+    plan = Plan(dead_letters, since, until, dry_run, again)
     with json_lines(output) as write, progress("Replaying") as advance:
 
         def on_result(result: Result) -> None:
@@ -71,7 +72,7 @@ def replay(
             console().print(f"{place}: {error}")
 
         totals = run_until_signal(
-            lambda stop: job.replay(config, plan, on_result, on_problem, stop)
+            lambda stop: Replay(config, plan, on_result, on_problem, stop).run()
         )
     if dry_run:
         estimate = {"records": totals.records, "estimated_cost_usd": totals.cost_usd}

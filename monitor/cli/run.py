@@ -8,7 +8,7 @@ import typer
 from monitor.cli.common import ConfigOption, read_config, run_until_signal
 from monitor.config.roles import DEFAULT_ROLES, ROLES
 from monitor.worker.process_setup import tune_process
-from monitor.worker.runtime import load_role, run_worker
+from monitor.worker.runtime import run_worker
 
 RoleName = StrEnum("RoleName", list(ROLES))  # type: ignore[misc]
 
@@ -24,6 +24,6 @@ def run(
 ) -> None:
     """Run the worker. On SIGTERM or Ctrl-C, it finishes the work in flight and stops."""
     names = [str(name) for name in role or DEFAULT_ROLES]
-    sections = [section for name in names for section in load_role(name).sections]
+    sections = [section for name in names for section in ROLES[name]]
     config = read_config(config_path, "kafka", "http", *sections)
     run_until_signal(lambda stop: run_worker(config, names, stop=stop), tune_process())

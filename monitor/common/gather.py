@@ -96,7 +96,8 @@ class Gatherer(Generic[Item]):
 
     def pop_all(self) -> Iterator[ItemGroup[Item]]:
         """Close every group, oldest first, because no more items will come."""
-        for group in list(self.groups.values()):
+        while self.groups:
+            group = next(iter(self.groups.values()))
             self.discard(group.key)
             yield group
 

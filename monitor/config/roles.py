@@ -1,12 +1,13 @@
-"""The registry of roles. `monitor.worker.role` says how to write one.
+"""The roles that a worker can run. `monitor.worker.assembly` builds them."""
 
-It lists paths, not classes, so that a role's optional packages load only when it runs.
-"""
+_SCORING = ("judge", "rubric", "sampling", "budget", "privacy", "conversations")
 
 ROLES = {
-    "score": "monitor.worker.score.role:ScoreRole",
-    "watch": "monitor.worker.watch.role:WatchRole",
-    "review": "monitor.worker.review.role:ReviewRole",
-    "refine": "monitor.worker.refine.role:RefineRole",
+    "score": (*_SCORING, "intake", "canaries", "themes"),
+    "watch": ("alerts", "links", "exporters"),
+    "review": (*_SCORING, "review"),
+    "refine": (*_SCORING, "refine"),
 }
+"""Each with the config sections that it uses. A `${VAR}` in those must be set."""
+
 DEFAULT_ROLES = ("score", "watch")

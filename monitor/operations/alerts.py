@@ -9,7 +9,8 @@ from monitor.kafka.reader import KafkaMessage, open_reader, parse
 from monitor.messages import Alert, AlertKind, stable_id
 from monitor.notifying.alert_states import AlertStates
 from monitor.notifying.silences import Silence
-from monitor.state.topic import Note, StateTopic
+from monitor.state.rows import Mark
+from monitor.state.tables import State
 
 LONGEST_SILENCE = timedelta(days=30)
 
@@ -35,7 +36,7 @@ async def accept_alert(bus: Bus, id_or_start: str) -> Alert:
             "This alert comes from people's reviews, and ends once they agree again. It can't be"
             " accepted. To stop its deliveries, use `monitor alerts silence`."
         )
-    await StateTopic(bus).write(f"accept/{found[0].id}", Note(at=utc_now()))
+    await State(bus).accepted.put(found[0].id, Mark(at=utc_now()))
     return found[0]
 
 
@@ -66,16 +67,14 @@ async def unsilence_alerts(
 
 
 async def list_silences(bus: Bus) -> list[Silence]:
-    """Return the silences in force. A worker has them at hand, in `StateTopic.silences`."""
-    if bus.settings.topic("state") not in await bus.topics():
-        return []
-    entries = StateTopic(bus).entries("silence/")
-    found = {key: message.value and parse(message, Silence) async for key, message in entries}
-    return [silence for silence in found.values() if silence and silence.until > utc_now()]
+    """Return the silences in force. A worker has them at hand, in `State.silences`."""
+    state = State(bus)
+    await state.load()
+    return [silence for silence in state.silences.values() if silence.until > utc_now()]
 
 
 async def _write(bus: Bus, silence: Silence) -> Silence:
-    await StateTopic(bus).write(f"silence/{stable_id([silence.app, silence.kind])}", silence)
+    await State(bus).silences.put(stable_id([silence.app, silence.kind]), silence)
     return silence
 
 

@@ -15,9 +15,11 @@ from monitor.judging.rubric import load_rubric
 from monitor.judging.scorer import Scorer
 from monitor.kafka.bus import Bus
 from monitor.notifying.dispatcher import AlertDispatcher
+from monitor.operations.membership import clash_with_running
 from monitor.operations.survey import Survey, survey
 from monitor.pipeline.canaries import read_canaries
 from monitor.pipeline.clock_skew import skewed_apps
+from monitor.state.tables import State
 from monitor.watching.closer_look.forecast import AFTER, BEFORE, seconds_to_catch
 
 
@@ -63,13 +65,17 @@ async def _check_kafka(
         yield Finding("ok", "kafka", f"{', '.join(config.kafka.bootstrap_servers)} answers")
         for problem, needed in (await bus.creation_problems()).items():
             yield Finding("fail" if needed else "warn", "topic", problem)
+        state = State(bus)
+        await state.load()
+        if clash := clash_with_running(state, config):
+            yield Finding("fail", "names", clash)
         for topic in config.kafka.input_topics:
             if topic not in topics:
                 near = "".join(f" Did you mean {it}?" for it in get_close_matches(topic, topics, 1))
                 problem = f"{topic} doesn't exist, or the Describe ACL is missing."
                 yield Finding("fail", "topic", f"{problem} Check kafka.input_topics.{near}")
                 continue
-            found = await survey(bus, topic, intake, scorer, sample)
+            found = await survey(bus, topic, config, intake, scorer, sample)
             for finding in _reading(topic, found):
                 yield finding
             if found.judged:

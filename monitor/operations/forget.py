@@ -16,7 +16,7 @@ from monitor.reviewing.forgetting import Erased, Forgotten, Subject, erase
 from monitor.reviewing.indexing import index_all
 from monitor.reviewing.settings import ReviewSettings
 from monitor.state.forgotten import Checkpoints, announce
-from monitor.state.topic import StateTopic
+from monitor.state.tables import State
 from monitor.store import search, tombstones
 from monitor.store.database import Database
 from monitor.store.selection import Selection
@@ -87,7 +87,7 @@ async def _clear_checkpoints(
 ) -> int:
     if bus.settings.topic("state") not in await bus.topics():
         return 0
-    checkpoints = await Checkpoints.read(state := StateTopic(bus))
+    checkpoints = await Checkpoints.read(state := State(bus))
     quoted = checkpoints.quoted()
     theirs = quoted.intersection(result_ids)
     if database:  # An earlier try may have deleted the results, and then not have reached Kafka.

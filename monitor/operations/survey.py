@@ -1,23 +1,32 @@
 """What `monitor check` learns from the newest messages of an input topic."""
 
+import asyncio
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 from monitor.common.clock import utc_now
-from monitor.common.gather import ItemGroup
-from monitor.errors import RecordError, Skipped
+from monitor.common.concurrency import first_error
+from monitor.config.sections import Config
+from monitor.errors import Skipped
 from monitor.intake.reader import Intake
-from monitor.intake.runs.assemble import assemble_run
-from monitor.intake.runs.gathering import RunGatherer
-from monitor.intake.runs.steps import Step
 from monitor.intake.traces import CallsPerTrace
 from monitor.judging.scorer import Scorer
 from monitor.kafka.bus import Bus
-from monitor.kafka.reader import TopicReader, open_reader
+from monitor.kafka.offsets import Commit, OffsetTracker
+from monitor.kafka.reader import KafkaMessage, TopicReader, open_reader
 from monitor.messages import Record
-from monitor.pipeline.inputs import logged_at, read_message
+from monitor.pipeline.batch_progress import BatchProgress
+from monitor.pipeline.closed_runs import ClosedRuns
+from monitor.pipeline.inputs import logged_at
+from monitor.pipeline.pipeline import Pipeline
+from monitor.pipeline.ranges import PartitionRange, read_ranges
+from monitor.pipeline.run_joiner import Run, RunJoiner
+from monitor.pipeline.slots import Slots
+from monitor.pipeline.stages import Failure, InputReader, Ledger, ReadMessage, RecordScorer
+from monitor.state.rows import Progress, RingPage
+from monitor.state.table import scratch_table
 
 _DAY = timedelta(days=1)
 _TOO_BRIEF = timedelta(minutes=10)
@@ -31,8 +40,6 @@ class Survey:
     unreadable: Counter[str] = field(default_factory=Counter)
     """By the words of the error."""
     skips: Counter[str] = field(default_factory=Counter)
-    run_skips: Counter[str] = field(default_factory=Counter)
-    """Those of whole runs, until the end of the survey decides which of them join `skips`."""
     records: int = 0
     fields: Counter[str] = field(default_factory=Counter)
     scorable: int = 0
@@ -53,74 +60,119 @@ class Survey:
     """By app, the seconds from each record's timestamp to its message's."""
 
 
-async def survey(bus: Bus, topic: str, intake: Intake, scorer: Scorer, sample: int) -> Survey:
+async def survey(
+    bus: Bus, topic: str, config: Config, intake: Intake, scorer: Scorer, sample: int
+) -> Survey:
+    """Take a topic's newest messages through the pipeline, with stages that only look."""
     found = Survey()
-    runs = RunGatherer(idle_seconds=math.inf)
-    partitions: defaultdict[str, set[int]] = defaultdict(set)
+    ledger = _SurveyLedger(found)
+    pipeline = Pipeline(
+        reader=_CountingReader(intake, found),
+        joiner=RunJoiner(config.intake.run_idle_seconds),
+        scorer=_Estimator(scorer, found),
+        ledger=ledger,
+        slots=Slots(scorer.concurrency),
+        progress=BatchProgress(scratch_table(Progress), job=lambda: "check"),
+    )
     async with open_reader(bus, topic) as reader:
-        ranges = {number: offsets for number, offsets in (await reader.ranges()).items() if offsets}
-        each = -(-sample // max(1, len(ranges)))
-        newest = {number: offsets[-each:] for number, offsets in ranges.items()}
-        async for message in reader.read(newest):
-            found.messages += 1
-            try:
-                reading = await read_message(intake, message)
-            except RecordError as error:
-                found.unreadable[str(error)] += 1
-                continue
-            found.formats[reading.format] += 1
-            found.unreadable.update(map(str, reading.problems))
-            found.skips.update(reading.skips)
-            for record in reading.records:
-                _note(found, record, scorer)
-                if record.timestamp:
-                    behind = logged_at(message) - record.timestamp
-                    found.behind[record.app].append(behind.total_seconds())
-            for step in reading.steps:
-                partitions[step.trace_id].add(message.partition)
-                runs.add_step(step, at=0)
-            while full := runs.pop_due(now=0):
-                _note_run(found, full, scorer)
+        whole = {number: offsets for number, offsets in (await reader.ranges()).items() if offsets}
+        each = math.ceil(sample / max(1, len(whole)))
+        newest = {number: offsets[-each:] for number, offsets in whole.items()}
+        ranges = [_from_scratch(topic, number, offsets) for number, offsets in newest.items()]
+        with first_error():
+            await read_ranges(pipeline, reader, ranges, stop=asyncio.Event())
         found.messages_a_day = await _messages_a_day(reader)
-    for run in runs.pop_all():
-        _note_run(found, run, scorer)
-    if found.records and newest != ranges:
-        # A root span is exported last, so the rest of its run may lie before the sample.
-        for reason in _LACKS_SPANS:
-            del found.run_skips[reason]
-    found.skips += found.run_skips
-    found.spread_traces = sum(len(numbers) > 1 for numbers in partitions.values())
+    ledger.close(is_cut=newest != whole)
     return found
 
 
-def _note_run(found: Survey, run: ItemGroup[Step], scorer: Scorer) -> None:
-    try:
-        _note(found, assemble_run(run.items, run.cut_short), scorer)
-    except Skipped as skip:
-        if any(step.is_root for step in run.items):  # The others may be cut by the sample's edge.
-            found.run_skips[skip.reason] += 1
-    except RecordError as error:
-        found.unreadable[str(error)] += 1
+def _from_scratch(topic: str, number: int, wanted: range) -> PartitionRange:
+    offsets = OffsetTracker(Commit(wanted.start))
+    closed = ClosedRuns(scratch_table(RingPage), "check", offsets)
+    return PartitionRange(topic, number, wanted, offsets, closed)
 
 
-def _note(found: Survey, record: Record, scorer: Scorer) -> None:
-    found.records += 1
-    found.calls.add(record)
-    found.fields.update(name for name, value in record if value)
-    found.example = scorer.redactor.redact(record)
-    if reason := scorer.skip_reason(record):
-        found.skips[reason] += 1
-        return
-    found.scorable += 1
-    if chance := scorer.chance_of(record):
-        found.outputs[record.app] += 1
-        found.chances[record.app] += chance
-    try:
-        cost = scorer.estimate_usd(record, record.timestamp or utc_now())
-    except Skipped:
-        return
-    found.judged += 1
-    found.cost_usd = None if cost is None or found.cost_usd is None else found.cost_usd + cost
+class _CountingReader(InputReader):
+    def __init__(self, intake: Intake, found: Survey) -> None:
+        super().__init__(intake)
+        self._found = found
+
+    async def read(self, message: KafkaMessage) -> ReadMessage:
+        self._found.messages += 1
+        return await super().read(message)
+
+
+class _Estimator(RecordScorer):
+    """Notes what each record holds, and what judging it would cost."""
+
+    def __init__(self, scorer: Scorer, found: Survey) -> None:
+        self._scorer = scorer
+        self._found = found
+
+    async def score(self, record: Record, message: KafkaMessage, index: int) -> None:
+        found = self._found
+        found.records += 1
+        found.calls.add(record)
+        found.fields.update(name for name, value in record if value)
+        found.example = self._scorer.redactor.redact(record)
+        if record.timestamp:
+            behind = logged_at(message) - record.timestamp
+            found.behind[record.app].append(behind.total_seconds())
+        reason = self._scorer.skip_reason(record)
+        if reason:
+            found.skips[reason] += 1
+        else:
+            found.scorable += 1
+            self._note_cost(record)
+
+    def _note_cost(self, record: Record) -> None:
+        found = self._found
+        chance = self._scorer.chance_of(record)
+        if chance:
+            found.outputs[record.app] += 1
+            found.chances[record.app] += chance
+        try:
+            cost = self._scorer.estimate_usd(record, record.timestamp or utc_now())
+        except Skipped:
+            return
+        found.judged += 1
+        found.cost_usd = None if cost is None or found.cost_usd is None else found.cost_usd + cost
+
+
+class _SurveyLedger(Ledger):
+    def __init__(self, found: Survey) -> None:
+        self._found = found
+        self._run_skips: Counter[str] = Counter()
+        self._partitions_of_trace: defaultdict[str, set[int]] = defaultdict(set)
+
+    async def note_read(self, read: ReadMessage) -> None:
+        self._found.formats[read.reading.format] += 1
+        for step in read.reading.steps:
+            self._partitions_of_trace[step.trace_id].add(read.message.partition)
+
+    def note_skipped(self, reason: str) -> None:
+        self._found.skips[reason] += 1
+
+    def note_skipped_run(self, run: Run, reason: str) -> None:
+        if run.has_root:  # The others may be cut by the sample's edge.
+            self._run_skips[reason] += 1
+
+    async def settle_unreadable(self, failure: Failure) -> bool:
+        self._found.unreadable.update(map(str, failure.errors))
+        return True
+
+    async def settle_unscored(self, failure: Failure) -> bool:
+        return await self.settle_unreadable(failure)
+
+    def close(self, *, is_cut: bool) -> None:
+        """Add what needs the whole sample. `is_cut` says that the topic holds older messages."""
+        if is_cut and self._found.records:
+            # A root span is exported last, so the rest of its run may lie before the sample.
+            for reason in _LACKS_SPANS:
+                del self._run_skips[reason]
+        self._found.skips += self._run_skips
+        spread = [each for each in self._partitions_of_trace.values() if len(each) > 1]
+        self._found.spread_traces = len(spread)
 
 
 async def _messages_a_day(reader: TopicReader) -> float | None:

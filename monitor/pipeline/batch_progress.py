@@ -6,61 +6,67 @@ are paid for again.
 
 import asyncio
 import zlib
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
-from monitor.kafka.offsets import OffsetTracker
+from monitor.kafka.offsets import Commit, OffsetTracker
 from monitor.kafka.reader import KafkaMessage, place_of
 from monitor.messages import stable_id
-from monitor.state.topic import Note, StateTopic
+from monitor.state.rows import Progress
+from monitor.state.table import Table
 
-_NOTE_SECONDS = 0.5
-
-
-async def finish_each_once(
-    state: StateTopic,
-    job: object,
-    message: KafkaMessage,
-    indexes: Sequence[int],
-    finish: Callable[[int], Awaitable[bool]],
-    at_once: int,
-) -> bool:
-    """Call `finish` for each record that is not finished yet, and say whether all now are.
-
-    `job` tells one reason to score the message from another. Only `at_once` are started, since
-    each of those holds its prompt.
-    """
-    if len(indexes) <= 1:
-        return not indexes or await finish(indexes[0])
-    key = _key(job, message)
-    noted = key in state.notes
-    offsets = OffsetTracker(state.progress(key))
-    saved = offsets.commit()
-
-    async def work_through(left: Iterator[int]) -> None:
-        for index in left:
-            if await finish(index):
-                offsets.finish(index)
-
-    async with asyncio.TaskGroup() as group:
-        todo = [index for index in indexes if index >= saved.offset and offsets.begin(index)]
-        left = iter(todo)
-        running = {group.create_task(work_through(left)) for _ in todo[:at_once]}
-        while running:
-            _, running = await asyncio.wait(running, timeout=_NOTE_SECONDS)
-            if offsets.lag(0) and (now := offsets.commit()) != saved:
-                await state.write(key, Note.of(now))
-                saved = now
-                noted = True
-    if noted and not offsets.lag(0):
-        await state.write(key, None)
-    return not offsets.lag(0)
+_SAVE_SECONDS = 0.5
 
 
-async def forget_progress(state: StateTopic, job: object, message: KafkaMessage) -> None:
-    """Delete the note of a message that is done with, so that reading it again starts afresh."""
-    await state.write(_key(job, message), None)
+class BatchProgress:
+    def __init__(self, table: Table[Progress], job: Callable[[], object]) -> None:
+        """`job` returns what tells one reason to score a message from another."""
+        self._table = table
+        self._job = job
 
+    async def finish_each(
+        self,
+        message: KafkaMessage,
+        indexes: Sequence[int],
+        finish: Callable[[int], Awaitable[bool]],
+        at_once: int,
+    ) -> None:
+        """Call `finish` for each record that is not finished yet. It says whether it now is.
 
-def _key(job: object, message: KafkaMessage) -> str:
-    # With the bytes, since a topic that was made anew has other messages in the same places.
-    return f"part/{stable_id(job, place_of(message), zlib.crc32(message.value or b''))}"
+        Only `at_once` are started, since each of those holds its prompt.
+        """
+        if not indexes:
+            return
+        if len(indexes) == 1:
+            await finish(indexes[0])
+            return
+        key = self._key(message)
+        earlier = self._table.get(key)
+        is_stored = earlier is not None
+        records = OffsetTracker(earlier.commit if earlier else Commit(0))
+        saved = records.commit()
+        unfinished = [index for index in indexes if index >= saved.offset and records.begin(index)]
+        waiting = iter(unfinished)
+
+        async def work_through() -> None:
+            for index in waiting:
+                if await finish(index):
+                    records.finish(index)
+
+        async with asyncio.TaskGroup() as group:
+            running = {group.create_task(work_through()) for _ in unfinished[:at_once]}
+            while running:
+                _, running = await asyncio.wait(running, timeout=_SAVE_SECONDS)
+                if records.lag(0) and records.commit() != saved:
+                    saved = records.commit()
+                    is_stored = True
+                    await self._table.put(key, Progress.of(saved))
+        if is_stored and not records.lag(0):
+            await self._table.delete(key)
+
+    async def forget(self, message: KafkaMessage) -> None:
+        """Forget a message that is done with, so that reading it again starts afresh."""
+        await self._table.delete(self._key(message))
+
+    def _key(self, message: KafkaMessage) -> str:
+        # With the bytes, since a topic that was made anew has other messages in the same places.
+        return stable_id(self._job(), place_of(message), zlib.crc32(message.value or b""))

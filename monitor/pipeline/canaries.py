@@ -12,7 +12,8 @@ from monitor.intake.reader import Intake
 from monitor.judging.scorer import Scorer
 from monitor.messages import Record
 from monitor.pipeline.publisher import ResultPublisher
-from monitor.state.topic import Note, StateTopic
+from monitor.state.rows import Mark
+from monitor.state.tables import State
 
 
 async def read_canaries(file: Path, intake: Intake) -> list[Record]:
@@ -24,20 +25,20 @@ async def read_canaries(file: Path, intake: Intake) -> list[Record]:
     return records
 
 
-def canaries_are_due(state: StateTopic, every: timedelta) -> bool:
+def canaries_are_due(state: State, every: timedelta) -> bool:
     """The last round's time is in the state topic, so restarts and replicas add no rounds."""
-    last = state.notes.get("canaries")
+    last = state.schedule.get("canaries")
     return last is None or utc_now() - last.at >= every
 
 
 async def judge_canaries(
-    records: list[Record], scorer: Scorer, publisher: ResultPublisher, state: StateTopic
+    records: list[Record], scorer: Scorer, publisher: ResultPublisher, state: State
 ) -> None:
     async def judge(record: Record) -> None:
         try:
-            await publisher.result(await scorer.score(record, origin="canary"))
+            await publisher.publish(await scorer.score(record, origin="canary"))
         except RecordError as error:
             log.warning("a canary was not scored", reason=error.reason)
 
-    await state.read_through(await state.write("canaries", Note(at=utc_now())))
+    await state.read_through(await state.schedule.put("canaries", Mark(at=utc_now())))
     await asyncio.gather(*map(judge, records))

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from statistics import median_low
 
+from cachetools import LRUCache
+
 from monitor.common.logging import log
-from monitor.common.lru import LruCache
 from monitor.common.text import duration_in_words, one_line
 from monitor.messages import Record, Source
 
@@ -39,8 +40,8 @@ class ClockSkews:
     """
 
     def __init__(self) -> None:
-        self._offsets: LruCache[str, _Offset] = LruCache(_MAX_APPS)
-        self._logged_at: LruCache[str, float] = LruCache(_MAX_APPS)
+        self._offsets: LRUCache[str, _Offset] = LRUCache(_MAX_APPS)
+        self._logged_at: LRUCache[str, float] = LRUCache(_MAX_APPS)
 
     def correct(self, record: Record, source: Source, now: datetime) -> tuple[Source, datetime]:
         """Return the source, marked if the record's time is wrong, and now by the app's clock."""
@@ -58,7 +59,8 @@ class ClockSkews:
             return False
         offset = self._offsets.get(app)
         if not offset or abs(behind - offset.seconds) > _JITTER_SECONDS:
-            self._offsets.put(app, offset := _Offset(behind, sent))
+            offset = _Offset(behind, sent)
+            self._offsets[app] = offset
         offset.records += 1
         elapsed = abs(sent - offset.since)
         if elapsed >= _STEADY_SECONDS and offset.records >= _STEADY_RECORDS:
@@ -70,7 +72,7 @@ class ClockSkews:
 
     def _log(self, app: str, behind: float, now: float) -> None:
         if now - (self._logged_at.get(app) or 0) >= _LOG_EVERY_SECONDS:
-            self._logged_at.put(app, now)
+            self._logged_at[app] = now
             log.warning("skewed timestamps", problem=_describe(app, behind))
 
 
@@ -93,8 +95,8 @@ def _describe(app: str, behind: float) -> str:
         advice = "It seems to log local time with no time zone, which is read as UTC."
         advice += " Log UTC, or add the offset, as in 2026-03-01T09:30:00-05:00."
     else:
-        advice = "Check its clock and its time zone" + ", unless it sends old logs" * (behind > 0)
-        advice += "."
+        advice = "Check its clock and its time zone"
+        advice += ", unless it sends old logs." if behind > 0 else "."
     side = "behind" if behind > 0 else "ahead of"
     return (
         f"The timestamps of {one_line(app, 80)} are {duration_in_words(distance)} {side}"

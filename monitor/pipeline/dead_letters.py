@@ -12,44 +12,51 @@ from monitor.intake.runs.assemble import assemble_run
 from monitor.kafka.plain_message import PlainMessage
 from monitor.kafka.reader import KafkaMessage, place_of
 from monitor.messages import Record
-from monitor.pipeline.closed_runs import run_hash
 from monitor.pipeline.inputs import read_message, ready_to_publish
+from monitor.pipeline.stages import Failure
+from monitor.state.ring import short_hash
 
 Fetch = Callable[[str, int, int], Awaitable[KafkaMessage | None]]
 _MOST_PLACES = 2000
 _PLACE = re.compile(r"([\w.-]+):(\d+):(\d+)")
 
 
-def headers_for(
-    message: KafkaMessage, error: RecordError, indexes: list[int] | None
-) -> dict[str, str]:
-    """Describe the failure. `indexes` are the records that failed, when the others did not."""
-    return {
+def headers_for(failure: Failure) -> dict[str, str]:
+    error = failure.errors[0]
+    headers = {
         "monitor-version": "1",
         "monitor-reason": error.reason,
         "monitor-error": one_line(str(error), 1000).encode(errors="replace").decode(),
-        "monitor-source": place_of(message),
-        "monitor-timestamp": str(message.timestamp),
-    } | ({"monitor-records": ",".join(map(str, indexes))} if indexes else {})
+        "monitor-source": place_of(failure.message),
+        "monitor-timestamp": str(failure.message.timestamp),
+    }
+    if failure.indexes:
+        headers["monitor-records"] = ",".join(map(str, failure.indexes))
+    if failure.run:
+        headers |= _run_headers(failure.run.trace_id, failure.run.places)
+    return headers
 
 
-def run_headers(trace_id: str, places: list[str]) -> dict[str, str]:
+def _run_headers(trace_id: str, places: list[str]) -> dict[str, str]:
     """Say where a run's spans are, for a letter that may not hold its text."""
-    places = places if len(places) <= _MOST_PLACES else [*places[: _MOST_PLACES - 1], places[-1]]
-    return {"monitor-run": run_hash(trace_id).hex(), "monitor-run-sources": ",".join(places)}
+    if len(places) > _MOST_PLACES:
+        places = [*places[: _MOST_PLACES - 1], places[-1]]
+    return {"monitor-run": short_hash(trace_id).hex(), "monitor-run-sources": ",".join(places)}
 
 
 async def run_of(letter: KafkaMessage, intake: Intake, fetch: Fetch) -> Record | None:
     """Join the run of a letter that holds no text. Returns None for any other letter."""
-    headers = {name: (value or b"").decode(errors="replace") for name, value in letter.headers}
+    headers = _headers_of(letter)
     if letter.value or "monitor-run" not in headers:
         return None
     steps = []
     for topic, partition, offset in _PLACE.findall(headers.get("monitor-run-sources", "")):
-        if not (message := await fetch(topic, int(partition), int(offset))):
+        message = await fetch(topic, int(partition), int(offset))
+        if message is None:
             raise _source_gone(f"{topic}:{partition}:{offset}")
         steps += (await read_message(intake, message)).steps
-    if ours := [s for s in steps if run_hash(s.trace_id).hex() == headers["monitor-run"]]:
+    ours = [step for step in steps if short_hash(step.trace_id).hex() == headers["monitor-run"]]
+    if ours:
         return ready_to_publish(assemble_run(ours), letter)
     raise RecordError("unreadable", "It is the dead letter of a run. Set intake.unit: run.")
 
@@ -62,7 +69,7 @@ def original_headers(message: KafkaMessage) -> dict[str, str]:
 
 async def original_of(letter: KafkaMessage, fetch: Fetch) -> tuple[KafkaMessage, set[int] | None]:
     """Return the message as it first came, and which of its records failed if not all did."""
-    headers = {name: (value or b"").decode(errors="replace") for name, value in letter.headers}
+    headers = _headers_of(letter)
     try:
         topic, *numbers = headers["monitor-source"].split(":")
         partition, offset = map(int, numbers)
@@ -78,12 +85,15 @@ async def original_of(letter: KafkaMessage, fetch: Fetch) -> tuple[KafkaMessage,
             " dead-letter topic.",
         ) from None
     if letter.value:
-        return PlainMessage(
-            topic, partition, offset, timestamp, letter.key, letter.value, own
-        ), wanted
+        original = PlainMessage(topic, partition, offset, timestamp, letter.key, letter.value, own)
+        return original, wanted
     if source := await fetch(topic, partition, offset):
         return source, wanted
     raise _source_gone(f"{topic}:{partition}:{offset}")
+
+
+def _headers_of(letter: KafkaMessage) -> dict[str, str]:
+    return {name: (value or b"").decode(errors="replace") for name, value in letter.headers}
 
 
 def _source_gone(place: str) -> RecordError:

@@ -1,4 +1,4 @@
-"""Reads the records of an input message, for the score role, `check` and `replay`."""
+"""Reads the records of an input message, and says where each came from."""
 
 from datetime import UTC, datetime
 

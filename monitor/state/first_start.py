@@ -8,26 +8,27 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from monitor.common.clock import utc_now
-from monitor.state.topic import Note, StateTopic
+from monitor.state.rows import Position
+from monitor.state.tables import State
 
 _CLOCKS_DIFFER = timedelta(minutes=5)
 
 
-async def note_first_start(
-    state: StateTopic, group: str, ends: Mapping[tuple[str, int], int]
-) -> None:
+async def note_first_start(state: State, group: str, ends: Mapping[tuple[str, int], int]) -> None:
     for (topic, partition), end in ends.items():
-        if end and (key := _key(group, topic, partition)) not in state.notes:
-            await state.read_through(await state.write(key, Note(at=utc_now(), offset=end)))
+        key = _key(group, topic, partition)
+        if end and key not in state.first_starts:
+            written = await state.first_starts.put(key, Position(at=utc_now(), offset=end))
+            await state.read_through(written)
 
 
 def was_there_at_first_start(
-    state: StateTopic, group: str, topic: str, partition: int, offset: int, written: datetime
+    state: State, group: str, topic: str, partition: int, offset: int, written: datetime
 ) -> bool:
     """Check the time that it was `written` too, since a topic made anew uses its offsets again."""
-    note = state.notes.get(_key(group, topic, partition))
-    return bool(note and offset < note.offset and written <= note.at + _CLOCKS_DIFFER)
+    end = state.first_starts.get(_key(group, topic, partition))
+    return bool(end and offset < end.offset and written <= end.at + _CLOCKS_DIFFER)
 
 
 def _key(group: str, topic: str, partition: int) -> str:
-    return f"first-start/{group}/{topic}/{partition}"
+    return f"{group}/{topic}/{partition}"

@@ -5,38 +5,39 @@ from collections.abc import Collection
 from monitor.common.clock import utc_now
 from monitor.kafka.reader import KafkaMessage
 from monitor.messages import stable_id
-from monitor.state.topic import Note, StateTopic
+from monitor.state.rows import ForgottenResults
+from monitor.state.tables import State
 from monitor.watching.quotes import IsForgotten, without_quotes
-
-_PREFIX = "forgotten/"
 
 
 def _digest(result_id: str) -> str:
     return stable_id("forgotten", result_id)[:12]
 
 
-def forgotten_results(state: StateTopic) -> IsForgotten | None:
+def forgotten_results(state: State) -> IsForgotten | None:
     """Return the test for the results that were forgotten lately, if any were."""
-    notes = (note for key, note in state.notes.items() if key.startswith(_PREFIX))
+    notes = state.forgotten_results.values()
     digests = {digest for note in notes for digest in note.metadata.split()}
     return (lambda result_id: _digest(result_id) in digests) if digests else None
 
 
-async def announce(state: StateTopic, result_ids: Collection[str]) -> None:
+async def announce(state: State, result_ids: Collection[str]) -> None:
     """Have every running watcher drop these results' quotes, so that it writes none back."""
     if digests := " ".join(sorted(set(map(_digest, result_ids)))):
-        await state.write(_PREFIX + stable_id(digests), Note(at=utc_now(), metadata=digests))
+        await state.forgotten_results.put(
+            stable_id(digests), ForgottenResults(at=utc_now(), metadata=digests)
+        )
 
 
 class Checkpoints:
     """The newest checkpoint under each key, of any version."""
 
-    def __init__(self, state: StateTopic, newest: dict[str, KafkaMessage]) -> None:
+    def __init__(self, state: State, newest: dict[str, KafkaMessage]) -> None:
         self._state = state
         self._newest = newest
 
     @classmethod
-    async def read(cls, state: StateTopic) -> "Checkpoints":
+    async def read(cls, state: State) -> "Checkpoints":
         return cls(state, {key: message async for key, message in state.entries("checkpoint/")})
 
     def quoted(self) -> set[str]:

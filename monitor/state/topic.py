@@ -1,98 +1,84 @@
-"""The compacted state topic: what replicas tell each other, and what survives a restart.
+"""Reads and writes the compacted state topic, and keeps its tables up to date.
 
-| key                         | value                                     |
-| heartbeat/SCORER            | a Heartbeat                               |
-| checkpoint/v2/PARTITION/APP | the watcher's memory of one app           |
-| checkpoint/PARTITION/APP    | the same in version 1, kept for rollbacks |
-| checkpoint/conversations/…  | the watcher's memory of conversations     |
-| checkpoint/sessions/…       | how far each session has been judged      |
-| checkpoint/themes/…         | one app's themes                          |
-| checkpoint/looks/v1/APP     | a Look: one app's raised sample rate      |
-| accept/ALERT                | a Note: take the new level as normal      |
-| silence/SCOPE               | a Silence: deliveries to hold back        |
-| first-start/GROUP/TOPIC/N   | a Note: where it ended at the first start |
-| forgotten/HASH              | a Note: results whose quotes must go      |
-| canaries                    | a Note: when they were last judged        |
-| receiver/NAME               | a Note: when it was first configured      |
-| replay/JOB/PARTITION        | a Note: how far a replay has come         |
-| part/MESSAGE                | a Note: which of its records are done     |
-| runs/READER/NUMBER          | a Note: runs that have their Result       |
-
-All go to partition 0, so that every reader sees them in one order.
+Every write goes to partition 0, so that all readers see them in one order.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
+from datetime import timedelta
+from typing import Any
 
 from pydantic import BaseModel
 
 from monitor.common.clock import utc_now
 from monitor.kafka.bus import Bus
-from monitor.kafka.offsets import Commit
 from monitor.kafka.reader import KafkaMessage, open_reader, parse
-from monitor.messages import Heartbeat, Stored, Time
-from monitor.notifying.silences import Silence
+from monitor.state.migration import Migration
+from monitor.state.table import Row, Table
 
-_KEPT_DAYS = {
-    "heartbeat": 2,
-    "part": 30,
-    "accept": 30,
-    "runs": 30,
-    "silence": 60,
-    "replay": 365,
-    "forgotten": 30,
-}
-
-
-class Note(Stored):
-    at: Time
-    offset: int = 0
-    metadata: str = ""
-
-    @classmethod
-    def of(cls, progress: Commit) -> "Note":
-        return cls(at=utc_now(), offset=progress.offset, metadata=progress.metadata)
+_EXPIRY_SECONDS = 600
 
 
 class StateTopic:
-    """Follows the topic and holds its small entries. Checkpoints are read when needed."""
+    """`State` declares the tables. A key is a table's name, a slash, and the row's key."""
 
     def __init__(self, bus: Bus) -> None:
-        self.heartbeats: dict[str, Heartbeat] = {}
-        self.notes: dict[str, Note] = {}
-        self.silences: dict[str, Silence] = {}
-        self.listeners: dict[str, Callable[[str, bytes], None]] = {}
-        """By key prefix. Each gets the rest of the key and the value of every write under it."""
         self.caught_up = asyncio.Event()
+        """Set once `follow` has read all that the topic held at its start."""
         self._bus = bus
         self._topic = bus.settings.topic("state")
+        self._tables: dict[str, Table[Any]] = {}
+        self._migration = Migration()
         self._position = 0
         self._moved = asyncio.Event()
 
+    def declare(self, name: str, model: type[Row], *, kept_days: int | None = None) -> Table[Row]:
+        async def write(key: str, row: Row | None) -> int:
+            return await self.write(f"{name}/{key}", row)
+
+        kept = timedelta(days=kept_days) if kept_days else None
+        table = Table(model, write, kept)
+        self._tables[name] = table
+        return table
+
     async def follow(self) -> None:
-        async with open_reader(self._bus, self._topic) as reader:
-            await reader.follow(self._take, self.caught_up)
+        """Keep the tables up to date until cancelled. It first moves an earlier release's rows."""
+        read = asyncio.Event()
+
+        async def migrate() -> None:
+            await read.wait()
+            await self._migrate()
+            self.caught_up.set()
+
+        async with open_reader(self._bus, self._topic) as reader, asyncio.TaskGroup() as tasks:
+            tasks.create_task(migrate())
+            await reader.follow(self._take, read)
+
+    async def load(self) -> None:
+        """Fill the tables once and write nothing, for a command. The topic need not exist."""
+        if self._topic in await self._bus.topics():
+            async for _, message in self.entries(""):
+                self._take(message)
 
     async def write(
         self, key: str, value: BaseModel | bytes | None, headers: dict[str, str] | None = None
     ) -> int:
-        """Write an entry, or delete it with None. Returns the offset."""
+        """Write under a whole key, or delete it with None. Returns the offset."""
         data = value.model_dump_json().encode() if isinstance(value, BaseModel) else value
         return await self._bus.send_first_that_fits(
             "state", lambda: [(data, key.encode(), headers)], partition=0
         )
 
-    def progress(self, key: str) -> Commit:
-        note = self.notes.get(key)
-        return Commit(note.offset, note.metadata) if note else Commit(0)
+    async def entries(self, prefix: str) -> AsyncIterator[tuple[str, KafkaMessage]]:
+        """Yield each write under `prefix` that the topic still holds, with the rest of its key.
 
-    async def drop_old(self) -> None:
-        entries: dict[str, Heartbeat | Note | Silence]
-        entries = {**self.heartbeats, **self.notes, **self.silences}
-        for key, entry in entries.items():
-            days = _KEPT_DAYS.get(key.partition("/")[0])
-            if days and (utc_now() - entry.at).days >= days:
-                await self.write(key, None)
+        This is for values that are too large for every replica to hold in a table.
+        """
+        async with open_reader(self._bus, self._topic) as reader:
+            async for message in reader.read():
+                key = _key_of(message)
+                if key.startswith(prefix):
+                    yield key.removeprefix(prefix), message
 
     async def catch_up(self) -> None:
         """Wait until all that was written before this call has been read."""
@@ -103,30 +89,37 @@ class StateTopic:
             self._moved.clear()
             await self._moved.wait()
 
-    async def entries(self, prefix: str) -> AsyncIterator[tuple[str, KafkaMessage]]:
-        """Yield every write under `prefix` that the topic still holds, with the rest of its key."""
-        async with open_reader(self._bus, self._topic) as reader:
-            async for message in reader.read():
-                if (key := _key_of(message)).startswith(prefix):
-                    yield key.removeprefix(prefix), message
+    async def keep_deleting_expired(self) -> None:
+        while True:
+            for table in self._tables.values():
+                await asyncio.gather(*map(table.delete, table.expired(utc_now())))
+            await asyncio.sleep(_EXPIRY_SECONDS)
+
+    async def _migrate(self) -> None:
+        """Write each row under its new key before its old key goes, so a crash loses none."""
+        moves = self._migration.moves()
+        if not moves:
+            return
+        await asyncio.gather(
+            *(
+                self._tables[move.table].put(move.key, move.row)
+                for move in moves.values()
+                if move and move.key not in self._tables[move.table]
+            )
+        )
+        await asyncio.gather(*(self.write(old_key, None) for old_key in moves))
+        await self.catch_up()
 
     def _take(self, message: KafkaMessage) -> None:
         key = _key_of(message)
-        for prefix, listener in self.listeners.items():
-            if key.startswith(prefix):
-                listener(key.removeprefix(prefix), message.value or b"")
-        if message.value is None:
-            self.heartbeats.pop(key, None)
-            self.notes.pop(key, None)
-            self.silences.pop(key, None)
-        elif key.startswith("silence/"):
-            if silence := parse(message, Silence):
-                self.silences[key] = silence
-        elif key.startswith("heartbeat/"):
-            if heartbeat := parse(message, Heartbeat):
-                self.heartbeats[key] = heartbeat
-        elif not key.startswith("checkpoint/") and (note := parse(message, Note)):
-            self.notes[key] = note
+        name, _, row_key = key.partition("/")
+        table = self._tables.get(name)
+        if table is None:
+            self._migration.note(key, message.value)
+        elif message.value is None:
+            table.apply(row_key, None)
+        elif row := parse(message, table.model):
+            table.apply(row_key, row)
         self._position = message.offset + 1
         self._moved.set()
 

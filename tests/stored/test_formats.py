@@ -13,7 +13,7 @@ from monitor.kafka.plain_message import PlainMessage
 from monitor.messages import Alert, Feedback, Heartbeat, Result, Review, Revision, Verdict
 from monitor.notifying.silences import Silence
 from monitor.pipeline.dead_letters import original_of
-from monitor.state.topic import Note
+from monitor.state.rows import Progress
 from monitor.watching.closer_look.look import Look
 from monitor.watching.settings import WatchSettings
 from monitor.watching.watcher import Watcher
@@ -39,7 +39,8 @@ def holds(read, written):
 
 
 @pytest.mark.parametrize(
-    "model", [Result, Alert, Review, Revision, Verdict, Heartbeat, Note, Feedback, Silence, Look]
+    "model",
+    [Result, Alert, Review, Revision, Verdict, Heartbeat, Progress, Feedback, Silence, Look],
 )
 def test_a_message_opens_whole(model):
     assert stored(model)
@@ -56,7 +57,7 @@ def test_a_raised_result_keeps_both_of_its_probabilities():
 
 
 def test_commit_metadata_still_says_what_was_finished():
-    [(_, note)] = stored(Note)
+    [(_, note)] = stored(Progress)
     offsets = OffsetTracker(Commit(note.offset, note.metadata))
     assert [offset for offset in range(note.offset, 111) if offsets.begin(offset)] == [
         102,

@@ -10,10 +10,12 @@ import pytest
 from monitor.errors import Skipped
 from monitor.kafka.plain_message import PlainMessage
 from monitor.messages import Heartbeat
+from monitor.state.rows import RingPage
+from monitor.state.table import scratch_table
 from monitor.watching.conversations import ConversationWatcher
 from monitor.watching.settings import WatchSettings
 from monitor.worker.score.conversations.clock import SilenceClock
-from monitor.worker.score.conversations.judged import CAPACITY, JudgedSessions, Progress
+from monitor.worker.score.conversations.judged import CAPACITY, JudgedSessions, JudgedUpTo
 from monitor.worker.score.conversations.sessions import MAX_BYTES, OpenSessions
 from tests.support.basics import make_record, make_result, run_monitor, shared, wait_for
 from tests.support.scripted_judge import blocks, error
@@ -86,22 +88,13 @@ def test_sessions_that_lost_turns_to_sampling_are_not_judged():
     assert 30 < sum(judged(each, 0.25) for each in due.values()) < 70
 
 
-class CompactedTopic(dict):
-    async def write(self, key, value):
-        self[key] = value
-
-    async def entries(self, prefix):
-        for key, value in self.items():
-            yield key.removeprefix(prefix), PlainMessage("state", 0, 0, value=value)
-
-
 async def test_the_latest_judged_sessions_outlast_their_owner_in_bounded_space():
-    topic, count = CompactedTopic(), CAPACITY + 1000
+    topic, count = scratch_table(RingPage), CAPACITY + 1000
     for numbers in (range(100), range(100, count)):
-        await (judged := JudgedSessions(topic, 0)).load()
+        judged = JudgedSessions(topic, 0)
         for number in numbers:
-            await judged.put(f"s-{number}", Progress(number, 5, -1))
-    await (judged := JudgedSessions(topic, 0)).load()
+            await judged.put(f"s-{number}", JudgedUpTo(number, 5, -1))
+    judged = JudgedSessions(topic, 0)
     assert all(judged.get(f"s-{n}") == (n, 5, -1) for n in range(1000, count))
     assert judged.get("s-0") is None and len(topic) == 512
 

@@ -15,7 +15,7 @@ from monitor.kafka.consumer import Consumer
 from monitor.kafka.settings import KafkaSettings
 from monitor.notifying.settings import AnyReceiver
 from monitor.operations.alerts import list_silences, silence_alerts, unsilence_alerts
-from monitor.state.topic import StateTopic
+from monitor.state.tables import State
 from monitor.worker.watch.deliveries import deliver
 from tests.notifying.helpers import make_alert
 from tests.support.basics import eventually, run_monitor
@@ -34,7 +34,7 @@ async def bus(apache):
 @asynccontextmanager
 async def replica(bus, hook):
     keys = {"type": "pagerduty", "url": hook.url, "routing_key": "k"}
-    receiver, state = TypeAdapter(AnyReceiver).validate_python(keys), StateTopic(bus)
+    receiver, state = TypeAdapter(AnyReceiver).validate_python(keys), State(bus)
     handler, stop = partial(deliver, bus, state, receiver, None), asyncio.Event()
     consumer = Consumer(bus, "pager", [bus.settings.topic("alerts")], handler)
     async with asyncio.TaskGroup() as tasks:

@@ -2,10 +2,11 @@
 
 from contextlib import AsyncExitStack
 
+from cachetools import LRUCache
+
 from monitor.common import metrics
 from monitor.common.concurrency import Capacity
 from monitor.common.logging import log
-from monitor.common.lru import LruCache
 from monitor.errors import UsageError
 from monitor.improving.refine.refiner import Refiner
 from monitor.kafka.bus import TooLarge
@@ -13,21 +14,18 @@ from monitor.kafka.partition import AssignedPartition
 from monitor.kafka.reader import parse
 from monitor.messages import Result
 from monitor.pipeline.inputs import as_record_error
-from monitor.worker.role import Role, RoleContext
+from monitor.worker.service import Service, WorkerContext
 from monitor.worker.services.scoring import Scoring
 
 
-class RefineRole(Role):
-    sections = (*Scoring.sections, "refine")
-
-    def __init__(self, context: RoleContext) -> None:
+class RefineRole(Service):
+    def __init__(self, context: WorkerContext, scoring: Scoring) -> None:
         super().__init__(context)
         if not self.config.privacy.include_text:
             raise UsageError(
                 "The refine role needs the text in results. Set privacy.include_text to true, or"
                 " leave out that role."
             )
-        scoring = context.require(Scoring)
         self._scorer = scoring.scorer
         self._bus = context.bus
         self._refiner = Refiner(self.config.refine, self._scorer)
@@ -35,7 +33,7 @@ class RefineRole(Role):
             self._refiner.target(rubric)
         scoring.reloader.validators.append(self._refiner.target)
         self._capacity = Capacity(self.config.refine.generator.max_concurrency)
-        self._begun: LruCache[str, bool] = LruCache(10_000)
+        self._begun: LRUCache[str, bool] = LRUCache(10_000)
         results = [self.config.kafka.topic("results")]
         context.consume("refine", results, self._consume, drain=scoring.drain_paid_work)
 
@@ -45,14 +43,14 @@ class RefineRole(Role):
     async def _consume(self, partition: AssignedPartition) -> None:
         async for message in partition.messages():
             result = parse(message, Result)
-            if not result or not _worth_refining(result) or self._begun.get(result.id):
+            if not result or not _worth_refining(result) or result.id in self._begun:
                 partition.offsets.finish(message.offset)
                 continue
             await self._capacity.take()
             if partition.closing:
                 self._capacity.give_back()
                 return
-            self._begun.put(result.id, True)
+            self._begun[result.id] = True
             partition.begin(message, self._refine(result))
 
     async def _refine(self, result: Result) -> None:
@@ -69,7 +67,7 @@ class RefineRole(Role):
             log.warning("a result was not refined", id=result.id, reason=reason)
             metrics.revisions.labels("failed").inc()
         except BaseException:
-            self._begun.entries.pop(result.id, None)  # Cancelled, so it will come again.
+            self._begun.pop(result.id, None)  # Cancelled, so it will come again.
             raise
         finally:
             self._capacity.give_back()

@@ -14,13 +14,13 @@ from monitor.operations.alerts import accept_alert, silence_alerts, unsilence_al
 from monitor.operations.forget import forget
 from monitor.reviewing.forgetting import Forgotten, Subject
 from monitor.store.database import Database
-from monitor.worker.role import RoleContext
+from monitor.worker.service import WorkerContext
 
 _GIVE_UP_SECONDS = 30
 
 
 class KafkaActions:
-    def __init__(self, context: RoleContext, database: Database) -> None:
+    def __init__(self, context: WorkerContext, database: Database) -> None:
         self._context = context
         self._state = context.state
         self._database = database
@@ -31,7 +31,7 @@ class KafkaActions:
             await self._state.catch_up()
 
     def is_accepted(self, alert: Alert) -> bool:
-        return f"accept/{alert.id}" in self._state.notes
+        return alert.id in self._state.accepted
 
     async def silence(self, alert: Alert, duration: timedelta) -> None:
         async with self._kafka() as bus:

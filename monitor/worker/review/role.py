@@ -17,8 +17,7 @@ from monitor.reviewing.service import open_reviewing, outlasting_outages
 from monitor.web.backend import Backend
 from monitor.web.routes import routers
 from monitor.worker.review.actions import KafkaActions
-from monitor.worker.role import Role, RoleContext
-from monitor.worker.services.closer_look import LookFollowing
+from monitor.worker.service import Service, WorkerContext
 from monitor.worker.services.scoring import Scoring
 
 _STORED: dict[OwnTopic, type[Incoming]] = {
@@ -30,10 +29,10 @@ _STORED: dict[OwnTopic, type[Incoming]] = {
 }
 
 
-class ReviewRole(Role):
-    sections = (*Scoring.sections, "review")
-
-    def __init__(self, context: RoleContext) -> None:
+class ReviewRole(Service):
+    def __init__(
+        self, context: WorkerContext, scoring: Scoring, *, wait_for_database: bool
+    ) -> None:
         super().__init__(context)
         if not context.token:
             raise UsageError(
@@ -41,11 +40,10 @@ class ReviewRole(Role):
                 " MONITOR_HTTP__TOKEN to a long secret, such as `openssl rand -hex 32` gives."
             )
         self._token = context.token
-        self._scoring = context.require(Scoring)
-        self._looks = context.require(LookFollowing) if self.config.sampling.closer_look else None
+        self._scoring = scoring
+        self._wait_for_database = wait_for_database
         self._models = {self.config.kafka.topic(name): model for name, model in _STORED.items()}
         if self.config.conversations:
-            context.bus.extra_topics.add("conversations")
             self._models[self.config.kafka.topic("conversations")] = Result
         context.consume("review", list(self._models), self._consume)
 
@@ -57,15 +55,14 @@ class ReviewRole(Role):
                 judge=self._scoring.score_for_api,
                 publish=self._publish,
                 redact=self._scoring.scorer.redactor.redact,
-                # Alone, it may as well exit. Beside other roles, that would stop the paging.
-                wait_for_database=len(set(self.context.names)) > 1,
+                wait_for_database=self._wait_for_database,
             )
         )
 
     def routes(self) -> Sequence[APIRouter]:
         actions = KafkaActions(self.context, self._reviewing.database)
         pseudonym = self._scoring.scorer.redactor.pseudonym
-        sample_rate = self._looks.sample_rate if self._looks else None
+        sample_rate = self._scoring.sample_rate if self._scoring.closer_look else None
         backend = Backend(self._reviewing, actions, pseudonym, self.config.links, sample_rate)
         return routers(backend, self._token)
 

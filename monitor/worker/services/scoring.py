@@ -1,35 +1,45 @@
 """The scorer that the roles of one process share, with the budget that all replicas share."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from monitor.common import metrics
 from monitor.common.concurrency import within
 from monitor.errors import Unreachable
+from monitor.judging.sampling import app_rate
 from monitor.judging.scorer import Scorer
-from monitor.messages import CheckResult, LookSpend, Record, Result
-from monitor.pipeline.heartbeats import ActivityCounter, HeartbeatPublisher
+from monitor.messages import CheckResult, Heartbeat, Record, Result
+from monitor.pipeline.heartbeats import HeartbeatPublisher, new_scorer_name
 from monitor.pipeline.paid_work import drain_paid_work
-from monitor.worker.role import Role, RoleContext
+from monitor.reporting.sample_rate import SampleRate, sample_rate
+from monitor.worker.service import Service, WorkerContext
+from monitor.worker.services.activity import ActivityCounter
+from monitor.worker.services.backlog import InputBacklog
+from monitor.worker.services.closer_look import CloserLook
 from monitor.worker.services.rubric_reload import RubricReloader
 
 _LAST_HEARTBEAT_SECONDS = 2
 _BUSY_SHARE = 0.75  # With this share of its calls in flight, concurrency is what limits a judge.
 
 
-class Scoring(Role):
-    """It is in no registry: it runs whenever a role that calls a model requires it."""
+class Scoring(Service):
+    """It runs whenever a role calls a model, and tells the other replicas how that goes."""
 
-    sections = ("judge", "rubric", "sampling", "budget", "privacy", "conversations")
-
-    def __init__(self, context: RoleContext) -> None:
+    def __init__(self, context: WorkerContext, *, reads_input: bool) -> None:
         super().__init__(context)
+        name = new_scorer_name()
+        self._reads_input = reads_input
         self.activity = ActivityCounter()
-        self._heartbeats = HeartbeatPublisher(context.state, self.config.budget, self._status)
-        self.name, self.budget = self._heartbeats.name, self._heartbeats.budget
-        self.look_spend: Callable[[], LookSpend | None] = lambda: None
+        self.backlog = InputBacklog()
+        self.closer_look = None
+        if self.config.sampling.closer_look:
+            self.closer_look = CloserLook(self.config, context.state, name)
+        self._heartbeats = HeartbeatPublisher(
+            context.state, name, self.config.budget, self._with_status
+        )
+        self.budget = self._heartbeats.budget
         self.reloader = RubricReloader(self.config.rubric_names)
         self.scorer = Scorer(self.config, self.budget)
 
@@ -40,6 +50,8 @@ class Scoring(Role):
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.reloader.run(self.scorer))
+                if self.closer_look:
+                    tasks.create_task(self.closer_look.follow())
                 await self._heartbeats.run()
         finally:
             if self.context.stop.is_set():
@@ -63,13 +75,33 @@ class Scoring(Role):
         metrics.other_results.labels("api").inc()
         return result
 
-    def update_metrics(self) -> None:
-        metrics.input_wait.set(self._waited_seconds())
+    def sample_rate(self, app: str) -> SampleRate:
+        """Return the share of an app's outputs that is being judged just now, and why."""
+        base = app_rate(app, self.config.sampling)
+        raised = self.closer_look.status_of(app) if self.closer_look else None
+        return sample_rate(base, self.budget.thinning, raised)
 
-    def _waited_seconds(self) -> float:
-        inputs = self.context.consumers.get(None)
-        behind = [at for at, each in inputs.partitions.items() if each.lag] if inputs else []
-        return max([0.0, *(self.activity.waits.get(at, 0.0) for at in behind)])
+    def update_metrics(self) -> None:
+        metrics.input_wait.set(self.backlog.waited_seconds)
+        if self.closer_look:
+            metrics.sample_rate.clear()
+            for app in self.activity.apps():
+                present = self.sample_rate(app)
+                metrics.sample_rate.labels(metrics.app_label(app), present.reason).set(present.rate)
+
+    def _with_status(self, heartbeat: Heartbeat) -> Heartbeat:
+        status = {
+            "scores": self._reads_input,
+            "apps": self.activity.apps(),
+            "empty_since": self.activity.empty_since,
+            "lag": self.backlog.lag,
+            "waited_seconds": round(self.backlog.waited_seconds, 1),
+            "bottleneck": self._bottleneck() if self.backlog.lag else None,
+            "look_spend": self.closer_look.spend() if self.closer_look else None,
+            "judge_down_since": self.scorer.down_since,
+            "judge_problem": self.scorer.problem,
+        }
+        return heartbeat.model_copy(update=status)
 
     def _bottleneck(self) -> str:
         """Name the setting that holds scoring back."""
@@ -85,17 +117,3 @@ class Scoring(Role):
         elif client and client.limiter.in_flight >= _BUSY_SHARE * judge.max_concurrency:
             fix = f"Raise judge.max_concurrency (now {judge.max_concurrency})"
         return f"{fix}, or lower sampling.rate (now {self.config.sampling.rate:g})."
-
-    def _status(self) -> dict[str, Any]:
-        inputs = self.context.consumers.get(None)
-        return {
-            "waited_seconds": round(self._waited_seconds(), 1),
-            "bottleneck": self._bottleneck() if inputs and inputs.lag else None,
-            "apps": self.activity.apps(),
-            "look_spend": self.look_spend(),
-            "empty_since": self.activity.empty_since,
-            "scores": inputs is not None,
-            "lag": inputs.lag if inputs else 0,
-            "judge_down_since": self.scorer.down_since,
-            "judge_problem": self.scorer.problem,
-        }

@@ -17,14 +17,15 @@ from monitor.messages import Alert
 from monitor.notifying.dispatcher import AlertDispatcher
 from monitor.notifying.receivers.base import Receiver
 from monitor.operations.alerts import alert_history
-from monitor.state.topic import Note, StateTopic
+from monitor.state.rows import Mark
+from monitor.state.tables import State
 
 _STILL_NEWS = timedelta(hours=1)
 
 
 async def deliver(
     bus: Bus,
-    state: StateTopic,
+    state: State,
     receiver: Receiver,
     desk_url: str | None,
     partition: AssignedPartition,
@@ -32,8 +33,10 @@ async def deliver(
     """Deliver to one receiver. Each has a consumer group, so its outage delays only itself."""
     finished = partition.offsets.finished_ahead()
     history = [(m, a) for m, a in await alert_history(bus) if m.partition == partition.number]
-    if not (added := state.notes.get(key := f"receiver/{receiver.name}")):
-        await state.write(key, added := Note(at=utc_now()))
+    added = state.receivers.get(receiver.name)
+    if added is None:
+        added = Mark(at=utc_now())
+        await state.receivers.put(receiver.name, added)
     # A receiver that was added is told what was firing then, not the past year's incidents.
     long_before = (added.at - _STILL_NEWS).timestamp() * 1000
     over = {a.id for m, a in history if a.status == "resolved" and m.timestamp < long_before}
@@ -62,7 +65,7 @@ async def deliver(
 
 class _Deliveries:
     def __init__(
-        self, dispatcher: AlertDispatcher, state: StateTopic, partition: AssignedPartition
+        self, dispatcher: AlertDispatcher, state: State, partition: AssignedPartition
     ) -> None:
         self.silenced: dict[str, list[Alert]] = {}  # By id, the first message held and the last.
         self._dispatcher = dispatcher

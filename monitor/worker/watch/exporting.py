@@ -8,17 +8,15 @@ from monitor.kafka.partition import AssignedPartition
 from monitor.kafka.reader import parse
 from monitor.messages import Result
 from monitor.notifying.exporters.sender import ScoreSender
-from monitor.worker.role import Role, RoleContext
+from monitor.worker.service import Service, WorkerContext
 
 _DRAIN_SECONDS = 5
 
 
-class Exporting(Role):
+class Exporting(Service):
     """Each exporter has a consumer group of its own, so that its outage delays only itself."""
 
-    sections = ("exporters",)
-
-    def __init__(self, context: RoleContext) -> None:
+    def __init__(self, context: WorkerContext) -> None:
         super().__init__(context)
         kafka = self.config.kafka
         topics = [kafka.topic("results")]

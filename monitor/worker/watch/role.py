@@ -20,28 +20,26 @@ from monitor.notifying.links import with_links
 from monitor.state.first_start import note_first_start, was_there_at_first_start
 from monitor.state.forgotten import forgotten_results
 from monitor.watching.checkpoints import VERSION, version_of
+from monitor.watching.closer_look.planner import LookPlanner
 from monitor.watching.conversations import ConversationWatcher, is_about_conversations
 from monitor.watching.liveness import alive
 from monitor.watching.quotes import without_examples
 from monitor.watching.watcher import Watcher
 from monitor.worker.process_setup import release_freed_memory
-from monitor.worker.role import Role, RoleContext
-from monitor.worker.services.closer_look import Looks
+from monitor.worker.service import Service, WorkerContext
 from monitor.worker.watch.checkpointing import CheckpointPace, CheckpointReader, Newest
 from monitor.worker.watch.deliveries import deliver
-from monitor.worker.watch.exporting import Exporting
+from monitor.worker.watch.looks import write_looks
 
 _ALERTS_REMEMBERED = 2000
 _DELIVERY_DRAIN_SECONDS = 5
 _FETCH_BYTES = 256 << 10
 
 
-class WatchRole(Role):
+class WatchRole(Service):
     """It also delivers the alerts, with a consumer group for each receiver."""
 
-    sections = ("alerts", "links", *Exporting.sections)
-
-    def __init__(self, context: RoleContext) -> None:
+    def __init__(self, context: WorkerContext) -> None:
         super().__init__(context)
         self._settings = self.config.alerts
         self._bus = context.bus
@@ -65,10 +63,7 @@ class WatchRole(Role):
         self._group = results.group
         self._conversations = kafka.topic("conversations")
         if self.config.conversations:
-            self._bus.extra_topics.add("conversations")
             context.consume("watch.conversations", [self._conversations], self._consume)
-        context.require(Exporting)
-        self._looks = context.require(Looks) if self.config.sampling.closer_look else None
         briefly = partial(drain, min(_DELIVERY_DRAIN_SECONDS, kafka.drain_seconds))
         for receiver in self._settings.receivers:
             handler = partial(deliver, self._bus, self._state, receiver, desk_url)
@@ -94,8 +89,9 @@ class WatchRole(Role):
         async with open_reader(self._bus, partition.topic) as reader:
             end = (await reader.ranges())[partition.number].stop
         watcher = await self._restore(partition, newest, end)
-        looks = self._looks if partition.topic != self._conversations else None
-        planner = looks.planner() if looks else None
+        planner = None
+        if self.config.sampling.closer_look and partition.topic != self._conversations:
+            planner = LookPlanner(self.config.look_limits, self._state.looks)
         read_through = partition.start - 1
         ticked_at = stale_at = time.monotonic()
         pace = CheckpointPace(ticked_at)
@@ -128,8 +124,9 @@ class WatchRole(Role):
                     await self._publish(alert)
                 if ticks and read_through + 1 >= end:  # All that a former owner read is replayed.
                     await self._reconcile(watcher, partition, alerts)
-                    if looks and planner:
-                        await looks.write(planner.plan(watcher.apps(), now, heartbeats, owns))
+                    if planner:
+                        looks = planner.plan(watcher.apps(), now, heartbeats, owns)
+                        await write_looks(self._state.looks, looks)
                 if batch:
                     partition.finish_through(read_through)
                     pace.note_results(time.monotonic())
@@ -183,7 +180,7 @@ class WatchRole(Role):
     ) -> None:
         """Add accepted alerts to `alerts`, publish them all, then match incidents to the topic."""
         for alert in watcher.firing():
-            if f"accept/{alert.id}" in self._state.notes:
+            if alert.id in self._state.accepted:
                 alerts += watcher.accept(alert.id, utc_now())
         for alert in alerts:
             await self._publish(alert)

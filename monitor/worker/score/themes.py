@@ -11,36 +11,43 @@ from monitor.common import metrics
 from monitor.common.concurrency import within
 from monitor.common.logging import log
 from monitor.common.retry import Backoff, retry
+from monitor.config.sections import Config
 from monitor.errors import Unreachable, require_extra
 from monitor.messages import Record, Result, stable_id
+from monitor.privacy.redaction import Redactor
 from monitor.themes.stored import StoredThemes
-from monitor.worker.role import Role, RoleContext
-from monitor.worker.services.scoring import Scoring
+from monitor.worker.service import Service, WorkerContext
 
 _TIMEOUT_SECONDS = 10
 _BACKOFF = Backoff(1, 60)
 _REMEMBERED = 2000
 
 
-class ThemeAssigning(Role):
-    """It is in no registry: the score role requires it when `themes.enabled` is set."""
+def _scope_of(config: Config) -> str:
+    """Name the settings that themes hold for.
 
-    def __init__(self, context: RoleContext) -> None:
+    Another model's vectors can't be compared, and other privacy settings may forbid a name. No
+    theme is named after a key or a card number, so masking only those counts as masking nothing.
+    """
+    privacy = config.privacy
+    if set(privacy.redact) <= {"key", "card"}:
+        privacy = privacy.model_copy(update={"redact": []})
+    model = config.themes.embeddings
+    return stable_id(model.kind, model.model, privacy.model_dump_json())[:12]
+
+
+class ThemeAssigning(Service):
+    def __init__(self, context: WorkerContext, redactor: Redactor) -> None:
         super().__init__(context)
         require_extra("themes", "numpy")
         from monitor.themes.learner import Learner
 
         settings = self.config.themes
         has_text = self.config.privacy.include_text
-        self._redactor = context.require(Scoring).scorer.redactor
+        self._redactor = redactor
         self._learner = Learner(settings.max_themes, names_from_text=has_text)
-        # Another model's vectors can't be compared, and other privacy settings may forbid a name.
-        model = settings.embeddings
-        scope = stable_id(model.kind, model.model, self.config.privacy.model_dump_json())[:12]
-        self._prefix = f"checkpoint/themes/v1/{scope}/"
-        context.state.listeners[self._prefix] = lambda app, value: (
-            value and self._learner.restore(app, StoredThemes.model_validate_json(value))
-        )
+        self._prefix = f"{_scope_of(self.config)}/"
+        context.state.themes.listen(self._restore)
         self._down = asyncio.Event()
         self._due: asyncio.Queue[str] = asyncio.Queue()
         self._queued: set[str] = set()
@@ -65,7 +72,8 @@ class ThemeAssigning(Role):
 
     async def assign(self, result: Result, record: Record) -> Result:
         """Add the theme of the unredacted `record`, or none at once if the embedder is down."""
-        if self._down.is_set() or not (question := self._redactor.question_of(record)).text:
+        question = self._redactor.question_of(record)
+        if self._down.is_set() or not question.text:
             return result
         try:
             vector = await within(_TIMEOUT_SECONDS, self._vectors.of(question.text))
@@ -80,15 +88,20 @@ class ThemeAssigning(Role):
                 self._due.put_nowait(app)
         return result.model_copy(update={"theme": self._learner.theme_of(app, vector)})
 
+    def _restore(self, key: str, stored: StoredThemes | None) -> None:
+        if stored and key.startswith(self._prefix):
+            self._learner.restore(key.removeprefix(self._prefix), stored)
+
     async def _learn(self) -> None:
         state = self.context.state
         while True:
             app = await self._due.get()
             await state.catch_up()  # Another replica may just have done it.
-            if self._learner.is_due(app) and (
-                themes := await asyncio.to_thread(self._learner.lesson(app))
-            ):
-                await state.read_through(await state.write(self._prefix + app, themes.to_stored()))
+            is_due = self._learner.is_due(app)
+            themes = await asyncio.to_thread(self._learner.lesson(app)) if is_due else None
+            if themes:
+                stored = themes.to_stored()
+                await state.read_through(await state.themes.put(self._prefix + app, stored))
                 log.info("themes are learnt", themes=len(themes.themes))
             self._queued.discard(app)
 

@@ -18,17 +18,18 @@ from monitor.kafka.plain_message import PlainMessage
 from monitor.kafka.reader import KafkaMessage, open_reader, parse
 from monitor.messages import Record, Result
 from monitor.pipeline.inputs import as_record_error, source_of
-from monitor.pipeline.publisher import ResultPublisher
+from monitor.pipeline.publisher import ResultPublisher, publish_dead_letter
+from monitor.pipeline.stages import Failure
 from monitor.state.forgotten import forgotten_results
 from monitor.watching.liveness import alive
-from monitor.worker.role import Role, RoleContext
-from monitor.worker.score.conversations.judged import JudgedSessions, Progress
+from monitor.worker.score.conversations.judged import JudgedSessions, JudgedUpTo
 from monitor.worker.score.conversations.sessions import (
     MAX_BYTES,
     OpenSessions,
     Session,
     session_key,
 )
+from monitor.worker.service import Service, WorkerContext
 from monitor.worker.services.scoring import Scoring
 
 _MOST_IN_FLIGHT = 32
@@ -44,21 +45,17 @@ class _Owned:
     """For each session with a verdict under way, an event that is set when it is done."""
 
 
-class ConversationJudging(Role):
-    """It is in no registry: the score role requires it when the config has `conversations`."""
-
-    def __init__(self, context: RoleContext) -> None:
+class ConversationJudging(Service):
+    def __init__(self, context: WorkerContext, scoring: Scoring) -> None:
         super().__init__(context)
         assert self.config.conversations
         self._idle_seconds = 60 * self.config.conversations.idle_minutes
-        self._scoring = context.require(Scoring)
+        self._scoring = scoring
         self._bus = context.bus
-        # A dead letter of ours holds only what the results topic does.
-        self._publisher = ResultPublisher(self._bus, keep_bytes=True)
+        self._publisher = ResultPublisher(self._bus)
         self._capacity = Capacity(min(_MOST_IN_FLIGHT, self._scoring.scorer.concurrency))
         self._readers = asyncio.Semaphore(_MOST_READERS)
         self._owned: set[_Owned] = set()
-        self._bus.extra_topics.add("conversations")
         context.consume(
             "score.conversations",
             [self.config.kafka.topic("results")],
@@ -71,8 +68,10 @@ class ConversationJudging(Role):
         metrics.conversations_open.set(sum(len(each.sessions) for each in self._owned))
 
     async def _consume(self, partition: AssignedPartition) -> None:
-        judged = JudgedSessions(self.context.state, partition.number)
-        self._owned.add(owned := _Owned(partition, OpenSessions(self._idle_seconds), judged))
+        await self.context.state.catch_up()
+        judged = JudgedSessions(self.context.state.judged_sessions, partition.number)
+        owned = _Owned(partition, OpenSessions(self._idle_seconds), judged)
+        self._owned.add(owned)
         read_through = partition.start - 1
         try:
             async for batch in partition.batches():
@@ -86,15 +85,17 @@ class ConversationJudging(Role):
                     await self._take(owned, message)
                     read_through = message.offset
                 if partition.is_read_through(read_through):
-                    beats = alive(list(self.context.state.heartbeats.values()), now := utc_now())
+                    now = utc_now()
+                    beats = alive(list(self.context.state.heartbeats.values()), now)
                     owned.sessions.clock.on_caught_up(now.timestamp(), beats)
                 await self._start_due(owned)
         finally:
             self._owned.discard(owned)
 
     async def _take(self, owned: _Owned, message: KafkaMessage) -> None:
-        if (turn := parse(message, Result)) and (key := session_key(turn)):
-            await owned.judged.load()
+        turn = parse(message, Result)
+        key = session_key(turn) if turn else None
+        if turn and key:
             progress = owned.judged.get(key)
             thinning = self._scoring.budget.thinning
             is_done = progress and progress.covers(message)
@@ -108,9 +109,10 @@ class ConversationJudging(Role):
             if owned.partition.closing:
                 self._capacity.give_back()
                 return
-            before, owned.judging[session.key] = owned.judging.get(session.key), asyncio.Event()
-            work = self._finish(owned, session, before, owned.judging[session.key])
-            owned.partition.run_beside(work)
+            before = owned.judging.get(session.key)
+            done = asyncio.Event()
+            owned.judging[session.key] = done
+            owned.partition.run_beside(self._finish(owned, session, before, done))
 
     async def _finish(
         self, owned: _Owned, session: Session, before: asyncio.Event | None, done: asyncio.Event
@@ -126,7 +128,7 @@ class ConversationJudging(Role):
             verdict = await self._judge(session, last, earlier)
             if verdict is None:
                 verdict = earlier.verdict if earlier else -1
-            await owned.judged.put(session.key, Progress(last.offset, last.timestamp, verdict))
+            await owned.judged.put(session.key, JudgedUpTo(last.offset, last.timestamp, verdict))
         finally:
             self._capacity.give_back()
         for offset in offsets:
@@ -136,7 +138,7 @@ class ConversationJudging(Role):
             del owned.judging[session.key]
 
     async def _judge(
-        self, session: Session, last: PlainMessage, earlier: Progress | None
+        self, session: Session, last: PlainMessage, earlier: JudgedUpTo | None
     ) -> int | None:
         """Judge a session, and return its Result's offset if it got one."""
         is_forgotten = forgotten_results(self.context.state)
@@ -156,18 +158,24 @@ class ConversationJudging(Role):
             return None
         except Exception as error:
             last.value = record.model_dump_json().encode()
-            await self._publisher.dead_letter(last, as_record_error(error))
+            # This letter holds only what the results topic does.
+            failure = Failure(last, [as_record_error(error)])
+            await publish_dead_letter(self._bus, failure, keep_bytes=True)
             metrics.conversations.labels("failed").inc()
             return None
         # A session counts once, so a later verdict on it stands outside the sample.
         sampling = session.sampling.model_copy(update={"forced": True} if earlier else {})
         update = {"sampling": sampling, "source": source_of(last, 0)}
-        offset = await self._publisher.result(result.model_copy(update=update))
-        outcome = "resumed" if earlier else "cut_short" if session.cut_short else "judged"
+        offset = await self._publisher.publish(result.model_copy(update=update))
+        outcome = "judged"
+        if earlier:
+            outcome = "resumed"
+        elif session.cut_short:
+            outcome = "cut_short"
         metrics.conversations.labels(outcome).inc()
         return offset
 
-    async def _read_verdict(self, key: str, progress: Progress) -> Record | None:
+    async def _read_verdict(self, key: str, progress: JudgedUpTo) -> Record | None:
         """Fetch the conversation that was judged before, unless the topic no longer holds it."""
         if progress.verdict < 0:
             return None

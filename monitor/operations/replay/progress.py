@@ -1,0 +1,66 @@
+"""Keeps how far a replay has come, so that running it again pays only for what is unscored."""
+
+import asyncio
+
+from monitor.config.sections import Config
+from monitor.judging.scorer import Scorer
+from monitor.kafka.offsets import Commit, OffsetTracker
+from monitor.messages import stable_id
+from monitor.operations.replay.plan import Plan
+from monitor.pipeline.batch_progress import BatchProgress
+from monitor.pipeline.closed_runs import ClosedRuns
+from monitor.pipeline.ranges import PartitionRange
+from monitor.state.rows import Progress, RingPage
+from monitor.state.table import scratch_table
+from monitor.state.tables import State
+
+_SAVE_SECONDS = 1
+
+
+def job_name(config: Config, plan: Plan, scorer: Scorer) -> str:
+    """Name the work. A dead letter is fixed once, but a range is new under each rubric and judge."""
+    if plan.dead_letters:
+        return "dead-letters"
+    sampling = config.sampling.model_dump_json(exclude={"closer_look"})  # It raises no replay.
+    judged_by: list[object] = [scorer.versions, config.judge.model, sampling]
+    if config.intake.unit == "run":
+        judged_by.append("run")
+    if config.judge.kind == "local":
+        judged_by.append(scorer.evaluator.model)
+    return stable_id(plan.since, plan.until, *judged_by)
+
+
+class ReplayProgress:
+    def __init__(self, state: State, job: str, plan: Plan) -> None:
+        """The state must be caught up."""
+        self._job = job
+        self._again = plan.again
+        self._trackers: dict[str, OffsetTracker] = {}
+        self._replays = state.replays
+        self._closed_runs = state.closed_runs
+        batches = state.batches
+        if plan.dry_run:
+            self._replays = scratch_table(Progress, state.replays)
+            self._closed_runs = scratch_table(RingPage, state.closed_runs)
+            batches = scratch_table(Progress, state.batches)
+        if plan.again:
+            batches = scratch_table(Progress)
+        self.batches = BatchProgress(batches, job=lambda: job)
+
+    async def resume(self, topic: str, number: int, wanted: range) -> PartitionRange:
+        key = f"{stable_id(topic, self._job)}/{number}"
+        earlier = None if self._again else self._replays.get(key)
+        offsets = OffsetTracker(earlier.commit if earlier else Commit(0))
+        self._trackers[key] = offsets
+        closed = ClosedRuns(self._closed_runs, key, offsets)
+        await closed.load(afresh=self._again)
+        return PartitionRange(topic, number, wanted, offsets, closed)
+
+    async def keep_saving(self) -> None:
+        while True:
+            await asyncio.sleep(_SAVE_SECONDS)
+            await self.save()
+
+    async def save(self) -> None:
+        for key, offsets in list(self._trackers.items()):
+            await self._replays.put(key, Progress.of(offsets.commit()))

@@ -1,0 +1,98 @@
+"""A replay's stages of the pipeline. What fails stays unfinished, and waits for the next replay."""
+
+import asyncio
+from collections.abc import Callable
+
+from monitor.common.clock import utc_now
+from monitor.errors import BudgetSpent, RecordError, Unreachable
+from monitor.judging.scorer import Scorer
+from monitor.kafka.bus import Bus
+from monitor.kafka.reader import KafkaMessage, place_of
+from monitor.messages import Record, Result
+from monitor.operations.replay.plan import Plan, ReplayTotals
+from monitor.pipeline.inputs import as_record_error, source_of
+from monitor.pipeline.publisher import ResultPublisher, publish_feedback
+from monitor.pipeline.run_joiner import Run
+from monitor.pipeline.stages import Failure, Ledger, Postponed, ReadMessage, RecordScorer
+from monitor.privacy.redaction import Redactor
+
+
+class ReplayScorer(RecordScorer):
+    def __init__(
+        self,
+        plan: Plan,
+        scorer: Scorer,
+        publisher: ResultPublisher,
+        totals: ReplayTotals,
+        on_result: Callable[[Result], None],
+        stop: asyncio.Event,
+    ) -> None:
+        self._plan = plan
+        self._scorer = scorer
+        self._publisher = publisher
+        self._totals = totals
+        self._on_result = on_result
+        self._stop = stop
+
+    async def score(self, record: Record, message: KafkaMessage, index: int) -> None:
+        then = record.timestamp or utc_now()  # Its age is no reason to skip it here.
+        if not self._plan.covers(then):
+            if self._plan.dead_letters:
+                raise Postponed  # It waits for a replay that covers it.
+            return
+        try:
+            if self._plan.dry_run:
+                self._totals.add(self._scorer.estimate_usd(record, then))
+                return
+            result = await self._scorer.sample_and_score(
+                record, then, origin="replay", source=source_of(message, index)
+            )
+        except BudgetSpent as spent:
+            self._stop.set()
+            raise RecordError(spent.reason, str(spent)) from None  # Unlike a skip, it must wait.
+        except Unreachable:
+            raise
+        except Exception as error:
+            raise as_record_error(error) from None
+        await self._publisher.publish(result)
+        self._totals.add(result.judge.cost_usd if result.judge else 0)
+        self._on_result(result)
+
+
+class ReplayLedger(Ledger):
+    def __init__(
+        self,
+        plan: Plan,
+        bus: Bus,
+        redactor: Redactor,
+        totals: ReplayTotals,
+        on_problem: Callable[[str, RecordError], None],
+    ) -> None:
+        self._plan = plan
+        self._bus = bus
+        self._redactor = redactor
+        self._totals = totals
+        self._on_problem = on_problem
+
+    async def note_read(self, read: ReadMessage) -> None:
+        """Publish a dead letter's feedback. The live worker has published that of the others."""
+        if self._plan.dead_letters and not self._plan.dry_run:
+            await publish_feedback(self._bus, self._redactor, read.reading.feedback)
+
+    def note_skipped(self, reason: str) -> None:
+        self._totals.skipped[reason] += 1
+
+    def note_skipped_run(self, run: Run, reason: str) -> None:
+        self.note_skipped(reason)
+
+    async def settle_unreadable(self, failure: Failure) -> bool:
+        if self._plan.dead_letters:
+            return await self.settle_unscored(failure)
+        self.note_skipped("unreadable")  # The live worker has already set it aside.
+        return True
+
+    async def settle_unscored(self, failure: Failure) -> bool:
+        for error in failure.errors:
+            self._totals.failed += 1
+            self._on_problem(place_of(failure.message), error)
+        return False

@@ -1,0 +1,66 @@
+"""The rows that exist only on the state topic."""
+
+from pydantic import ConfigDict
+
+from monitor.common.clock import utc_now
+from monitor.kafka.offsets import Commit
+from monitor.messages import Stored, Time
+
+
+class Mark(Stored):
+    """Says when something happened. Its key says what."""
+
+    at: Time
+
+
+class Position(Stored):
+    """Where a partition ended at some time."""
+
+    at: Time
+    offset: int
+
+
+class Progress(Stored):
+    """Which of a series of offsets are finished, in the form of a commit."""
+
+    at: Time
+    offset: int
+    metadata: str
+
+    @classmethod
+    def of(cls, commit: Commit) -> "Progress":
+        return cls(at=utc_now(), offset=commit.offset, metadata=commit.metadata)
+
+    @property
+    def commit(self) -> Commit:
+        return Commit(self.offset, self.metadata)
+
+
+class RingPage(Stored):
+    """One page of a `HashRing`."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    at: Time
+    serial: int
+    """A later page has a higher one."""
+    offset: int
+    """The last message that one of its entries is about."""
+    entries: bytes
+    """Each is a hash and then a value, and all are of one size."""
+
+
+class Member(Stored):
+    """A running worker, with what tells its deployment from another. Null is not known."""
+
+    at: Time
+    input_topics: list[str] | None
+    receivers: list[str] | None
+    """A hash of each one's address."""
+    database: str | None
+    """A hash of its address."""
+
+
+class ForgottenResults(Stored):
+    at: Time
+    metadata: str

@@ -1,0 +1,49 @@
+"""Declares each table of the state topic, once."""
+
+from monitor.kafka.bus import Bus
+from monitor.messages import Heartbeat
+from monitor.notifying.silences import Silence
+from monitor.state.rows import ForgottenResults, Mark, Member, Position, Progress, RingPage
+from monitor.state.topic import StateTopic
+from monitor.themes.stored import StoredThemes
+from monitor.watching.closer_look.look import Look
+
+
+class State(StateTopic):
+    """What replicas tell each other, and what survives a restart.
+
+    The watchers' checkpoints are on the same topic, but only their owner reads them.
+    """
+
+    def __init__(self, bus: Bus) -> None:
+        super().__init__(bus)
+        self.members = self.declare("member", Member, kept_days=1)
+        """By worker: that it runs, and for which deployment."""
+        self.heartbeats = self.declare("heartbeat", Heartbeat, kept_days=2)
+        """By scorer: what it has seen and spent."""
+        self.first_starts = self.declare("first-start", Position)
+        """By GROUP/TOPIC/PARTITION: where it ended when the group first started."""
+        self.schedule = self.declare("schedule", Mark)
+        """By job: when it last ran."""
+
+        self.closed_runs = self.declare("closed-runs", RingPage, kept_days=30)
+        """By READER/SLOT: the runs that have their Result."""
+        self.judged_sessions = self.declare("judged-sessions", RingPage)
+        """By PARTITION/SLOT: how far each session has been judged."""
+        self.batches = self.declare("part", Progress, kept_days=30)
+        """By message: which of its records are finished."""
+        self.replays = self.declare("replay", Progress, kept_days=365)
+        """By JOB/PARTITION: how far a replay has come."""
+
+        self.themes = self.declare("themes", StoredThemes)
+        """By SCOPE/APP: its kinds of question."""
+        self.looks = self.declare("look", Look)
+        """By app: its raised sample rate."""
+
+        self.accepted = self.declare("accept", Mark, kept_days=30)
+        """By alert: that its new level is to be taken as normal."""
+        self.silences = self.declare("silence", Silence, kept_days=60)
+        """By a hash of its app and kind: the deliveries to hold back."""
+        self.receivers = self.declare("receiver", Mark)
+        """By name: when it was first configured."""
+        self.forgotten_results = self.declare("forgotten", ForgottenResults, kept_days=30)

@@ -1,0 +1,148 @@
+"""The worker's stages of the pipeline: live input is sampled and judged, or is set aside."""
+
+from contextlib import suppress
+
+from monitor.common import metrics
+from monitor.common.clock import utc_now
+from monitor.common.logging import log
+from monitor.common.retry import Backoff, retry
+from monitor.errors import Skipped, Unreachable
+from monitor.intake.reader import Intake
+from monitor.judging.scorer import FindCorrections
+from monitor.kafka.bus import Bus
+from monitor.kafka.reader import KafkaMessage
+from monitor.messages import Record, Source
+from monitor.pipeline.clock_skew import ClockSkews
+from monitor.pipeline.inputs import as_record_error, read_message, source_of
+from monitor.pipeline.publisher import ResultPublisher, publish_dead_letter, publish_feedback
+from monitor.pipeline.run_joiner import Run
+from monitor.pipeline.stages import Failure, Ledger, Reader, ReadMessage, RecordScorer
+from monitor.privacy.redaction import Redactor
+from monitor.worker.score.themes import ThemeAssigning
+from monitor.worker.services.activity import ActivityCounter, Count
+from monitor.worker.services.backlog import InputBacklog
+from monitor.worker.services.closer_look import Offer
+from monitor.worker.services.scoring import Scoring
+
+_REGISTRY_BACKOFF = Backoff(1, 5)
+
+
+class LiveReader(Reader):
+    """Reads a message, and waits while the Schema Registry is down."""
+
+    def __init__(self, intake: Intake, backlog: InputBacklog) -> None:
+        self._intake = intake
+        self._backlog = backlog
+
+    async def read(self, message: KafkaMessage) -> ReadMessage:
+        metrics.messages.labels(message.topic).inc()
+        self._backlog.note_taken_up(message)
+        reading = await retry(
+            lambda: read_message(self._intake, message),
+            Unreachable,
+            _REGISTRY_BACKOFF,
+            lambda error, _: log.error("waiting to read a message", problem=str(error)),
+        )
+        return ReadMessage(message, reading)
+
+
+class LiveScorer(RecordScorer):
+    """Samples and judges a record, gives its Result a theme, and publishes that."""
+
+    def __init__(
+        self,
+        scoring: Scoring,
+        publisher: ResultPublisher,
+        themes: ThemeAssigning | None,
+        corrections: FindCorrections | None,
+    ) -> None:
+        self._scorer = scoring.scorer
+        self._budget = scoring.budget
+        self._closer_look = scoring.closer_look
+        self._activity = scoring.activity
+        self._backlog = scoring.backlog
+        self._publisher = publisher
+        self._themes = themes
+        self._corrections = corrections
+        self._skews = ClockSkews()
+
+    async def score(self, record: Record, message: KafkaMessage, index: int) -> None:
+        self._activity.note_records()
+        self._activity.count(record.app, Count.SEEN)
+        source = source_of(message, index, self._backlog.arrived_at(message))
+        source, now = self._skews.correct(record, source, utc_now())
+        thinning = self._budget.offer()
+        offer = self._closer_look.offer(record, now, thinning) if self._closer_look else Offer()
+        try:
+            result = await self._scorer.sample_and_score(
+                record,
+                now,
+                thinning=thinning,
+                raise_=offer.raise_,
+                source=source,
+                corrections=self._corrections,
+            )
+        except Skipped as skip:
+            self._count_skipped(record.app, skip, offer)
+            raise
+        except Exception as error:
+            self._count(record.app, Count.FAILED, offer)
+            await self._publish_if_critical(record, source, error)
+            raise as_record_error(error) from None
+        if self._themes:
+            result = await self._themes.assign(result, record)
+        await self._publisher.publish(result)
+        self._count(record.app, Count.SCORED, offer)
+        if self._closer_look:
+            self._closer_look.note_judged()
+
+    async def _publish_if_critical(self, record: Record, source: Source, error: Exception) -> None:
+        """Page for a record that fails a critical check, even though the judge can't score it."""
+        critical = None
+        with suppress(Exception):  # The dead letter names the first fault.
+            critical = await self._scorer.critical_failure(record, error)
+        if critical:
+            await self._publisher.publish(critical.model_copy(update={"source": source}))
+
+    def _count_skipped(self, app: str, skip: Skipped, offer: Offer) -> None:
+        self._count(app, Count.SKIPPED, offer)
+        if skip.reason == "no_context":
+            self._count(app, Count.NO_CONTEXT, offer)
+        if self._closer_look and offer.is_extra:
+            self._closer_look.note_extra_skipped(app)
+
+    def _count(self, app: str, what: Count, offer: Offer) -> None:
+        if not offer.is_extra:  # Or the end of a raise would look like a silence.
+            self._activity.count(app, what)
+
+
+class LiveLedger(Ledger):
+    """Counts the skips, passes on users' feedback, and turns each failure into a dead letter."""
+
+    def __init__(self, bus: Bus, redactor: Redactor, activity: ActivityCounter) -> None:
+        self._bus = bus
+        self._redactor = redactor
+        self._activity = activity
+
+    async def note_read(self, read: ReadMessage) -> None:
+        reading = read.reading
+        if reading.feedback:
+            await publish_feedback(self._bus, self._redactor, reading.feedback)
+        elif not (reading.records or reading.steps):
+            self._activity.note_no_records()
+
+    def note_skipped(self, reason: str) -> None:
+        metrics.skipped.labels(reason).inc()
+
+    def note_skipped_run(self, run: Run, reason: str) -> None:
+        self._activity.note_no_records()
+        self.note_skipped(reason)
+
+    async def settle_unreadable(self, failure: Failure) -> bool:
+        self._activity.note_no_records()
+        return await self.settle_unscored(failure)
+
+    async def settle_unscored(self, failure: Failure) -> bool:
+        keep_bytes = self._redactor.keeps_dead_letter_bytes
+        await publish_dead_letter(self._bus, failure, keep_bytes=keep_bytes)
+        return True
