@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import textwrap
 
 from tests.support.basics import ROOT, wait_for
 from tests.support.receiver import Receiver
@@ -10,7 +11,6 @@ from tests.support.workers import Worker, write_config
 
 # For each recipe: its new file, its registry's file, and the line to add there.
 RECIPES = {
-    "A role": ("worker/roles/failures", "config/roles", '"failures": "{}:FailuresRole",'),
     "A judge": ("judging/judges/brevity", "judging/registry", '"brevity": "{}:BrevityJudge",'),
     "A log format": ("intake/formats/acme", "intake/formats/__init__", '"{}:read",'),
     "A receiver": (
@@ -27,12 +27,27 @@ def follow_recipes(package):
         code = re.search(rf"### {heading}\n.*?```py\n(.*?)```", page, re.DOTALL)[1]
         (package / f"{file}.py").write_text(code)
         entry, path = line.format(f"monitor.{file.replace('/', '.')}"), package / f"{registry}.py"
-        opening = r"(?m)^(ROLES|JUDGES|FORMATS|RECEIVERS) = [({]\n"
+        opening = r"(?m)^(JUDGES|FORMATS|RECEIVERS) = [({]\n"
         path.write_text(re.sub(opening, rf"\g<0>    {entry}\n", path.read_text()))
 
 
+def add_the_role(package):
+    page = (ROOT / "docs/architecture.md").read_text()
+    section = page.partition("### A role")[2]
+    role, building = re.findall(r"```py\n(.*?)```", section, re.DOTALL)[:2]
+    (package / "worker/failures.py").write_text(role)
+    roles, assembly = package / "config/roles.py", package / "worker/assembly.py"
+    roles.write_text(roles.read_text().replace("ROLES = {", 'ROLES = {"failures": (),', 1))
+    code = assembly.read_text().replace(
+        "    return services", textwrap.indent(building, "    ") + "    return services", 1
+    )
+    assembly.write_text(f"from monitor.worker.failures import FailuresRole\n{code}")
+
+
 def test_a_new_role_judge_format_and_receiver_work_together(tmp_path, embedded):
-    follow_recipes(shutil.copytree(ROOT / "monitor", tmp_path / "monitor"))
+    package = shutil.copytree(ROOT / "monitor", tmp_path / "monitor")
+    follow_recipes(package)
+    add_the_role(package)
     criterion = {"name": "brief", "question": "Is it brief?", "critical": True}
     (tmp_path / "rubric.yaml").write_text(json.dumps({"name": "r", "criteria": [criterion]}))
     embedded.create()

@@ -25,7 +25,8 @@ V1 = Path(__file__).parent / "v1"
 
 
 def stored(model):
-    lines = (V1 / f"{model.__name__.lower()}s.jsonl").read_text().splitlines()
+    name = "note" if model is Progress else model.__name__.lower()
+    lines = (V1 / f"{name}s.jsonl").read_text().splitlines()
     return [(json.loads(line), model.model_validate_json(line)) for line in lines]
 
 

@@ -18,7 +18,7 @@ _SAVE_SECONDS = 1
 
 
 def job_name(config: Config, plan: Plan, scorer: Scorer) -> str:
-    """Name the work. A dead letter is fixed once, but a range is new under each rubric and judge."""
+    """Name the work. A dead letter is fixed once; a range is new under each rubric and judge."""
     if plan.dead_letters:
         return "dead-letters"
     sampling = config.sampling.model_dump_json(exclude={"closer_look"})  # It raises no replay.
