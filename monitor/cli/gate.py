@@ -16,7 +16,7 @@ from monitor.cli.common import (
 )
 from monitor.cli.file_run import GIVE_UP_AFTER_SECONDS, SECTIONS, FileRun, each
 from monitor.cli.outputs import write_text
-from monitor.common.encodings import encoding_of
+from monitor.common.text import encoding_of
 from monitor.errors import RecordError, UsageError
 from monitor.improving.cases import Case
 from monitor.improving.gate.decision import GateReport
@@ -76,7 +76,7 @@ def gate(
     writes = [output, save, junit, markdown]
     settings = read_config(config, *SECTIONS, *["refine"] * generate, reads=reads, writes=writes)
     saved = system.read_bytes() if system else b""
-    prompt = saved.decode(*encoding_of(saved[:4])).replace("\r\n", "\n") or None
+    prompt = saved.decode(encoding_of(saved), "replace").replace("\r\n", "\n") or None
     run = FileRun(file, settings, needs="cases")
 
     async def work() -> GateReport:

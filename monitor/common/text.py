@@ -31,6 +31,14 @@ def duration_in_words(seconds: float) -> str:
     return f"{left} s"
 
 
+def encoding_of(saved: bytes) -> str:
+    """Name the encoding of a file from its bytes, or from its first ones."""
+    import chardet
+
+    found = chardet.detect(saved, max_bytes=len(saved) or 1)["encoding"]
+    return "utf-8" if found in (None, "ascii") else str(found)  # ASCII may go on as UTF-8.
+
+
 def has_words(words: str, *texts: str) -> bool:
     """Say whether the texts hold every one of the words, in either case and in any script."""
     wanted, found = (unicodedata.normalize("NFKC", t).casefold() for t in (words, "\n".join(texts)))

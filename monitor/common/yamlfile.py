@@ -11,7 +11,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from monitor.common.encodings import encoding_of
+from monitor.common.text import encoding_of
 from monitor.errors import UsageError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -127,7 +127,10 @@ def _read_text(path: Path) -> str:
         raw = path.read_bytes()
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}. Check the path.") from None
-    return raw.decode(*encoding_of(raw[:4]))
+    with contextlib.suppress(UnicodeDecodeError):
+        if b"\0" not in raw:  # chardet's models would take 37 MiB of every worker for good.
+            return raw.decode("utf-8-sig")
+    return raw.decode(encoding_of(raw), errors="replace")
 
 
 def _explain(error: ErrorDetails, key: Key, model: type[BaseModel]) -> str:

@@ -9,7 +9,6 @@ from typing import Any
 
 import orjson
 
-from monitor.common.encodings import encoding_of
 from monitor.errors import RecordError
 from monitor.intake.formats.otlp import from_protobuf
 from monitor.intake.formats.streams import events_in
@@ -41,13 +40,24 @@ def parse_message(data: bytes, max_values: int) -> Any:
     check_json(data, max_values)
     # To decode a large batch whole, and then split it, takes up to 15 times its size.
     if len(data) > SMALL_BYTES and _TWO_LINES.match(data):
-        encoding = encoding_of(data[:4])
         with contextlib.suppress(RecordError):
-            lines = (line.decode(*encoding) for line in io.BytesIO(data))
+            lines = (as_text(line) for line in io.BytesIO(data))
             return [parse_json(line) for line in lines if not line.isspace()]
     with contextlib.suppress(orjson.JSONDecodeError):
         return orjson.loads(data)
-    return _parse_text(data.decode(*encoding_of(data[:4])).strip())
+    return _parse_text(as_text(data).strip())
+
+
+def as_text(data: bytes) -> str:
+    """Decode a message. Another encoding is refused, since one message is too little to tell it."""
+    with contextlib.suppress(UnicodeDecodeError):
+        if b"\0" not in data[:2]:  # UTF-16 with no byte-order mark is valid UTF-8.
+            return data.decode("utf-8-sig")
+    raise RecordError(
+        "invalid_json",
+        "It is not UTF-8 text, OTLP protobuf or Avro with Schema Registry framing. Have the"
+        " producer write its JSON in UTF-8.",
+    )
 
 
 def _parse_text(written: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from monitor.errors import RecordError, Skipped
-from monitor.intake.decoding import GZIP, gunzip, parse_message
+from monitor.intake.decoding import GZIP, as_text, gunzip, parse_message
 from monitor.intake.formats import recognise
 from monitor.intake.formats.feedback import FeedbackEvent
 from monitor.intake.formats.parsed import (
@@ -232,7 +232,7 @@ class Intake:
         """Read a message or a part of one. JSON in a string is parsed here, to be counted."""
         if isinstance(value, bytes):
             check_json(value, self._settings.max_values)
-            value = value.decode()
+            value = as_text(value)
         parsed = unpacked(value)
         if count and parsed is not value:
             count.add(parsed)

@@ -56,7 +56,7 @@ SAVES = {
 
 async def entries(path, content):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [entry async for entry in read_entries(str(path), Intake(IntakeSettings()))]
+    return [entry async for entry in read_entries(str(path), Intake(IntakeSettings(unit="call")))]
 
 
 @pytest.mark.parametrize("name", TEXTS)
@@ -86,6 +86,26 @@ async def test_a_file_that_breaks_off_says_so_after_what_it_held(tmp_path):
     for content in (f"[{GOOD},\n{GOOD},\n", gzip.compress(f"{GOOD}\n{GOOD}\n".encode())[:-8]):
         found = await entries(tmp_path / "cut.json", content)
         assert [entry.record is None for entry in found] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "asked", "answered"),
+    [
+        ("shift_jis", "土曜日は何時に開きますか", "九時に開きます。お待ちしております。"),
+        ("cp1251", "Когда вы открываетесь в субботу?", "Мы открываемся в девять часов."),
+    ],
+)
+async def test_a_table_in_a_national_code_page_is_read(tmp_path, encoding, asked, answered):
+    (entry,) = await entries(
+        tmp_path / "a.csv", f"input,output\n{asked},{answered}".encode(encoding)
+    )
+    assert (entry.record.input, entry.record.output) == (asked, answered)
+
+
+async def test_utf_8_is_read_after_a_long_start_in_ascii(tmp_path):
+    long = json.dumps({"input": "Q", "output": "A" * 2_000_000})
+    found = await entries(tmp_path / "a.jsonl", long + '\n{"input": "Q", "output": "Größe"}')
+    assert found[1].record.output == "Größe"
 
 
 async def test_tsv_without_quoting_keeps_its_quotes(tmp_path):

@@ -137,7 +137,6 @@ SHAPES = {
     "own fields named like debezium's": PAIR | {"op": "chat", "source": "web"},
     "batch entry with a user's role": [PAIR | {"role": "customer"}],
     "gzip": gzip.compress(json.dumps(PAIR).encode(), mtime=0),
-    "utf-16": json.dumps(PAIR).encode("utf-16"),
     "byte-order mark": json.dumps(PAIR).encode("utf-8-sig"),
     "leading newline": b"\n" + json.dumps(PAIR | {"cost": float("nan")}).encode(),
     "json schema frame": b"\0\0\0\0\7" + json.dumps(PAIR).encode(),
@@ -229,6 +228,10 @@ async def test_nothing_to_score_is_a_skip_with_its_reason(message, reason):
         ({"resourceSpans": ["secret"]}, "malformed", "resourceSpans"),
         ({"log": '{"prompt": "secret', "stream": "stdout"}, "invalid_json", "cut off"),
         (b"a secret", "invalid_json", "not JSON"),
+        *[
+            ('{"input": "é", "output": "secret"}'.encode(encoding), "invalid_json", "not UTF-8")
+            for encoding in ("utf-16", "utf-16-le", "cp1252")
+        ],
         (b"[" * 300 + b"]" * 300, "too_deep", "254"),
         pytest.param(b"[" * 200_000 + b"]" * 200_000, "too_deep", "254", id="very deep"),
         (gzip.compress(b" " * 20_000, mtime=0)[:-9], "invalid_gzip", "cut off"),

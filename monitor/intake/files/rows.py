@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from monitor.common.concurrency import cancel, in_daemon_thread
-from monitor.common.encodings import encoding_of
+from monitor.common.text import encoding_of
 from monitor.errors import RecordError, UsageError
 from monitor.intake.decoding import GZIP
 from monitor.intake.files.jsonlines import MAX_DOCUMENT_CHARS, Parsed, json_values
@@ -31,6 +31,7 @@ from monitor.messages import Record
 M = TypeVar("M", bound=BaseModel)
 
 _LINES_ABOVE_HEADER = 50  # A table's header is looked for this far down, below any title.
+_SAMPLE_BYTES = 1 << 20  # The encoding is told from this much of a file's start.
 _ROWS_AHEAD = 256  # Rows read before the event loop must get a turn.
 _STARTS_JSON = re.compile(r"""\s*(?:\{\s*(?:["'}]|$)|\[\s*(?:[\[{\]]|[\d.]+\s*,\s*\{|$)|"\{\\")""")
 _OTHER_KINDS = {
@@ -166,7 +167,8 @@ def _values(file: str) -> Iterator[Parsed]:
     line = 0
     try:
         # Not sys.stdin itself: Python can't exit while a thread holds its lock.
-        with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as raw:
+        source = sys.stdin.fileno() if file == "-" else file
+        with open(source, "rb", _SAMPLE_BYTES, closefd=file != "-") as raw:
             if file.lower().removesuffix(".gz").endswith((".bin", ".pb")):
                 data = raw.read(MAX_DOCUMENT_CHARS)
                 yield 1, data, len(data)
@@ -184,11 +186,10 @@ def _values(file: str) -> Iterator[Parsed]:
 
 
 def _lines(file: str, stream: Any) -> Iterator[tuple[int, str]]:
-    start = stream.peek(4)[:4]
-    if kind := _OTHER_KINDS.get(start):
+    start = stream.peek(_SAMPLE_BYTES)
+    if kind := _OTHER_KINDS.get(start[:4]):
         raise UsageError(f"{file} is {kind}. Save it as CSV or JSON Lines.")
-    encoding, errors = encoding_of(start)
-    with io.TextIOWrapper(stream, encoding, errors) as lines:
+    with io.TextIOWrapper(stream, encoding_of(start), errors="replace") as lines:
         for number, line in enumerate(iter(lambda: lines.readline(MAX_DOCUMENT_CHARS), ""), 1):
             if len(line) == MAX_DOCUMENT_CHARS:
                 raise UsageError(f"{file}, line {number} is over 256 MiB. Write one record a line.")
