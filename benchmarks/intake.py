@@ -28,7 +28,7 @@ WORDS = "Unused items can be returned within 30 days of delivery. "
 # Ten times the size may cost this many times as much; quadratic growth would give 100.
 LINEAR = 20
 MIN_SPANS_PER_SECOND = 5000
-INTAKE = Intake(IntakeSettings())
+INTAKE = Intake(IntakeSettings(unit="call"))
 RUN_INTAKE = Intake(IntakeSettings(unit="run"))
 PRIVACY = Redactor(PrivacySettings(redact=True))
 

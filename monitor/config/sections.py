@@ -41,7 +41,7 @@ class AlertSettings(WatchSettings):
         default_factory=list
     )
     """Where alerts are sent."""
-    publish_updates: bool = False
+    publish_updates: bool = True
     """Write updates on open alerts to the alerts topic, even if no receiver has `updates`."""
 
     @property

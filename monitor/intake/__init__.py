@@ -1,1 +1,1 @@
-"""Turns bytes into Records: log formats, files, sampling and redaction."""
+"""Turns bytes into Records: log formats, runs and files."""

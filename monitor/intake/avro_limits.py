@@ -26,7 +26,9 @@ class _Walk:
         self._data = data
         self._named = named
         self._settings = settings
-        self._at = self._values = self._bytes = 0
+        self._at = 0
+        self._values = 0
+        self._bytes = 0
 
     def value(self, schema: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
@@ -83,7 +85,8 @@ class _Walk:
         return (zigzag >> 1) ^ -(zigzag & 1)
 
     def _count(self, values: int = 0, size: int = 0) -> None:
-        self._values, self._bytes = self._values + values, self._bytes + size
+        self._values += values
+        self._bytes += size
         if self._values > self._settings.max_values:
             raise TooMany("values", "max_values", self._settings.max_values).as_record_error()
         if self._bytes > self._settings.max_unpacked_bytes:

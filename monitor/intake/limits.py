@@ -11,7 +11,9 @@ from monitor.messages import Record
 
 MAX_VALUES = 1_000_000
 _ENTRIES_PER_RECORD = 5  # Most spans of a trace, and most chunks of a stream, are no record.
-OBJECT_WEIGHT, _SPAN_WEIGHT = 3, 20  # What each counts for, in plain values.
+# What each counts for, in plain values.
+OBJECT_WEIGHT = 3
+_SPAN_WEIGHT = 20
 SMALL_BYTES = 20_000  # A message up to this size can't hold enough to matter.
 _ATTRIBUTES = frozenset({"attributes", "tags", "fields", "logprobs"})
 _OPENS_NO_MESSAGE = bytes(byte for byte in range(256) if byte & 7 != 2)  # By protobuf wire type.

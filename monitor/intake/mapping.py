@@ -62,7 +62,8 @@ class Mapping:
                 if name not in _TEXTS and (value := convert(name, _search(path, *sources))):
                     partial[name] = value
             if "id" in self._paths and (identifier := partial.get("id")):
-                count = seen[identifier] = seen.get(identifier, -1) + 1
+                count = seen.get(identifier, 0)
+                seen[identifier] = count + 1
                 partial["id"] = f"{identifier}:{count}" if count else identifier
             tags = {name: text(_search(path, *sources)) for name, path in self._tags.items()}
             partial["tags"] = record.tags | {name: tag for name, tag in tags.items() if tag}

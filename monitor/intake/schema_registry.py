@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import orjson
+from cachetools import LRUCache
 
-from monitor.common.lru import LruCache
 from monitor.common.proxies import proxy_for
 from monitor.errors import RecordError, Unreachable
 from monitor.intake.avro_limits import check_avro
@@ -36,7 +36,7 @@ class SchemaRegistry:
     def __init__(self, settings: IntakeSettings) -> None:
         self._limits = settings
         self._settings = settings.schema_registry
-        self._schemas: LruCache[str, tuple[Any, Fields] | RecordError] = LruCache(1000)
+        self._schemas: LRUCache[str, tuple[Any, Fields] | RecordError] = LRUCache(1000)
         self._fetching = asyncio.Lock()
         self._session: aiohttp.ClientSession | None = None
 
@@ -48,10 +48,12 @@ class SchemaRegistry:
 
         async with self._fetching:
             if (found := self._schemas.get(path)) is None:
-                self._schemas.put(path, found := await self._schema(path))
+                found = await self._schema(path)
+                self._schemas[path] = found
         if isinstance(found, RecordError):
             raise RecordError(found.reason, str(found))
-        (schema, named), source = found, io.BytesIO(payload)
+        schema, named = found
+        source = io.BytesIO(payload)
         try:
             check_avro(payload, schema, named, self._limits)
             value = fastavro.schemaless_reader(source, schema, handle_unicode_errors="replace")
@@ -115,7 +117,8 @@ class SchemaRegistry:
         registry = f"The Schema Registry at {url.host}:{url.port}"
         try:
             async with self._session.get(f"{str(url).rstrip('/')}/{path}") as response:
-                status, entry = response.status, as_object(await response.text(errors="replace"))
+                status = response.status
+                entry = as_object(await response.text(errors="replace"))
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise Unreachable(
                 f"{registry} can't be reached ({type(error).__name__})."

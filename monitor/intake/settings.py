@@ -74,9 +74,9 @@ class RegistrySettings(Settings):
 
 
 class IntakeSettings(Settings):
-    unit: Literal["call", "run"] = "call"
-    """With `call`, each model call is judged. With `run`, the spans of a trace are joined, and only
-    the final answer is judged."""
+    unit: Literal["call", "run"] = "run"
+    """With `run`, the spans of a trace are joined, and only the final answer is judged. With
+    `call`, each model call is judged."""
     run_idle_seconds: float = Field(60, gt=0, le=3600)
     """A run whose root span has not come ends after this much silence."""
     default_app: str = Field("default", min_length=1)

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from monitor.common.clock import DAY_SECONDS
 from monitor.errors import RecordError
 from monitor.intake.settings import DateOrder
 
@@ -79,7 +80,7 @@ def _parse(written: str, order: DateOrder | None) -> datetime:
 def _from_number(written: str) -> datetime:
     number = float(written) if "." in written else int(written)
     if 30_000 < number < 80_000:
-        return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
+        return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * DAY_SECONDS))
     if number >= 1e17:
         return _EPOCH + timedelta(microseconds=number // 1000)
     unit = "seconds" if number < 1e11 else "milliseconds" if number < 1e14 else "microseconds"

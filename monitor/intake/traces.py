@@ -1,6 +1,7 @@
 """Notices what goes wrong under `unit: call` when records come from the spans of a trace."""
 
-from monitor.common.lru import LruCache
+from cachetools import LRUCache
+
 from monitor.messages import Record
 
 _REMEMBERED = 10_000
@@ -11,14 +12,16 @@ class CallsPerTrace:
     """Counts the model calls of each trace, to tell the user when `unit: run` would suit."""
 
     def __init__(self) -> None:
-        self._seen: LruCache[str, bool] = LruCache(_REMEMBERED)
-        self.calls = self.traces = 0
+        self._seen: LRUCache[str, bool] = LRUCache(_REMEMBERED)
+        self.calls = 0
+        self.traces = 0
 
     def add(self, record: Record) -> None:
         if record.unit == "call" and record.span_id and record.trace_id:
             self.calls += 1
-            self.traces += not self._seen.get(record.trace_id)
-            self._seen.put(record.trace_id, True)
+            if record.trace_id not in self._seen:
+                self.traces += 1
+            self._seen[record.trace_id] = True
 
     @property
     def advice(self) -> str | None:
@@ -36,7 +39,7 @@ class RepeatedRecords:
     """Finds a reply that is logged twice: by two instrumentations, or by a call and its trace."""
 
     def __init__(self) -> None:
-        self._seen: LruCache[int, tuple[bool, int, str | None]] = LruCache(_REMEMBERED)
+        self._seen: LRUCache[int, tuple[bool, int, str | None]] = LRUCache(_REMEMBERED)
 
     def is_repeat(self, record: Record) -> bool:
         is_trace = record.id == record.trace_id
@@ -44,7 +47,7 @@ class RepeatedRecords:
             return False
         key = hash((record.trace_id, record.output, *(call.name for call in record.tool_calls)))
         if (earlier := self._seen.get(key)) is None:
-            self._seen.put(key, (is_trace, hash(record.input), record.span_name))
+            self._seen[key] = (is_trace, hash(record.input), record.span_name)
             return False
         was_trace, asked, span_name = earlier
         if is_trace or was_trace:

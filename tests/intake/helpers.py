@@ -6,11 +6,12 @@ from monitor.intake.settings import IntakeSettings
 
 ASKED = [{"role": "user", "content": "Q"}]
 PAIR = {"prompt": "Q", "response": "A"}
+EACH_CALL = {"unit": "call"}  # A run needs more than the one message that most tests have.
 
 
 async def read(message, headers=(), **settings):
     value = message if isinstance(message, bytes | None) else json.dumps(message).encode()
-    intake = Intake(IntakeSettings(**settings))
+    intake = Intake(IntakeSettings(**EACH_CALL | settings))
     try:
         return await intake.read(value, place="t:0:7", headers=headers)
     finally:
@@ -23,7 +24,10 @@ async def one(message, headers=(), **settings):
 
 
 async def entries_in(path, **settings):
-    return [entry async for entry in read_entries(str(path), Intake(IntakeSettings(**settings)))]
+    return [
+        entry
+        async for entry in read_entries(str(path), Intake(IntakeSettings(**EACH_CALL | settings)))
+    ]
 
 
 async def records_in(path, **settings):

@@ -47,15 +47,15 @@ async def test_a_file_that_outgrows_memory_gives_each_run_once(tmp_path, monkeyp
 
 
 @pytest.mark.slow
-def test_score_names_the_setting_and_then_judges_runs(tmp_path):
+def test_score_judges_runs_unless_it_is_told_to_judge_calls(tmp_path):
     steps = [chat("rewrite", 1, "Q", "query"), span("search", "RETRIEVER", 3, 4, error="Down")]
     answered = export(root(None), *steps, chat("answer", 5, "Q", "A"))
     (tmp_path / "a.bin").write_bytes(answered + export(root(None), *steps, trace=2))
-    advice = run_monitor("inspect", "a.bin", cwd=tmp_path).stderr
+    advice = run_monitor("inspect", "a.bin", "--unit", "call", cwd=tmp_path).stderr
     assert "3 model calls belong to 2 traces" in advice
     assert "intake.unit: run" in advice
     with ScriptedJudge() as judge:
-        config = {"intake": {"unit": "run"}, "judge": {"model": "m", "base_url": judge.url}}
+        config = {"judge": {"model": "m", "base_url": judge.url}}
         (tmp_path / "monitor.yaml").write_text(json.dumps(config))
         scored = run_monitor("score", "a.bin", cwd=tmp_path)
         (request,) = judge.calls

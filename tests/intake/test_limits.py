@@ -41,7 +41,7 @@ def wrapped(tag, inner):
 
 
 async def read(data, **settings):
-    return await Intake(IntakeSettings(**settings)).read(data, place="t:0:0")
+    return await Intake(IntakeSettings(unit="call", **settings)).read(data, place="t:0:0")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ async def test_every_public_format_case_reads_right():
     for case in cases:
         encoded = case.get("message_base64")
         value = base64.b64decode(encoded) if encoded else json.dumps(case["message"]).encode()
-        reading = await Intake(IntakeSettings()).read(value, place="t:0:0")
+        reading = await Intake(IntakeSettings(unit="call")).read(value, place="t:0:0")
         read = [
             record.model_dump() | {"tool_calls": [call.name for call in record.tool_calls]}
             for record in reading.records

@@ -9,11 +9,14 @@ from monitor.notifying.settings import AnyReceiver
 TYPES = ["webhook", "slack", "pagerduty", "alertmanager"]
 
 
-def courier(url, type="webhook", desk_url=None, **keys):
+def receiver_of(url, type="webhook", **keys):
     """The URL comes first and has no default, so that no test reaches a real service."""
     keys |= {"routing_key": "k" * 32} if type == "pagerduty" else {}
-    settings = TypeAdapter(AnyReceiver).validate_python({"type": type, "url": url} | keys)
-    return AlertDispatcher(settings, desk_url=desk_url)
+    return TypeAdapter(AnyReceiver).validate_python({"type": type, "url": url} | keys)
+
+
+def courier(url, type="webhook", desk_url=None, **keys):
+    return AlertDispatcher(receiver_of(url, type, **keys), desk_url=desk_url)
 
 
 def make_alert(**fields):

@@ -196,7 +196,9 @@ def test_a_real_phoenix_shows_each_score_once_on_its_span(phoenix, apache, tmp_p
     good, bad, later = many_spans(1), many_spans(1, first=1, padding="BAD"), many_spans(1, first=2)
     with ScriptedJudge() as judge:
         exporters = [{"type": "phoenix", "endpoint": phoenix}]
-        config = write_config(tmp_path, apache, judge.url, exporters=exporters)
+        config = write_config(
+            tmp_path, apache, judge.url, exporters=exporters, intake={"unit": "call"}
+        )
         with Worker(config):
             play(good)
             play(bad)

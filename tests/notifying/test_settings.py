@@ -2,6 +2,7 @@ import pytest
 
 from monitor.config.loading import load_config
 from monitor.errors import UsageError
+from tests.notifying.helpers import TYPES, receiver_of
 
 URL = "url: 'http://127.0.0.1:1/hunter2'"
 
@@ -41,3 +42,8 @@ def test_the_name_defaults_to_the_type_and_secrets_never_print(tmp_path):
     receiver = load(tmp_path, f"type: webhook, {URL}, secret: hunter2, headers: {{A: hunter2}}")
     assert receiver.name == "webhook"
     assert "hunter2" not in repr(receiver) + receiver.model_dump_json()
+
+
+@pytest.mark.parametrize("type", TYPES)
+def test_people_get_updates_by_default_and_a_webhook_does_not(type):
+    assert receiver_of("http://127.0.0.1:1", type).updates == (type != "webhook")

@@ -156,7 +156,8 @@ def test_a_crash_halfway_through_a_message_of_500_spans_loses_none(tmp_path, apa
     apache.create()
     judge.seconds = 0.2
     apache.send([otel.many_spans(500)])
-    with Harness(tmp_path, apache, judge, judge={"max_concurrency": 16}) as harness:
+    sections = {"judge": {"max_concurrency": 16}, "intake": {"unit": "call"}}
+    with Harness(tmp_path, apache, judge, **sections) as harness:
         worker = harness.start()
         wait_for(lambda: len(apache.messages("results")) >= 100)
         worker.kill()
@@ -196,6 +197,7 @@ def test_a_stop_halfway_through_a_message_of_many_spans_pays_for_none_twice(
     judge.seconds = 0.5
     apache.send([otel.many_spans(200)])
     sections = {"judge": {"max_concurrency": 4}, "kafka": {"drain_seconds": 8}}
+    sections["intake"] = {"unit": "call"}
     with Harness(tmp_path, apache, judge, **sections) as harness:
         worker = harness.start()
         wait_for(lambda: apache.messages("results"))

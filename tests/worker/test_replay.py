@@ -49,7 +49,7 @@ def test_only_the_failed_records_of_a_message_are_scored_again(tmp_path, apache,
         return "No verdict." if refused[-1] == refused[0] else None
 
     judge.script = refuse_one_record
-    with Worker(write_config(tmp_path, apache, judge.url), "score"):
+    with Worker(write_config(tmp_path, apache, judge.url, intake={"unit": "call"}), "score"):
         wait_for(lambda: apache.committed() == {0: 1})
     (letter,) = apache.messages("dead-letters")
     judge.script = None
@@ -90,7 +90,7 @@ def test_a_second_replay_pays_only_for_the_record_that_failed(tmp_path, apache, 
     apache.create()
     apache.send([otel.many_spans(5)])
     judge.script = lambda body: "No verdict." if "Answer 3." in str(body) else None
-    write_config(tmp_path, apache, judge.url)
+    write_config(tmp_path, apache, judge.url, intake={"unit": "call"})
     assert len(printed(run_monitor("replay", "--since", "2000-01-01", cwd=tmp_path))) == 4
     judge.script = None
     (result,) = printed(run_monitor("replay", "--since", "2000-01-01", cwd=tmp_path))

@@ -126,7 +126,7 @@ def test_with_redaction_no_topic_and_no_judge_sees_the_text(tmp_path, apache, ju
 def test_spans_of_a_real_instrumentation_are_scored(tmp_path, apache, judge):
     apache.create()
     apache.send([otel.instrumented_calls(judge.url, ["Where is my parcel?"])])
-    with Worker(write_config(tmp_path, apache, judge.url), "score"):
+    with Worker(write_config(tmp_path, apache, judge.url, intake={"unit": "call"}), "score"):
         (result,) = wait_for(lambda: apache.read("results"))
     assert result["record"]["input"] == "Where is my parcel?"
 

@@ -8,8 +8,8 @@ kafka:
   # tls: true
   # sasl: {mechanism: SCRAM-SHA-512, username: monitor, password: "${KAFKA_PASSWORD}"}
 
-intake:
-  unit: run                     # judge each request's final answer; `call` judges every model call
+# intake: {unit: call}          # judge every model call, and not only each request's final answer
+# privacy: {redact: true}       # mask emails and phone numbers too, and not only keys and cards
 
 judge:
   model: gpt-5.4-mini           # the key is read from OPENAI_API_KEY
@@ -38,7 +38,6 @@ alerts:
   drift:
     false_alarms_per_month: 1   # for each app, over all its drift alerts
     tags: [release, service_version, prompt_version]   # an alert can name a value of these
-  publish_updates: true         # "it got worse", "it is recovering"; a receiver needs `updates: true`
   receivers:                    # try them with `monitor check --send-test-alert`
     # - {type: webhook, url: "http://127.0.0.1:9000/hook", secret: "${HOOK_SECRET}"}
     # - {type: slack, url: "${SLACK_WEBHOOK_URL}"}

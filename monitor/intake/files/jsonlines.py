@@ -22,14 +22,16 @@ _DECODER = json.JSONDecoder(strict=False, parse_int=str)
 def json_values(lines: Iterable[tuple[int, str]]) -> Iterator[Parsed]:
     """Yield the values as they come. One that spans lines is held until the next starts."""
     held: list[str] = []
-    start = size = 0
+    start = 0
+    size = 0
     for number, line in lines:
         if held and not _goes_on(held, line):
             yield from _document("".join(held), start)
             held = []
         if held:
             held.append(line)
-            if (size := size + len(line)) > MAX_DOCUMENT_CHARS:
+            size += len(line)
+            if size > MAX_DOCUMENT_CHARS:
                 yield (
                     start,
                     RecordError(
@@ -67,7 +69,8 @@ def _parsed(source: str) -> Any:
 
 def _document(source: str, line: int) -> Iterator[Parsed]:
     """Yield each top-level value, or entry of a top-level array, with its first line."""
-    position = counted = 0
+    position = 0
+    counted = 0
     in_array = False
     while True:
         gap = _BETWEEN.match(source, position)

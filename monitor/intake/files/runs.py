@@ -8,8 +8,9 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
 from monitor.common.gather import ItemGroup
-from monitor.common.lru import LruCache
 from monitor.errors import Skipped
 from monitor.intake.runs.assemble import assemble_run
 from monitor.intake.runs.gathering import RunGatherer
@@ -31,7 +32,7 @@ class OpenRuns:
     def __init__(self) -> None:
         self._gatherer = RunGatherer(math.inf)
         self._began: dict[str, tuple[int, str]] = {}
-        self._closed: LruCache[int, bool] = LruCache(_CLOSED_REMEMBERED)
+        self._closed: LRUCache[int, bool] = LRUCache(_CLOSED_REMEMBERED)
         self._count = 0
 
     def add(self, steps: list[Step], line: int, format: str) -> Iterator[EndedRun]:
@@ -48,7 +49,7 @@ class OpenRuns:
                 has_root = group.ends_at != math.inf
                 has_ended = has_root or self._count - group.last_at >= _QUIET_STEPS
                 self._gatherer.discard(group.key)
-                self._closed.put(hash(group.key), True)
+                self._closed[hash(group.key)] = True
                 yield self._ended(group, incomplete=group.cut_short or not has_ended)
 
     def finish(self) -> Iterator[EndedRun]:

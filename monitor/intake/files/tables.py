@@ -75,8 +75,10 @@ def _cells(
 
     def take() -> str | None:
         entry = again.popleft() if again else next(lines, None)
-        taken.extend([entry] if entry else [])
-        return entry and entry[1]
+        if entry is None:
+            return None
+        taken.append(entry)
+        return entry[1]
 
     while True:
         taken.clear()

@@ -75,13 +75,14 @@ def _jaeger(span: Fields, processes: Fields) -> Span:
     attributes = _tags(span.get("tags"))
     process = as_object(processes.get(text(span.get("processID"))))
     events = [_tags(log.get("fields")) for log in as_list(span.get("logs"))]
+    start = nanoseconds(span.get("startTime"))
     parents = (link.get("spanID") for link in as_list(span.get("references")))
     return Span(
         name=text(span.get("operationName")),
         trace_id=hex_id(span.get("traceID")),
         span_id=hex_id(span.get("spanID")),
         parent_id=hex_id(next(parents, None)),
-        start=(start := nanoseconds(span.get("startTime"))),
+        start=start,
         end=start + 1000 * int(span.get("duration") or 0),
         attributes=attributes,
         resource=_tags(process.get("tags")) | {"service.name": process.get("serviceName")},

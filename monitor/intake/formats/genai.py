@@ -58,7 +58,8 @@ def _read_logs(logs: Iterable[Span], read_inner: Read) -> Traced:
     open_calls: dict[tuple[str, str], Span] = {}
     for log in logs:
         if event := contents.MESSAGE_EVENT.fullmatch(log.name):
-            call = open_calls.get(key := (log.trace_id, log.span_id))
+            key = (log.trace_id, log.span_id)
+            call = open_calls.get(key)
             if call is None or (event[1] and call.events[-1][0] == "gen_ai.choice"):
                 call = replace(log, name="", events=[], attributes={}, ended=False)
                 found.spans.append(call)

@@ -43,7 +43,9 @@ def tool_uses(spans: list[Node], turns: list[Turn]) -> list[ToolUse]:
         arguments = unpacked(shown.call.arguments)
         equal = (n for n, use in enumerate(same[:20]) if unpacked(use.call.arguments) == arguments)
         use = same.pop(next(equal, 0))
-        use.call, use.remark, previous = shown.call, shown.remark, id(use)
+        use.call = shown.call
+        use.remark = shown.remark
+        previous = id(use)
         use.result = shown.result if use.result in (None, "", "{}") else use.result
     uses = untraced[0] + [one for use in traced for one in (use, *untraced[id(use)])]
     return [use for use in uses if not use.call.name.startswith(OUTPUT_TOOLS)]

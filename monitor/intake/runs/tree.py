@@ -30,10 +30,12 @@ class Tree:
             found = []
             parent = node
             while len(found) < _MAX_DEPTH and parent.parent_id in self._by_id and parent.parent_id:
-                found.append(parent := self._by_id[parent.parent_id])
+                parent = self._by_id[parent.parent_id]
+                found.append(parent)
             if self._trace and parent is not self._trace:
                 found.append(self._trace)
-            found = self._ancestors[node.span_id] = found[::-1]
+            found.reverse()
+            self._ancestors[node.span_id] = found
         return found
 
     def outermost_first(self) -> list[Node]:

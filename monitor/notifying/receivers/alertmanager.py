@@ -25,6 +25,8 @@ class AlertmanagerReceiver(Receiver):
     """Hands alerts to Prometheus Alertmanager, for its routing and silences."""
     name: ReceiverName = "alertmanager"
     """The name that is used for its consumer group and in its metrics."""
+    updates: bool = True
+    """Also send updates on an open alert: it got worse, has a new suspect, or is recovering."""
     url: Url
     """Its address, such as http://alertmanager:9093."""
     headers: Headers = Field(default_factory=dict)

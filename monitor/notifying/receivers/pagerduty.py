@@ -20,6 +20,8 @@ class PagerDutyReceiver(Receiver):
     """Triggers and resolves a PagerDuty alert."""
     name: ReceiverName = "pagerduty"
     """The name that is used for its consumer group and in its metrics."""
+    updates: bool = True
+    """Also send updates on an open alert: it got worse, has a new suspect, or is recovering."""
     routing_key: SecretStr = Field(min_length=1)
     """The integration key of a service's Events API v2 integration."""
     url: Url = SecretStr("https://events.pagerduty.com/v2/enqueue")

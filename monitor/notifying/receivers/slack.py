@@ -19,6 +19,8 @@ class SlackReceiver(Receiver):
     """Posts a message to a Slack channel."""
     name: ReceiverName = "slack"
     """The name that is used for its consumer group and in its metrics."""
+    updates: bool = True
+    """Also send updates on an open alert: it got worse, has a new suspect, or is recovering."""
     url: Url
     """The channel's incoming webhook."""
 
