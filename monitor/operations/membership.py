@@ -3,10 +3,12 @@
 They would split each other's results and alerts. Each worker says on the state topic that it runs,
 with its input topics, its receivers and its database. A rollout changes one of those at a time,
 so a worker that has nothing in common with a running one in two of them is of another deployment.
+Deployments with their own topics can still share the scorers' group, which only the broker shows.
 """
 
 import asyncio
 import re
+import time
 import uuid
 from collections.abc import Collection
 from contextlib import suppress
@@ -19,6 +21,8 @@ from monitor.common.concurrency import within
 from monitor.common.logging import log
 from monitor.config.sections import Config
 from monitor.errors import UsageError
+from monitor.kafka.bus import Bus
+from monitor.kafka.groups import topics_read_by
 from monitor.messages import stable_id
 from monitor.notifying.receivers.base import Receiver
 from monitor.state.rows import Member
@@ -32,33 +36,24 @@ _DIFFERENCES_OF_A_STRANGER = 2
 
 
 class Membership:
-    def __init__(self, state: State, config: Config, roles: Collection[str]) -> None:
+    def __init__(self, bus: Bus, state: State, config: Config, roles: Collection[str]) -> None:
+        self._bus = bus
         self._state = state
         self._config = config
+        self._scores = "score" in roles
         self._name = uuid.uuid4().hex[:12]
         self._own = describe(config, roles)
-        self._renewed = asyncio.Queue[Member]()
         self._strangers: set[str] = set()
+        self._renewed_strangers: asyncio.Queue[Member] = asyncio.Queue()
+        state.members.listen(self._note_renewal)
 
     async def join(self) -> None:
         """Become a member, or raise UsageError if a worker of another deployment is running."""
-        members = self._state.members
         await self._state.read_through(await self._renew())
-        for name, member in members.items():
-            if name == self._name:  # Those that came later look for us.
-                break
-            self._compare_with(name, member)
-        if not self._strangers:
-            return
-        members.listen(self._note_renewal)
-        try:
-            stranger = await within(_SILENT_SECONDS, self._renewed.get())
-        except TimeoutError:
-            return
-        finally:
-            self._strangers.clear()
-        await members.delete(self._name)
-        raise UsageError(refusal(self._config, differences(self._own, stranger)))
+        problem = await self._shared_prefix() or await self._shared_group()
+        if problem:
+            await self._state.members.delete(self._name)
+            raise UsageError(problem)
 
     async def keep(self) -> None:
         """Renew the membership until cancelled, and then end it."""
@@ -73,6 +68,54 @@ class Membership:
     async def _renew(self) -> int:
         renewed = self._own.model_copy(update={"at": utc_now()})
         return await self._state.members.put(self._name, renewed)
+
+    async def _shared_prefix(self) -> str | None:
+        for name, member in self._state.members.items():
+            if name == self._name:  # Those that came later look for us.
+                break
+            self._compare_with(name, member)
+        if not self._strangers:
+            return None
+        try:
+            stranger = await within(_SILENT_SECONDS, self._renewed_strangers.get())
+        except TimeoutError:
+            return None
+        finally:
+            self._strangers.clear()
+        return refusal(self._config, differences(self._own, stranger))
+
+    async def _shared_group(self) -> str | None:
+        """Look for a reader of our input, in our group, that writes to other topics than ours."""
+        kafka = self._config.kafka
+        if not self._scores:
+            return None
+        # One that has crashed stays in the group for its session's timeout.
+        deadline = time.monotonic() + kafka.session_timeout_seconds + _RENEW_SECONDS
+        while shared := await self._input_that_a_stranger_reads():
+            if time.monotonic() > deadline:
+                return (
+                    f"Another deployment reads {shared} as the group {kafka.group_id}, so each"
+                    " would judge only part of it. Set kafka.group_id to a name of this"
+                    f" deployment's own, such as {kafka.topic_prefix}-judges."
+                )
+            log.warning("waiting for another deployment to leave the group", group=kafka.group_id)
+            await asyncio.sleep(_RENEW_SECONDS)
+        return None
+
+    async def _input_that_a_stranger_reads(self) -> str | None:
+        if self._has_company():
+            return None
+        read = await topics_read_by(self._bus, self._config.kafka.group_id)
+        shared = read.intersection(self._config.kafka.input_topics)
+        if not shared:
+            return None
+        await self._state.catch_up()  # A replica says that it runs before it joins the group.
+        return None if self._has_company() else min(shared)
+
+    def _has_company(self) -> bool:
+        """Say whether a reader in our group could be a replica."""
+        scorers = [each for each in self._state.heartbeats.values() if not each.stopped]
+        return bool(scorers or self._state.members.keys() - {self._name})
 
     def _compare_with(self, name: str, member: Member) -> None:
         if utc_now() - member.at > _LONG_GONE:
@@ -89,7 +132,7 @@ class Membership:
 
     def _note_renewal(self, name: str, member: Member | None) -> None:
         if member and name in self._strangers:
-            self._renewed.put_nowait(member)
+            self._renewed_strangers.put_nowait(member)
 
 
 def clash_with_running(state: State, config: Config) -> str | None:

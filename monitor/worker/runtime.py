@@ -41,7 +41,7 @@ class Worker:
         self._roles = roles
         self._services = build_services(context, roles)
         self._consumers = context.consumers
-        self._membership = Membership(context.state, context.config, roles)
+        self._membership = Membership(context.bus, context.state, context.config, roles)
         self._stop = context.stop
         self._running = False
 
