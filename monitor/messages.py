@@ -1,6 +1,6 @@
 """The messages that flow between the packages and over the topics.
 
-Readers ignore fields that they don't know, so a newer worker can run beside an older one.
+Readers ignore fields that they don't know, so a field can be added without a new version.
 """
 
 import hashlib

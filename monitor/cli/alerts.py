@@ -9,6 +9,7 @@ from monitor.cli.alerts_show import show
 from monitor.cli.common import AlertIdArgument, ConfigOption, OutputOption, console, read_config
 from monitor.cli.outputs import json_lines
 from monitor.cli.sources import connect
+from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
 from monitor.common.text import one_line
 from monitor.messages import Alert, AlertKind
 from monitor.notifying.silences import Silence
@@ -23,7 +24,7 @@ from monitor.operations.alerts import (
 alerts = typer.Typer(help="List, explain, accept and silence alerts.", no_args_is_help=True)
 AppOption = Annotated[str | None, typer.Option("--app", help="Only the alerts of this app.")]
 KindOption = Annotated[AlertKind | None, typer.Option("--kind", help="Only alerts of this kind.")]
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_SECONDS = {"s": 1, "m": 60, "h": HOUR_SECONDS, "d": DAY_SECONDS}
 
 
 @alerts.command("list")

@@ -64,7 +64,8 @@ def read_config(
     """
     config = load_config(path, uses=(*uses, "log") if uses else None)
     configure_logs(config.log.level, config.log.format)
-    check_paths(reads, writes, _settings_files(path or DEFAULT_PATH, config) if any(writes) else ())
+    settings_files = _settings_files(path or DEFAULT_PATH, config) if any(writes) else ()
+    check_paths(reads, writes, settings_files)
     return config
 
 
@@ -84,12 +85,17 @@ def _settings_files(path: Path, config: Config) -> Iterator[Path]:
         yield database
     for rubric in config.rubric_names:
         yield from rubric_files(rubric)
-    values: list[Any] = [config.model_dump()]
-    for value in values:
-        if isinstance(value, Path):
-            yield value
-        elif isinstance(value, dict | list):
-            values.extend(value.values() if isinstance(value, dict) else value)
+    yield from _paths_in(config.model_dump())
+
+
+def _paths_in(value: Any) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, dict):
+        yield from _paths_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _paths_in(item)
 
 
 def run_until_signal(

@@ -47,7 +47,8 @@ class FileRun:
         self._needs = needs
         # Where most lines may be skipped, more must be under way to keep the judge busy.
         self._window = max(4 * config.judge.max_concurrency, 0 if needs else 256)
-        self.done = self.failures = 0
+        self.done = 0
+        self.failures = 0
         self.skips: Counter[str] = Counter()
         self.calls = CallsPerTrace()
         self._complete = True
@@ -86,14 +87,20 @@ class FileRun:
     def report(self, problem: LineError) -> None:
         """Count a line that gave no answer, and say why."""
         file, line, error = problem
-        if skipped := isinstance(error, Skipped):
-            self.skips[f"{error.reason}: {error}"] += 1
-        self.failures += not skipped
-        intended = skipped and error.reason != "budget"
-        self._complete &= intended
-        if self._needs or not skipped:
-            cause = "skipped. " * intended + one_line(str(error), 500)
-            console().print(f"{'stdin' if file == '-' else file}, line {line}: {cause}")
+        place = f"{'stdin' if file == '-' else file}, line {line}"
+        cause = one_line(str(error), 500)
+        if not isinstance(error, Skipped):
+            self.failures += 1
+            self._complete = False
+            console().print(f"{place}: {cause}")
+            return
+        self.skips[f"{error.reason}: {error}"] += 1
+        if error.reason == "budget":  # The one skip that nobody intended.
+            self._complete = False
+        else:
+            cause = f"skipped. {cause}"
+        if self._needs:
+            console().print(f"{place}: {cause}")
 
     def exit(self) -> None:
         """Exit with status 1 unless every line was answered or skipped on purpose."""

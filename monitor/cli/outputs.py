@@ -24,7 +24,9 @@ def check_paths(
     if inputs.count("-") > 1:
         raise UsageError("Only one file can come from stdin. Name the other by its path.")
     taken = [_identity(Path(file)) for file in inputs if file and file != "-"]
-    unnamed = [*settings, *[Path("/dev/stdin")] * inputs.count("-")]
+    unnamed = list(settings)
+    if "-" in inputs:
+        unnamed.append(Path("/dev/stdin"))
     kept = [_identity(file) for file in unnamed if os.path.isfile(file)]
     for path in outputs:
         if path is None or str(path) == "-":

@@ -55,7 +55,8 @@ def report(
     config = read_config(
         config_path, *(["themes"] if file else SECTIONS), reads=[file], writes=[output]
     )
-    if not (output and (suffix := _FORMATS.get(output.suffix.lower()))):
+    suffix = _FORMATS.get(output.suffix.lower()) if output else None
+    if suffix is None:
         raise UsageError("Name the report with -o FILE, and end its name in .html or .md.")
     start = parse_moment(since or "7d", "--since", utc_now())
     if start >= utc_now() and not file:

@@ -107,8 +107,8 @@ async def _stored(
 ) -> AsyncIterator[Result]:
     from monitor.store import search  # It needs the review extra.
 
-    positions = (await database.read(search.find, selection, min(limit or _ALL, _ALL)))[::-1]
-    for batch in chunks(positions, _AT_ONCE):
+    newest_first = await database.read(search.find, selection, min(limit or _ALL, _ALL))
+    for batch in chunks(newest_first[::-1], _AT_ONCE):
         for hit in reversed(await database.read(search.hits, batch)):
             yield hit.result
 
@@ -123,5 +123,6 @@ async def _published(
             async for each in results_on_topics(bus, selection.since)
             if selection.matches(each)
         ]
-    for result in sorted(found, key=lambda result: result.at)[-(limit or 0) :]:
+    found.sort(key=lambda result: result.at)
+    for result in found[-limit:] if limit else found:
         yield result

@@ -23,7 +23,8 @@ def connect(config: Config) -> Bus:
 @asynccontextmanager
 async def review_database(config: Config) -> AsyncIterator["Database | None"]:
     """Open the review role's database with its index up to date. It never makes a new file."""
-    if (file := config.review.database_file) and not file.is_file():
+    file = config.review.database_file
+    if file and not file.is_file():
         yield None
         return
     require_extra("review", "sqlalchemy", "alembic")

@@ -53,14 +53,15 @@ class Gatherer(Generic[Item]):
 
         A group that is full takes no more: look at `cut_short` first, or call `pop_due`.
         """
-        if is_new := (group := self.groups.get(key)) is None:
-            group = self.groups[key] = ItemGroup(key, at, at)
-        assert group
+        is_new = key not in self.groups
+        if is_new:
+            self.groups[key] = ItemGroup(key, at, at)
+        group = self.groups[key]
         if group.cut_short:
             return group
         group.items.append(item)
-        group.size = group.size + size
-        self.size = self.size + size
+        group.size += size
+        self.size += size
         group.last_at = max(group.last_at, at)
         if ends_in is not None:
             group.ends_at = min(group.ends_at, at + ends_in)
@@ -78,10 +79,12 @@ class Gatherer(Generic[Item]):
                 return self._full[0]
             self._full.popleft()
         while self._reminders and self._reminders[0][0] <= now:
-            if (group := self.groups.get(self._reminders[0][1])) is None:
+            _, key = self._reminders[0]
+            group = self.groups.get(key)
+            if group is None:
                 heapq.heappop(self._reminders)
-            elif (deadline := self._deadline(group)) > now:
-                heapq.heapreplace(self._reminders, (deadline, group.key))
+            elif self._deadline(group) > now:
+                heapq.heapreplace(self._reminders, (self._deadline(group), key))
             else:
                 return group
         return next(iter(self.groups.values())) if self.size > self.limits.max_bytes else None

@@ -2,7 +2,8 @@
 
 import re
 
-_OPENING, _FOLLOWING = 160, 240  # In characters. A later "I can't" is only a caveat.
+_OPENING = 160  # In characters. A later "I can't" is only a caveat.
+_FOLLOWING = 240
 _NEGATION = re.compile("n(?:o[t ]|'t|able)|decline|refuse")  # A quick test that the rest all imply.
 _CANNOT = (
     r"\b(?:i|we)(?: am|'m| are|'re)? (?:really |simply )?"

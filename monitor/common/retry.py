@@ -42,7 +42,8 @@ async def retry(
         except on as error:
             if give_up_after is not None and time.monotonic() - began >= give_up_after:
                 raise
-            asked = report(error, failures := failures + 1)
+            failures += 1
+            asked = report(error, failures)
         await asyncio.sleep(max(wait, asked or 0))
         wait = min(2 * wait, backoff.longest_seconds)
 

@@ -22,7 +22,9 @@ def load_config(path: str | Path | None = None, *, uses: tuple[str, ...] | None 
     `uses` names the sections that the caller needs, by default all. A `${VAR}` that is not set
     is a mistake only in those, so that `inspect` asks for no key. Elsewhere, its key is left out.
     """
-    file = YamlFile(Path(path) if path else DEFAULT_PATH if DEFAULT_PATH.exists() else None)
+    if not path and DEFAULT_PATH.exists():
+        path = DEFAULT_PATH
+    file = YamlFile(Path(path) if path else None)
     origins = _lay_over(file.data, os.environ)
     for section, value in list(file.data.items()):
         unset: dict[Key, str] = {}
@@ -82,7 +84,8 @@ def _expand(value: Any, key: Key, literal: Mapping[Key, str], unset: dict[Key, s
     if isinstance(value, list):
         return [_expand(item, (*key, index), literal, unset) for index, item in enumerate(value)]
     if isinstance(value, str) and key not in literal:
-        return _VARIABLE.sub(substitute, value) or (None if value else value)
+        filled = _VARIABLE.sub(substitute, value)
+        return None if value and not filled else filled
     return value
 
 

@@ -22,7 +22,9 @@ class DemoDisplay:
     def __init__(self) -> None:
         # With soft wrapping, no line break is ever put into a link.
         self._console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-        self._expected = self._scored = self._failed = 0
+        self._expected = 0
+        self._scored = 0
+        self._failed = 0
 
     def starting(self, judge: str) -> None:
         self._console.print(Text("monitor demo", "bold"))

@@ -69,10 +69,12 @@ class Story:
         waits = 0
         while self._scored < total:
             if result := await self._next():
-                self._scored = self._scored + 1
+                self._scored += 1
                 waits = 0
                 yield result
-            elif not (waits := waits + 1) % _WAITS_BETWEEN_NOTES:
+                continue
+            waits += 1
+            if waits % _WAITS_BETWEEN_NOTES == 0:
                 self._display.waiting(self._scored, total)
 
     async def _next(self) -> Result | None:

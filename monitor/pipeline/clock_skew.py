@@ -13,7 +13,9 @@ from monitor.messages import Record, Source
 
 _LEAST_SKEW_SECONDS = 300
 _JITTER_SECONDS = 60  # Offsets this close together are the same offset.
-_STEADY_SECONDS, _STEADY_RECORDS = 20, 3  # An offset must hold over both to be a wrong clock's.
+# An offset must hold over both of these to be a wrong clock's.
+_STEADY_SECONDS = 20
+_STEADY_RECORDS = 3
 _WORTH_A_WORD = 5  # This many records with the same offset are logged.
 _ZONE_STEP_SECONDS = 900
 _FURTHEST_ZONE_SECONDS = 14 * 3600

@@ -24,7 +24,8 @@ class SilenceClock:
         """Follow the topic's own time, so that a backlog closes sessions as live traffic would."""
         last = written_at if self._last_written is None else self._last_written
         gap = min(max(0.0, written_at - last), self._idle * _LONGEST_GAP)
-        self.now = self._now_at_last = max(self.now, self._now_at_last + gap)
+        self.now = max(self.now, self._now_at_last + gap)
+        self._now_at_last = self.now
         self._last_written = max(last, written_at)
 
     def on_caught_up(self, wall: float, scorers: Sequence[Heartbeat]) -> None:
@@ -36,7 +37,8 @@ class SilenceClock:
             self._healthy_since = wall
         if self._last_written is None:
             return
-        self._last_written = since = min(self._last_written, wall)
+        self._last_written = min(self._last_written, wall)
+        since = self._last_written
         settled = wall - self._healthy_since >= min(self._idle, _SETTLE_SECONDS)
         if not settled or any(each.lag for each in scorers):
             since = max(since, self._healthy_since)

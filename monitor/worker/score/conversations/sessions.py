@@ -79,7 +79,8 @@ class OpenSessions:
         return True
 
     def pop_due(self) -> Session | None:
-        if not (group := self._gatherer.pop_due(self.clock.now)):
+        group = self._gatherer.pop_due(self.clock.now)
+        if group is None:
             group = next(iter(self._gatherer.groups.values()), None)
             # The oldest holds the commit back, and all that closed since must still be remembered.
             if not group or self._closed - group.items[0].closed_before < CAPACITY // 2:
