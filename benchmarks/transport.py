@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 
-import httpx2
+import aiohttp
 import openai
 import orjson
 import uvloop
@@ -32,6 +32,8 @@ async def cpu_ms(call):
 
 async def compare(url):
     endpoint = Endpoint(ModelSettings(base_url=url), "judge", "chat/completions")
+    endpoint.open()
+    session = aiohttp.ClientSession(headers={"Content-Type": "application/json"})
     sdk = openai.AsyncOpenAI(
         base_url=url, api_key="none", max_retries=0, http_client=openai.DefaultAioHttpClient()
     )
@@ -39,22 +41,21 @@ async def compare(url):
     async def ours():
         return (await endpoint.post(BODY, 60))["choices"][0]["message"]["content"]
 
-    async def raw():
-        reply = await sdk.post(
-            "/chat/completions", cast_to=httpx2.Response, content=orjson.dumps(BODY)
-        )
-        return orjson.loads(reply.content)["choices"][0]["message"]["content"]
+    async def bare():
+        async with session.post(f"{url}/chat/completions", data=orjson.dumps(BODY)) as reply:
+            return orjson.loads(await reply.read())["choices"][0]["message"]["content"]
 
     async def typed():
         return (await sdk.chat.completions.create(**BODY)).choices[0].message.content
 
-    calls = {"aiohttp": ours, "openai, raw post": raw, "openai, create": typed}
+    calls = {"aiohttp alone": bare, "openai, as we call it": ours, "openai, create": typed}
     # The transports take turns, so that a change in the machine's speed touches them all.
     rounds = [[await cpu_ms(call) for call in calls.values()] for _ in range(1 + ROUNDS)][1:]
     medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
     for name, ms in zip(calls, medians, strict=True):
         print(f"{name}: {ms:.2f} ms a call, {ms - medians[0]:+.2f} ms")
     await endpoint.close()
+    await session.close()
     await sdk.close()
 
 

@@ -62,6 +62,7 @@ def compare(
     async def work() -> None:
         scorer = Scorer(settings, give_up_after=GIVE_UP_AFTER_SECONDS)
         comparer = Comparer(scorer)
+        comparer.probe_with_pairs()
 
         async def judge(pair: Pair) -> tuple[Pair, Compared]:
             rubric = scorer.rubric_for(pair.record)

@@ -9,7 +9,6 @@ from pkgutil import resolve_name
 from typing import Self
 
 from monitor.common import metrics
-from monitor.common.concurrency import next_stage
 from monitor.common.refusals import is_refusal
 from monitor.common.text import short_digest
 from monitor.errors import RecordError, Skipped, UsageError
@@ -24,7 +23,9 @@ from monitor.judging.settings import JudgeSettings
 from monitor.llm.budget import Budget
 from monitor.llm.client import ModelClient
 from monitor.llm.fencing import Section
+from monitor.llm.keys import secret_of
 from monitor.llm.prices import Usage
+from monitor.llm.seal import Seal
 from monitor.messages import JudgeUse, Opinion, Record, Result, Sampling, stable_id
 from monitor.privacy.redaction import Redacted, RedactedText
 
@@ -38,7 +39,11 @@ class Evaluator:
         self, settings: JudgeSettings, budget: Budget, *, give_up_after: float | None = None
     ) -> None:
         self.settings = settings
-        new_client = partial(ModelClient, budget=budget, give_up_after=give_up_after)
+        self.seal = Seal()
+        self.seal.add_secret(secret_of(settings))
+        new_client = partial(
+            ModelClient, budget=budget, seal=self.seal, give_up_after=give_up_after
+        )
         judge_class = resolve_name(JUDGES[settings.kind])
         self._judges: list[Judge] = [judge_class(settings, partial(new_client, settings))]
         if other := settings.second:
@@ -122,7 +127,6 @@ class Evaluator:
             shown: list[Section] = [("correction", text) for text in corrections]
             sections = shown + sections
             key = key + _fingerprint(shown)
-        await next_stage()
         rate = partial(self._rate, RatingRequest(record, sections, rubric, criteria))
         if fresh or not self.settings.cache_size:
             rated, cached = await rate(), False
@@ -130,7 +134,6 @@ class Evaluator:
             rated, cached = await self._cache.get(key, rate)
         if cached:
             metrics.judge_cache_hits.inc()
-        await next_stage()
         return self._result(record, content, rubric, checks, rated, cached=cached)
 
     def check_failure(self, record: Redacted, rubric: Rubric, checks: Checks) -> Result | None:

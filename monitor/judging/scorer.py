@@ -12,7 +12,6 @@ from monitor.judging.rubric import Rubric, load_rubric
 from monitor.judging.sampling import Choice, SessionSizes, choose
 from monitor.judging.settings import ScoringSettings
 from monitor.llm.budget import Budget
-from monitor.llm.fencing import is_own_call
 from monitor.messages import Origin, Raise, Record, Result, Sampling, Source
 from monitor.privacy.redaction import Redacted, Redactor
 
@@ -37,6 +36,7 @@ class Scorer:
         self._session_sizes = SessionSizes()
         self.budget = budget or Budget(config.budget.daily_usd)
         self.evaluator = Evaluator(config.judge, self.budget, give_up_after=give_up_after)
+        self.seal = self.evaluator.seal
         for rubric in self.rubrics.values():
             self.evaluator.accept(rubric)
 
@@ -203,7 +203,7 @@ class Scorer:
     def _choose(
         self, record: Record, now: datetime, thinning: float = 1.0, raise_: Raise | None = None
     ) -> Choice:
-        if is_own_call(record):
+        if self.seal.is_own_call(record):
             raise Skipped("own_call", "It is one of the monitor's own model calls.")
         return choose(record, self._config.sampling, now, thinning, raise_)
 

@@ -5,14 +5,24 @@ import math
 from collections import deque
 from collections.abc import Awaitable
 from time import monotonic
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-Answer = TypeVar("Answer")
+T = TypeVar("T")
 _REMEMBERED_CALLS = 32
 # A check that comes so late shows that the process was frozen, and its calls get some more time.
 _FROZEN_SECONDS = 0.5
 _THAW_SECONDS = 5
 _LEAST_WAIT_SECONDS = 0.02  # Each check looks at every call, so they must not come too often.
+
+
+class _Running(NamedTuple):
+    started: float
+    seconds: float
+
+
+class _Answered(NamedTuple):
+    started: float
+    ended: float
 
 
 class Deadlines:
@@ -23,24 +33,24 @@ class Deadlines:
     """
 
     def __init__(self) -> None:
-        self._answered: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED_CALLS)
-        self._calls: dict[asyncio.Timeout, tuple[float, float]] = {}  # Their starts and lengths.
+        self._answered: deque[_Answered] = deque(maxlen=_REMEMBERED_CALLS)
+        self._calls: dict[asyncio.Timeout, _Running] = {}
         # One timer serves all the calls, since nearly all end long before theirs would fire.
         self._timer: asyncio.TimerHandle | None = None
         self._next_check = math.inf
         self._thawing = False
 
-    async def run(self, seconds: float, call: Awaitable[Answer]) -> Answer:
+    async def run(self, seconds: float, call: Awaitable[T]) -> T:
         """Raise TimeoutError once the call is overdue. A call that ends well counts as progress."""
         started = monotonic()
         async with asyncio.timeout(None) as limit:
-            self._calls[limit] = started, seconds
+            self._calls[limit] = _Running(started, seconds)
             self._check_by(started + seconds)
             try:
                 answer = await call
             finally:
                 self._calls.pop(limit, None)
-        self._answered.append((started, monotonic()))
+        self._answered.append(_Answered(started, monotonic()))
         return answer
 
     def _check_by(self, deadline: float) -> None:
@@ -61,7 +71,8 @@ class Deadlines:
             self._check_by(now + _THAW_SECONDS)
             return
         for limit, (started, seconds) in list(self._calls.items()):
-            if (deadline := started + seconds) <= now:
+            deadline = started + seconds
+            if deadline <= now:
                 deadline = self._queue_moved_at(started, seconds) + seconds
             if deadline > now:
                 self._check_by(deadline)

@@ -21,7 +21,8 @@ Vector = NDArray[np.float32]
 _MEMORIES = "review.memories.embeddings"
 _LONGEST = 2000  # Characters. The local model reads 256 tokens at most.
 _TIMEOUT_SECONDS = 20
-_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.5, 60  # Retry-After may lengthen the one retry's wait.
+_RETRY_SECONDS = 0.5  # The wait before the one retry. Retry-After may lengthen it,
+_LONGEST_RETRY_SECONDS = 60  # up to this.
 
 
 class TextRefused(Unreachable):
@@ -48,7 +49,8 @@ def open_embedder(settings: EmbeddingSettings, section: str = _MEMORIES) -> Embe
 
 def _unit(values: Any) -> Vector:
     vector = np.asarray(values, np.float32)
-    if vector.ndim != 1 or not 0 < (length := np.linalg.norm(vector)) < np.inf:
+    length = np.linalg.norm(vector)
+    if vector.ndim != 1 or not 0 < length < np.inf:
         raise ValueError("not a vector")
     return vector / length
 
@@ -117,7 +119,11 @@ def _open(vocabulary: str, weights: str) -> Callable[[str], Vector]:
     # One text at a time: in a quantized batch, a vector depends on its neighbours.
     def embed(text: str) -> Vector:
         ids = np.array([tokenizer.encode(text).ids], np.int64)
-        inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        inputs = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
         tokens = session.run(None, {name: inputs[name] for name in wanted})[0]
         return _unit(tokens[0].mean(axis=0))
 
@@ -135,7 +141,8 @@ class RemoteEmbedder:
     async def embed(self, text: str) -> Vector:
         text = text[:_LONGEST]
         try:
-            vector = _unit((await self._post(text))["data"][0]["embedding"])
+            reply = await self._post(text)
+            vector = _unit(reply["data"][0]["embedding"])
         except CallFailure as failure:
             # Servers word "too long" in many ways, and one such task must not stop the rest.
             if failure.status in (400, 413, 422, 500) and len(text) > 200:
@@ -152,7 +159,10 @@ class RemoteEmbedder:
 
     async def _post(self, text: str) -> Any:
         """Send the text, with one retry. It connects late, so a bad setting stops no review."""
-        self._endpoint = self._endpoint or Endpoint(self._server, self._section, "embeddings")
+        if not self._endpoint:
+            endpoint = Endpoint(self._server, self._section, "embeddings")
+            endpoint.open()
+            self._endpoint = endpoint
         body = {"model": self.name, "input": [text], "encoding_format": "float"}
         try:
             return await self._endpoint.post(body, _TIMEOUT_SECONDS)

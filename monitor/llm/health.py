@@ -3,19 +3,28 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Coroutine
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from time import monotonic
 from typing import Any
 
 from monitor.common import metrics
+from monitor.common.clock import utc_now
 from monitor.common.concurrency import cancel, within
 from monitor.common.logging import log
 from monitor.errors import BudgetSpent, MonitorError, Unreachable
 from monitor.llm import retry_policy
-from monitor.llm.failures import NEEDS_A_PERSON, CallFailure
+from monitor.llm.failures import NONSENSE, CallFailure, Fault
 from monitor.llm.limiter import Limiter
 
+_LATENCY_STEP = 0.1  # The weight of the newest call in the average latency.
 _down: set["Health"] = set()
+
+
+@dataclass(frozen=True, slots=True)
+class _Waiter:
+    failed_at: float
+    others_work: asyncio.Future[bool]
 
 
 class Health:
@@ -38,25 +47,30 @@ class Health:
         self._trouble_since: float | None = None
         self._last_success = 0.0
         self._failed_probes = 0
-        self._waiting: list[tuple[float, asyncio.Future[bool]]] = []
+        self._probes_are_paid = False
+        self._waiting: list[_Waiter] = []
         self._settled = asyncio.Event()
         self._prober: asyncio.Task[None] | None = None
         self._probes: set[asyncio.Task[None]] = set()
 
     async def close(self) -> None:
-        await cancel(*filter(None, [self._prober]), *self._probes)
-        self._set_down(down=False)
+        if self._prober:
+            await cancel(self._prober, *self._probes)
+        self._set_up()
 
     def succeeded(self, started: float) -> None:
-        now = self._last_success = monotonic()
-        self.latency = 0.9 * (self.latency or now - started) + 0.1 * (now - started)
+        now = monotonic()
+        seconds = now - started
+        usual = self.latency or seconds
+        self.latency = usual + _LATENCY_STEP * (seconds - usual)
+        self._last_success = now
         self._trouble_since = None
         self._failed_probes = 0
-        self._limiter.succeeded(now - started)
+        self._limiter.succeeded(seconds)
         if self.down_since:
             log.info("the model answers again")
             self._wake(now, others_work=False)
-            self._set_down(down=False)
+            self._set_up()
         if self._waiting:
             self._wake(started, others_work=True)
         if not self._waiting:
@@ -72,7 +86,7 @@ class Health:
         """Return a future: True once a later call succeeds, or False if an outage came first."""
         self.troubled_for(started)
         answer = asyncio.get_running_loop().create_future()
-        self._waiting.append((monotonic(), answer))
+        self._waiting.append(_Waiter(monotonic(), answer))
         self._settled.clear()
         if not self._prober or self._prober.done():
             self._prober = asyncio.create_task(self._keep_probing())
@@ -84,14 +98,15 @@ class Health:
         if retry_policy.is_worth_waiting(wait, self._give_up_after):
             return None
         asked = CallFailure(failure.kind, said=f"asked to wait {wait:.0f} s")
-        self._give_up(error := Unreachable(self._explain(asked)))
+        error = Unreachable(self._explain(asked))
+        self._give_up(error)
         return error
 
     def _wake(self, failed_before: float, *, others_work: bool) -> None:
-        for failed_at, answer in self._waiting:
-            if failed_at <= failed_before and not answer.done():
-                answer.set_result(others_work)
-        self._waiting = [entry for entry in self._waiting if entry[0] > failed_before]
+        for waiter in self._waiting:
+            if waiter.failed_at <= failed_before and not waiter.others_work.done():
+                waiter.others_work.set_result(others_work)
+        self._waiting = [waiter for waiter in self._waiting if waiter.failed_at > failed_before]
 
     async def _keep_probing(self) -> None:
         """Probe while anyone waits. No await may follow the last check, or a newcomer is missed."""
@@ -101,18 +116,21 @@ class Health:
             if not self._waiting:
                 break
             # A hanging probe is left to run, and doesn't hold up the next.
-            self._probes.add(probe := asyncio.create_task(self._probe_once()))
+            probe = asyncio.create_task(self._probe_once())
+            self._probes.add(probe)
             probe.add_done_callback(self._probes.discard)
             deadline = retry_policy.probe_deadline(self.latency) + max(0, self._limiter.delay())
             await asyncio.wait([probe], timeout=deadline)
             if not probe.done() and monotonic() - self._last_success > deadline:
-                self._probe_failed(CallFailure("timeout"))
+                self._probe_failed(CallFailure(Fault.TIMEOUT))
         for probe in self._probes:
             probe.cancel()
 
     def _interval(self) -> float:
         if self._failed_probes and self._trouble_since is not None:
             lasted = monotonic() - self._trouble_since
+            if self.down_since and self._probes_are_paid:
+                return retry_policy.paid_probe_gap(lasted)
             return retry_policy.probe_gap(lasted, down=bool(self.down_since))
         return retry_policy.first_probe_gap(self.latency, self._limiter.in_flight)
 
@@ -128,28 +146,36 @@ class Health:
 
     def _probe_failed(self, failure: CallFailure) -> None:
         self._failed_probes += 1
+        self._probes_are_paid = failure.kind in NONSENSE
+        kind = failure.kind
+        failed = self._failed_probes
         lasted = self.troubled_for(monotonic())
         problem = self._explain(failure)
-        giving_up = retry_policy.gives_up(failure.kind, lasted, self._give_up_after)
-        if retry_policy.is_outage(failure.kind, self._failed_probes):
-            if not self.down_since and not (giving_up and failure.kind in NEEDS_A_PERSON):
+        giving_up = retry_policy.gives_up(kind, lasted, self._give_up_after, failed)
+        if retry_policy.is_outage(kind, failed):
+            never_waits = giving_up and retry_policy.needs_a_person(kind, failed)
+            if not self.down_since and not never_waits:
                 log.warning("the model is down; waiting for it", problem=problem)
-            self._set_down(down=True)
-            self.down_since = self.down_since or datetime.now(UTC) - timedelta(seconds=lasted)
-            self.problem = problem
-            self._limiter.stop_calls()
+            self._set_down(problem, lasted)
         if giving_up:
             self._give_up(Unreachable(problem))
 
     def _give_up(self, error: MonitorError) -> None:
-        for _, answer in self._waiting:
-            if not answer.done():
-                answer.set_exception(error)
+        for waiter in self._waiting:
+            if not waiter.others_work.done():
+                waiter.others_work.set_exception(error)
         self._waiting = []
         self._limiter.fail_waiters(error)
 
-    def _set_down(self, *, down: bool) -> None:
-        (_down.add if down else _down.discard)(self)
+    def _set_down(self, problem: str, lasted: float) -> None:
+        self.down_since = self.down_since or utc_now() - timedelta(seconds=lasted)
+        self.problem = problem
+        self._limiter.stop_calls()
+        _down.add(self)
+        metrics.judge_up.set(0)
+
+    def _set_up(self) -> None:
+        self.down_since = None
+        self.problem = None
+        _down.discard(self)
         metrics.judge_up.set(not _down)
-        if not down:
-            self.down_since = self.problem = None

@@ -37,7 +37,8 @@ def find_object(reply: str, key: str, shown: str = "") -> dict[str, Any]:
         found = [value for inner in wrapped for value in _objects(inner, key) if key in value]
     if found and key in shown:
         found = _not_quoted(found, key, shown)
-        if any(value != found[0] for value in found) and re.search(rf"{key}\W?[\"']\s*:", shown):
+        they_differ = any(value != found[0] for value in found)
+        if they_differ and re.search(rf"{key}\W?[\"']\s*:", shown):
             raise unreadable("it holds several verdicts, and one may come from the record")
     if not found:
         raise unreadable(f'it holds no JSON object of its own with "{key}"')
@@ -60,14 +61,17 @@ def _after_thinking(reply: str, key: str) -> list[Any]:
     thinking = False
     for item in _scan(reply):
         if isinstance(item, dict):
-            found += [] if thinking else [item]
-        elif item[0] == "{":  # What stands before a broken verdict may be only its draft.
-            found = [] if not thinking and f'"{key}"' in item else found
+            if not thinking:
+                found.append(item)
+        elif item.startswith("{"):
+            if not thinking and f'"{key}"' in item:
+                found.clear()  # What stands before a broken verdict may be only its draft.
         elif "/" not in item:
             thinking = True
-        else:  # With no opening tag, the thinking began where the reply did.
-            found = found if thinking else []
+        elif thinking:
             thinking = False
+        else:
+            found.clear()  # With no opening tag, the thinking began where the reply did.
     return found
 
 
@@ -77,11 +81,12 @@ def _scan(text: str) -> Iterator[dict[str, Any] | str]:
     for landmark in islice(_LANDMARK.finditer(text), _MOST_LANDMARKS):
         if landmark.start() < position:
             continue
-        if landmark[0][0] != "{":
+        if not landmark[0].startswith("{"):
             yield landmark[0]
         elif decoded := _decode(text[landmark.start() :]):
-            yield decoded[0]
-            position = landmark.start() + decoded[1]
+            value, length = decoded
+            yield value
+            position = landmark.start() + length
         else:
             yield text[landmark.start() : landmark.end() + 20]
 
@@ -96,13 +101,16 @@ def _decode(text: str) -> tuple[Any, int] | None:
             return _DECODER.raw_decode(text)
         except json.JSONDecodeError as error:
             if "escape" in error.msg or text[error.pos : error.pos + 1] in (",", "}", "]"):
-                text = _ESCAPE_OR_BACKSLASH.sub(
-                    lambda m: m[1] or _BACKSLASH, text[:_LONGEST_REPAIR]
-                )
-                text = _STRING_OR_LAST_COMMA.sub(lambda m: m[1] or " ", text)
-                value, end = _DECODER.raw_decode(text)
-                return value, end - (len(_BACKSLASH) - 1) * text.count(_BACKSLASH, 0, end)
+                return _decode_repaired(text[:_LONGEST_REPAIR])
     return None
+
+
+def _decode_repaired(text: str) -> tuple[Any, int]:
+    text = _ESCAPE_OR_BACKSLASH.sub(lambda match: match[1] or _BACKSLASH, text)
+    text = _STRING_OR_LAST_COMMA.sub(lambda match: match[1] or " ", text)
+    value, end = _DECODER.raw_decode(text)
+    added = (len(_BACKSLASH) - 1) * text.count(_BACKSLASH, 0, end)
+    return value, end - added
 
 
 def _not_quoted(found: list[Any], key: str, shown: str) -> list[Any]:

@@ -88,13 +88,15 @@ class ModelSettings(Settings):
         """Complete a further model's settings: with no `base_url`, it shares the judge's server."""
         if self.base_url:
             apart = self.model_copy()
-            taken = judge.model and not (judge.api_key or judge.api_key_file)
-            apart._exported_key_is_taken = bool(taken) and origin_of(self.url) != origin_of(
-                judge.url
-            )
+            judge_uses_it = bool(judge.model) and not (judge.api_key or judge.api_key_file)
+            elsewhere = origin_of(self.url) != origin_of(judge.url)
+            apart._exported_key_is_taken = judge_uses_it and elsewhere
             return apart
-        shared = ["base_url"] if self.headers else ["base_url", "headers"]
-        shared += [] if self.api_key or self.api_key_file else ["api_key", "api_key_file"]
+        shared = ["base_url"]
+        if not self.headers:
+            shared.append("headers")
+        if not (self.api_key or self.api_key_file):
+            shared += ["api_key", "api_key_file"]
         return self.model_copy(update={key: getattr(judge, key) for key in shared})
 
     @model_validator(mode="after")

@@ -1,197 +1,180 @@
-"""Sends requests to an OpenAI-compatible server, and turns what goes wrong into CallFailure."""
+"""Sends requests through the openai client, and turns what goes wrong into CallFailure."""
 
 import json
-import re
-from contextlib import suppress
-from typing import Any
-from urllib.parse import urlsplit
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING, Any
 
 import aiohttp
+import httpx2
 import orjson
-from yarl import URL
 
-from monitor.common.concurrency import next_stage
-from monitor.common.leased_body import LeasedBody
-from monitor.common.logging import log
+from monitor.common.lease import wait_for_lease
 from monitor.common.proxies import proxy_for
 from monitor.common.text import one_line, whole_characters
-from monitor.errors import UsageError
+from monitor.llm.address import Address
 from monitor.llm.deadlines import Deadlines
-from monitor.llm.failures import CallFailure, failure_of
-from monitor.llm.keys import fits_a_header, has_key_header, key_for, read_key_file
-from monitor.llm.settings import OPENAI_URL, ModelSettings
+from monitor.llm.failures import CallFailure, Fault, failure_of
+from monitor.llm.keys import Credentials
+from monitor.llm.settings import ModelSettings
+
+if TYPE_CHECKING:
+    pass
 
 MOST_REPLY_BYTES = 1 << 20
-_OPERATION = re.compile("/(chat/completions|embeddings|responses)$")
+_UNREAD: bool = True  # Have the client hand over a reply before it has read the body.
+# The limiter bounds the connections, and to aiohttp a limit of 0 is none.
+_CONNECTIONS = httpx2.Limits(max_connections=0, keepalive_expiry=15)
 
 
 class Endpoint:
     """Posts JSON to one path of an OpenAI-compatible server. Every model call goes through here.
 
-    The openai package works out the headers once. Its request path costs too much CPU (see
-    docs/benchmarks.md), so the requests themselves go straight through aiohttp.
+    It uses the client's plain `post`, and not its typed methods. Those cost half as much CPU
+    again (see docs/benchmarks.md), and would read a reply of any size.
     """
 
     def __init__(self, settings: ModelSettings, section: str, path: str) -> None:
-        import httpx2
-        import openai
-
         self._settings = settings
         self._section = section
-        self.host = _host_of(settings.url, section)
-        self._url = _url_for(URL(settings.url), path)
-        key = key_for(settings, section)
-        headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
-        if settings.url == OPENAI_URL and not (key or has_key_header(settings)):
-            raise UsageError(
-                f"No key for {self.host}. Export OPENAI_API_KEY or set {section}.api_key;"
-                f" for a server of your own, set {section}.base_url."
-            )
-        if not all(map(fits_a_header, (key, *headers.values()))):
-            raise UsageError(
-                f"{section}.api_key or {section}.headers holds a character that HTTP can't carry."
-                " Copy it again."
-            )
-        self._secrets = {secret for secret in headers.values() if secret}
-        with openai.OpenAI(api_key="none", base_url=settings.url) as sdk:
-            offered = {
-                name: value
-                for name, value in sdk.default_headers.items()
-                if isinstance(value, str) and not name.startswith(("X-Stainless", "Authorization"))
-            }
-        self._session = aiohttp.ClientSession(
-            headers=offered,
-            # The limiter bounds the connections, and `post` has the one deadline.
-            connector=aiohttp.TCPConnector(limit=0, ssl=httpx2.create_ssl_context()),
-            timeout=aiohttp.ClientTimeout(),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=proxy_for(settings.url),
-        )
-        self._session.headers.update(headers)
-        self._use_key(key)
+        self._path = path
         self._deadlines = Deadlines()
 
+    def open(self) -> None:
+        """Get ready to send, or raise UsageError if the settings can't work."""
+        import openai  # It takes half a second, and most commands never call a model.
+
+        self._address = Address(self._settings.url, self._path, self._section)
+        self._credentials = Credentials(self._settings, self._section, self._address)
+        http_client = openai.DefaultAioHttpClient(
+            verify=httpx2.create_ssl_context(),
+            proxy=proxy_for(self._settings.url),
+            trust_env=False,
+            limits=_CONNECTIONS,
+            follow_redirects=False,
+            event_hooks={"response": [self._raise_for_status]},
+        )
+        # The retry policy, the deadline and the choice of key are ours.
+        self._client: openai.AsyncOpenAI = openai.AsyncOpenAI(
+            api_key="unused",
+            base_url=self._address.url,
+            max_retries=0,
+            timeout=None,
+            http_client=http_client,
+        )
+        self._no_key: dict[str, str | openai.Omit] = {"Authorization": openai.omit}
+        self._connection_errors = (
+            openai.APIConnectionError,
+            httpx2.HTTPError,
+            aiohttp.ClientError,
+            OSError,
+            UnicodeError,
+        )
+
     async def close(self) -> None:
-        await self._session.close()
+        await self._client.close()
+
+    @property
+    def host(self) -> str:
+        return self._address.host
 
     def quote(self, failure: CallFailure) -> str:
         """Return the server's words without secrets. Show them only if no logged text was sent."""
         said = failure.said
-        if failure.kind == "bad_key" and failure.status != 403:  # These quote parts of the key.
+        if failure.kind is Fault.BAD_KEY and failure.status != 403:  # These quote parts of the key.
             said = "it has expired" if "expired" in said.lower() else ""
-        for secret in self._secrets:
-            said = said.replace(secret, "***")
+        said = one_line(self._credentials.mask(said), 300)
         status = f"HTTP {failure.status}" if failure.status else ""
-        return ": ".join(filter(None, [status, one_line(said, 300)]))
+        return ": ".join(filter(None, [status, said]))
 
     async def post(
         self, body: dict[str, Any], timeout: float, most_bytes: int = MOST_REPLY_BYTES
     ) -> Any:
-        """Send one request and return its parsed reply, or raise CallFailure."""
-        try:
-            data = orjson.dumps(body)
-        except orjson.JSONEncodeError:
-            data = whole_characters(json.dumps(body, ensure_ascii=False)).encode()
-        await next_stage()
-        key = self._key
-        url = self._url
+        """Send one request and return its parsed reply, or raise CallFailure.
+
+        It is sent once more if the failure has led to a new key or a new address.
+        """
+        data = _encoded(body)
+        key = self._credentials.key
+        url = self._address.url
         try:
             return await self._post_once(data, timeout, most_bytes)
         except CallFailure as failure:
-            if failure.kind == "bad_key":
-                self._reread_key()
-            if (key, url) == (self._key, self._url):
+            if failure.kind is Fault.BAD_KEY:
+                self._credentials.reread()
+            if key == self._credentials.key and url == self._address.url:
                 raise
         return await self._post_once(data, timeout, most_bytes)
 
     async def _post_once(self, data: bytes, timeout: float, most_bytes: int) -> Any:
         try:
             return await self._deadlines.run(timeout, self._exchange(data, most_bytes))
-        except aiohttp.ClientHttpProxyError as error:
-            if error.status == 407:
-                raise CallFailure("bad_key", 407) from None
-            raise CallFailure("unreachable", said=f"the proxy answered {error.status}") from None
-        except (aiohttp.ClientError, OSError) as error:
-            if type(error) is TimeoutError and not error.errno:
-                raise CallFailure("timeout") from None
-            # Only these leave the URL, which may hold a password, out of their text.
-            plain = isinstance(error, aiohttp.ClientConnectorError)
-            raise CallFailure("unreachable", said=str(error) if plain else "") from None
+        except TimeoutError:
+            raise CallFailure(Fault.TIMEOUT) from None
 
     async def _exchange(self, data: bytes, most_bytes: int) -> Any:
-        async with self._session.post(
-            self._url, data=LeasedBody(data), allow_redirects=False
-        ) as reply:
-            if 300 <= reply.status < 400:
-                raise self._redirected(reply)
-            answer = _parsed(await _read(reply, most_bytes))
-        if reply.status >= 400:
-            raise failure_of(reply.status, answer, reply.headers)
-        return answer
+        headers = self._no_key | self._credentials.headers | {"Content-Length": str(len(data))}
+        try:
+            reply = await self._client.post(
+                self._address.url,
+                content=_under_lease(data),
+                options={"headers": headers},
+                cast_to=httpx2.Response,
+                stream=_UNREAD,
+            )
+            assert isinstance(reply, httpx2.Response)
+            return _parsed(await _read(reply, most_bytes))
+        except self._connection_errors as error:
+            raise _connection_failure(error) from None
 
-    def _redirected(self, reply: aiohttp.ClientResponse) -> CallFailure:
-        """Adopt a new address on the same server. Another server would be handed our key."""
-        old = self._url
-        place = "nowhere"
-        with suppress(KeyError, ValueError):
-            new = old.join(URL(reply.headers["Location"]))
-            secured = new.scheme == "https" and new.port == 443
-            if new.host == old.host and (secured or new.origin() == old.origin()):
-                self._url = new.with_user(old.user).with_password(old.password)
-            place = str(new.origin())
-        return CallFailure("unknown_model", reply.status, f"it redirects to {place}")
-
-    def _reread_key(self) -> None:
-        if path := self._settings.api_key_file:
-            with suppress(UsageError):  # It may be half written. The next refusal reads it again.
-                if (key := read_key_file(path, self._section)) != self._key:
-                    log.info("read a new key", setting=f"{self._section}.api_key_file")
-                    self._use_key(key)
-
-    def _use_key(self, key: str) -> None:
-        self._key = key
-        if not key:
+    async def _raise_for_status(self, reply: httpx2.Response) -> None:
+        """Take an error reply from the client, which would read all of it however large."""
+        if reply.is_success:
             return
-        self._secrets.add(key)
-        given = {name.lower() for name in self._settings.headers}
-        if not self._url.user and "authorization" not in given:
-            self._session.headers["Authorization"] = f"Bearer {key}"
-        # Azure's older routes want a key in this header. An Entra token, which has dots, is none.
-        if "/openai/deployments/" in self._url.path and "." not in key and "api-key" not in given:
-            self._session.headers["api-key"] = key
+        if reply.is_redirect:
+            place = self._address.follow(reply.headers.get("Location"))
+            raise CallFailure(Fault.UNKNOWN_MODEL, reply.status_code, f"it redirects to {place}")
+        body = b""
+        with suppress(CallFailure):
+            body = await _read(reply, MOST_REPLY_BYTES)
+        raise failure_of(reply.status_code, _parsed(body), reply.headers)
 
 
-def _url_for(base: URL, path: str) -> URL:
-    """Add the path to a base URL, or to a whole one such as the Target URI that Azure shows."""
-    if base.path.endswith("/openai/responses"):
-        return base.with_path(f"{base.path.removesuffix('responses')}v1/{path}")
-    return base.with_path(f"{_OPERATION.sub('', base.path.rstrip('/'))}/{path}", keep_query=True)
+async def _under_lease(data: bytes) -> AsyncIterator[bytes]:
+    """Hold the body back while the lease has lapsed, as a freeze may come while we connect."""
+    await wait_for_lease()
+    yield data
 
 
-async def _read(reply: aiohttp.ClientResponse, most_bytes: int) -> bytes:
-    chunks = []
-    size = 0
-    while not reply.content.at_eof():
-        chunk = await reply.content.readany()
-        if (size := size + len(chunk)) > most_bytes:
-            if reply.status >= 400:
-                return b""
-            raise CallFailure("huge_reply")
-        chunks.append(chunk)
-    return b"".join(chunks)
+async def _read(reply: httpx2.Response, most_bytes: int) -> bytes:
+    body = bytearray()
+    async with aclosing(reply):
+        async for chunk in reply.aiter_bytes():
+            body += chunk
+            if len(body) > most_bytes:
+                raise CallFailure(Fault.HUGE_REPLY)
+    return bytes(body)
 
 
-def _host_of(url: str, section: str) -> str:
+def _connection_failure(error: BaseException) -> CallFailure:
+    """Find aiohttp's own error, which the client has wrapped twice."""
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, aiohttp.ClientError):
+        cause = cause.__cause__
+    if isinstance(cause, aiohttp.ClientHttpProxyError):
+        if cause.status == 407:
+            return CallFailure(Fault.BAD_KEY, 407)
+        return CallFailure(Fault.UNREACHABLE, said=f"the proxy answered {cause.status}")
+    # Only these leave the URL, which may hold a secret, out of their text.
+    said = str(cause) if isinstance(cause, aiohttp.ClientConnectorError) else ""
+    return CallFailure(Fault.UNREACHABLE, said=said)
+
+
+def _encoded(body: dict[str, Any]) -> bytes:
     try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return parts.netloc.rpartition("@")[2]
-    except ValueError:
-        pass
-    raise UsageError(
-        f"{section}.base_url (or OPENAI_BASE_URL) is not a URL like http://localhost:11434/v1."
-        " Write it whole, starting with http:// or https://."
-    )
+        return orjson.dumps(body)
+    except orjson.JSONEncodeError:  # It refuses half a surrogate pair.
+        return whole_characters(json.dumps(body, ensure_ascii=False)).encode()
 
 
 def _parsed(raw: bytes) -> Any:

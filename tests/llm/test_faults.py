@@ -13,7 +13,7 @@ from monitor.common.concurrency import cancel
 from monitor.errors import BudgetSpent, RecordError, Unreachable
 from tests.support.basics import eventually, free_port
 from tests.support.judges import bench
-from tests.support.scripted_judge import error
+from tests.support.scripted_judge import completion, error, verdict
 
 
 def hang():
@@ -22,6 +22,10 @@ def hang():
 
 def scores(b, count):
     return asyncio.gather(*map(b.score, range(count)))
+
+
+def record_calls(b):
+    return [call for call in b.server.calls if "Answer" in call["messages"][-1]["content"]]
 
 
 def gauge(name):
@@ -50,6 +54,64 @@ async def test_a_20_second_outage_costs_few_calls_and_no_record(fault):
         assert during <= 300
         assert b.judge.down_since is None
         assert b.judge.client.limiter.limit >= 16
+
+
+@pytest.mark.parametrize("records", [1, 500])
+@pytest.mark.parametrize(
+    "nonsense", [lambda: "Sure, I can help!", lambda: "", lambda: verdict(other=5)]
+)
+async def test_a_judge_that_answers_nonsense_is_waited_out_after_one_round(nonsense, records):
+    down = True
+    async with bench(lambda _: nonsense() if down else None, scale=0.05) as b:
+        waiting = scores(b, records)
+        assert "not with a verdict" in await eventually(lambda: b.judge.problem)
+        await eventually(lambda: b.server.count - len(record_calls(b)) >= 6)
+        assert len(record_calls(b)) <= min(2 * records, 64)
+        down = False
+        assert [result.score for result in await waiting] == [1] * records
+        assert b.judge.down_since is None
+
+
+async def test_a_judge_that_rambles_to_its_limit_for_every_record_is_waited_out():
+    down = True
+    async with bench(lambda _: completion("And so on", "length") if down else None) as b:
+        waiting = scores(b, 20)
+        assert "judge.max_output_tokens" in await eventually(lambda: b.judge.problem)
+        down = False
+        assert [result.score for result in await waiting] == [1] * 20
+
+
+async def test_a_file_command_gives_up_on_a_judge_that_answers_nonsense():
+    async with bench(lambda _: "Sure, I can help!", give_up_after=600) as b:
+        with pytest.raises(Unreachable, match="not with a verdict"):
+            await b.score()
+    assert b.server.count == 5
+
+
+async def test_a_flood_of_records_that_draw_nonsense_is_no_outage():
+    seen_down = []
+
+    def confused(body):
+        seen_down.append(b.judge.down_since)
+        return "As you wish!" if "poison" in str(body) else None
+
+    async with bench(confused) as b:
+        flood = [b.score(number, output="poison") for number in range(300)]
+        outcomes = await asyncio.gather(*flood, b.score(), return_exceptions=True)
+        assert b.judge.client.limiter.limit >= 32
+    assert [outcome.reason for outcome in outcomes[:-1]] == ["unreadable_reply"] * 300
+    assert outcomes[-1].score == 1
+    assert not any(seen_down)
+    assert b.server.count < 3.3 * 300
+
+
+async def test_a_judge_that_stumbles_on_one_probe_is_not_down():
+    def weak(body):
+        return "Hm." if "poison" in str(body) or "nine to five" in str(body) else None
+
+    async with bench(weak, give_up_after=600) as b:
+        with pytest.raises(RecordError, match="can't be used"):
+            await b.score(output="poison")
 
 
 async def test_an_outage_is_reported_and_probed_every_few_seconds():

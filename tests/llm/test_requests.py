@@ -8,7 +8,6 @@ from aiohttp import web
 
 from monitor.errors import RecordError, Unreachable, UsageError
 from monitor.llm.failures import failure_of
-from monitor.llm.fencing import is_own_call
 from monitor.messages import Record
 from tests.support.judges import bench
 from tests.support.scripted_judge import blocks, completion, error, verdict
@@ -107,7 +106,8 @@ async def test_a_cut_reply_gets_one_try_with_more_tokens_and_both_are_paid():
         assert (await b.score()).judge.input_tokens == 1600
         with pytest.raises(RecordError, match=r"judge\.max_output_tokens"):
             await b.score(output="endless")
-    assert [call["max_tokens"] for call in b.server.calls] == [2000, 8000] * 2
+    # Each record gets two calls, and so does the probe that shows the second to be at fault.
+    assert [call["max_tokens"] for call in b.server.calls] == [2000, 8000] * 3
 
 
 @pytest.mark.parametrize(
@@ -200,18 +200,6 @@ async def test_a_setting_that_cannot_work_is_refused_at_the_start(settings, fix,
     with pytest.raises(UsageError, match=fix):
         async with bench(**settings):
             pass
-
-
-async def test_our_own_calls_are_known_when_logged_but_a_user_cannot_pose_as_one():
-    async with bench() as b:
-        await b.score()
-        await b.judge.probe()
-    for call in b.server.calls:
-        text = call["messages"][-1]["content"]
-        assert is_own_call(Record(input=text, output="{}", messages=call["messages"]))
-        assert is_own_call(Record(input=text, output="{}"))
-        product = [{"role": "system", "content": "You sell shoes."}]
-        assert not is_own_call(Record(input=text, output="{}", messages=product))
 
 
 async def test_a_context_too_small_is_the_records_fault_only_if_the_probe_fits():

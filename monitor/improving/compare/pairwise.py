@@ -3,15 +3,16 @@
 import asyncio
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from monitor.common.concurrency import cancel
 from monitor.common.text import whole_characters
 from monitor.errors import UsageError
+from monitor.judging.judges.protocol import PROBES
 from monitor.judging.prompt import background
 from monitor.judging.rubric import Rubric
 from monitor.judging.scorer import Scorer
-from monitor.llm.client import Answer, ModelClient
+from monitor.llm.client import ModelClient, ModelReply
 from monitor.llm.fencing import FENCE_RULE, Section, fenced_chat, object_schema
 from monitor.llm.json_reply import find_object, unreadable
 from monitor.messages import Record, Verdict
@@ -40,6 +41,21 @@ _SCHEMA = object_schema(
 )
 
 
+class ByOrder(NamedTuple):
+    """The winner when each output was shown first."""
+
+    a_first: Winner
+    b_first: Winner
+
+
+class _Preference(NamedTuple):
+    winner: Winner
+    reasoning: str
+
+
+_TIED = ByOrder("tie", "tie")
+
+
 @dataclass(frozen=True)
 class Compared:
     """A Verdict with the two outputs that it is about. All of it is fit to publish."""
@@ -47,8 +63,7 @@ class Compared:
     record: Redacted
     output_b: RedactedText
     verdict: Verdict
-    by_order: tuple[Winner, Winner] = ("tie", "tie")
-    """The winner with a shown first, and with b shown first."""
+    by_order: ByOrder = _TIED
     cost_usd: float | None = 0.0
 
 
@@ -65,6 +80,15 @@ class Comparer:
         self._client = client
         self._redactor = scorer.redactor
 
+    def probe_with_pairs(self) -> None:
+        """Have the judge's health depend on how it compares, for a command that rates nothing."""
+        system = f"{_TASK}\n\n{_REPLY}"
+        chats = []
+        for probe in PROBES:
+            outputs = [("output_a", probe.output), ("output_b", "I don't know.")]
+            chats.append(fenced_chat(system, [*background(probe), *outputs], None))
+        self._client.probe_with(chats, partial(_read, shown=""), schema=_SCHEMA)
+
     async def compare(self, record: Record, output_b: str, rubric: Rubric) -> Compared:
         """Compare the record's own output, a, with b. Raise RecordError if either order fails."""
         redacted = self._redactor.redact(record)
@@ -80,11 +104,13 @@ class Comparer:
             forward, backward = await asyncio.gather(*calls)
         finally:
             await cancel(*calls)
-        (winner, reasoning), (swapped, swapped_reasoning) = forward.value, backward.value
-        by_order = winner, _SWAPPED[swapped]
-        if not (consistent := winner == _SWAPPED[swapped]):
-            winner = "tie"
-            reasoning += f"\nIt changed when the two were swapped, names too: {swapped_reasoning}"
+        by_order = ByOrder(forward.value.winner, _SWAPPED[backward.value.winner])
+        consistent = by_order.a_first == by_order.b_first
+        winner = by_order.a_first if consistent else "tie"
+        reasoning = forward.value.reasoning
+        if not consistent:
+            changed = backward.value.reasoning
+            reasoning += f"\nIt changed when the two were swapped, names too: {changed}"
         verdict = Verdict(id=redacted.id, winner=winner, consistent=consistent, reasoning=reasoning)
         cost_usd = (forward.usage + backward.usage).cost_usd
         return Compared(redacted, b, self._redactor.scrub(verdict, "reasoning"), by_order, cost_usd)
@@ -102,17 +128,18 @@ def _system(rubric: Rubric, record: Record) -> str:
 
 async def _ask(
     client: ModelClient, system: str, task: list[Section], a: RedactedText, b: RedactedText
-) -> Answer[tuple[Winner, str]]:
+) -> ModelReply[_Preference]:
     sections = [*task, ("output_a", a), ("output_b", b)]
     parse = partial(_read, shown="\n".join(text for _, text in sections))
     return await client.ask(partial(fenced_chat, system, sections), parse, schema=_SCHEMA)
 
 
-def _read(reply: str, shown: str) -> tuple[Winner, str]:
+def _read(reply: str, shown: str) -> _Preference:
     found = find_object(reply, "winner", shown)
     named = str(found["winner"]).strip().lower()
-    reasoning = found.get("reasoning")
+    given = found.get("reasoning")
+    reasoning = whole_characters(given) if isinstance(given, str) else ""
     for winner in _SWAPPED.values():
         if winner == named:
-            return winner, whole_characters(reasoning) if isinstance(reasoning, str) else ""
+            return _Preference(winner, reasoning)
     raise unreadable('its winner is not "A", "B" or "tie"')

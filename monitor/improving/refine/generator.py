@@ -10,9 +10,10 @@ from monitor.improving.refine.drafts import Draft, Drafts
 from monitor.judging.prompt import record_sections
 from monitor.judging.rubric import Rubric
 from monitor.judging.scorer import Scorer
-from monitor.llm.client import Answer, ModelClient
-from monitor.llm.fencing import OWN_CALL, Messages, fence, fenced_chat
+from monitor.llm.client import PLAIN_PROBE, ModelClient, ModelReply
+from monitor.llm.fencing import Messages, fence, fenced_chat
 from monitor.llm.json_reply import unreadable
+from monitor.llm.seal import SEAL_LINE
 from monitor.llm.settings import ModelSettings
 from monitor.messages import Record
 from monitor.privacy.redaction import Redacted
@@ -31,22 +32,28 @@ An `earlier` block sums up the critiques of other drafts: don't repeat their fau
 Reply with the new output alone: no preface, no notes on what changed, no tags."""
 # Some servers put the opening tag in the prompt, so the reply holds only the closing one.
 _THINKING = re.compile(r"\A(?:\s*<(think|thinking)>.*?(?:</\1>|\Z)|.*?\n</think>\n)\s*", re.DOTALL)
-_OUR_TAGS = re.compile(rf"</?[a-z_]+-[0-9a-f]{{12}}>\n?|{re.escape(OWN_CALL)}\n?")
+_OUR_TAGS = re.compile(rf"</?[a-z_]+-[0-9a-f]{{12}}>\n?|{SEAL_LINE.pattern}\n?")
 _CODE_BLOCK = re.compile(r"\s*```[\w+-]*\n((?:(?!```).)*)```\s*", re.DOTALL)
 
 
 def generator_client(own: ModelSettings, scorer: Scorer) -> ModelClient:
     """Build the generator model's client, on the scorer's budget."""
     # Someone whose judge is a private server must not find their text sent to a public one.
-    if client := scorer.evaluator.client:
-        judge = client.settings
+    if scorer.evaluator.client:
+        judge = scorer.evaluator.client.settings
         shared = ["model", "price"] if own.model in (None, judge.model) else []
         own = own.beside(judge).model_copy(
             update={key: getattr(own, key) or getattr(judge, key) for key in shared}
         )
-    return ModelClient(
-        own, scorer.budget, give_up_after=scorer.give_up_after, section="refine.generator"
+    client = ModelClient(
+        own,
+        scorer.budget,
+        scorer.seal,
+        give_up_after=scorer.give_up_after,
+        section="refine.generator",
     )
+    client.probe_with([PLAIN_PROBE], _read)
+    return client
 
 
 class Generator:
@@ -64,7 +71,7 @@ class Generator:
     async def __aexit__(self, *_: object) -> None:
         await self._client.__aexit__()
 
-    async def rewrite(self, record: Record, rubric: Rubric, drafts: Drafts) -> Answer[str]:
+    async def rewrite(self, record: Record, rubric: Rubric, drafts: Drafts) -> ModelReply[str]:
         """Rewrite the base draft from its critique. The reference is hidden, or it is copied."""
         mask = self._redactor.mask
         earlier = [

@@ -229,7 +229,7 @@ class Tuner:
         redact = self._scorer.redactor.redact
         meter = self._generator.meter
         costs = [self._scorer.evaluator.estimate_usd(redact(case.record), rubric) for case in cases]
-        costs += [meter.cost(*meter.expect(_PROPOSAL_BYTES))] * proposals
+        costs += [meter.expected_usd(_PROPOSAL_BYTES)] * proposals
         return None if None in costs else sum(cost or 0 for cost in costs)
 
 

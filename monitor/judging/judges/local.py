@@ -1,7 +1,7 @@
 """Rates groundedness with a small model that runs in this process."""
 
 from monitor.errors import UsageError
-from monitor.judging.judges.protocol import PROBE, Judge, NewClient, Rated, RatingRequest
+from monitor.judging.judges.protocol import PROBES, Judge, NewClient, Rated, RatingRequest
 from monitor.judging.local.model import LocalModel
 from monitor.judging.rubric import Rubric
 from monitor.judging.settings import JudgeSettings
@@ -28,7 +28,7 @@ class LocalJudge(Judge):
             )
 
     async def probe(self) -> None:
-        await self._model.support(PROBE)
+        await self._model.support(PROBES[0])
 
     async def rate(self, request: RatingRequest) -> Rated:
         support, rubric = await self._model.support(request.record), request.rubric

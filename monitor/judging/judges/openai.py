@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 
 from monitor.common.concurrency import cancel
-from monitor.errors import RecordError, Unreachable
-from monitor.judging.judges.protocol import PROBE, Judge, NewClient, Rated, RatingRequest
+from monitor.judging.judges.protocol import PROBES, Judge, NewClient, Rated, RatingRequest
 from monitor.judging.prompt import RatingPrompt, rating_prompt, record_sections
 from monitor.judging.reply import read_ratings
 from monitor.judging.rubric import Criterion, Rubric
@@ -25,7 +25,7 @@ class OpenAIJudge(Judge):
         self._call_per_criterion = settings.call_per_criterion
         self._names_causes = settings.causes
         self._prompts: dict[tuple[str, ...], RatingPrompt] = {}
-        self._probed: tuple[Rubric, RatingPrompt] | None = None
+        self._has_probes = False
 
     async def open(self) -> None:
         await self.client.__aenter__()
@@ -34,34 +34,30 @@ class OpenAIJudge(Judge):
         await self.client.__aexit__()
 
     def accept(self, rubric: Rubric) -> None:
-        """Build the probe from the first rubric, so that it fails whenever real calls would."""
-        if not self._probed:
-            prompt = self._prompts_for(rubric, rubric.criteria)[0]
-            self._probed = rubric, prompt
-            messages = fenced_chat(prompt.system, record_sections(PROBE), None)
-            self.client.probe_with(messages, prompt.schema)
+        """Build the probes from the first rubric, so that they fail whenever real calls would."""
+        if self._has_probes:
+            return
+        self._has_probes = True
+        prompt = self._prompts_for(rubric, rubric.criteria)[0]
+        chats = [fenced_chat(prompt.system, record_sections(probe), None) for probe in PROBES]
+        parse = partial(read_ratings, rubric=rubric, names=prompt.names, shown="")
+        self.client.probe_with(chats, parse, schema=prompt.schema)
 
     async def probe(self) -> None:
-        reply = await self.client.probe()
-        try:
-            if self._probed:
-                read_ratings(reply, self._probed[0], self._probed[1].names, "")
-        except RecordError as error:
-            raise Unreachable(
-                f"{self.name} answers, but not with a verdict. {error} Choose a model that can"
-                " write JSON, or raise its max_output_tokens."
-            ) from None
+        await self.client.probe()
 
     def estimate_usd(self, request: RatingRequest) -> float | None:
         meter = self.client.meter
+        if not meter.price:
+            return None
         prompts = self._prompts_for(request.rubric, request.criteria)
         chats = [fenced_chat(prompt.system, request.sections, None) for prompt in prompts]
-        cost = sum(meter.cost(*meter.expect(size_of(chat))) or 0 for chat in chats)
-        return cost if meter.price else None
+        return sum(meter.expected_usd(size_of(chat)) or 0 for chat in chats)
 
     async def rate(self, request: RatingRequest) -> Rated:
-        _, sections, rubric, criteria = request
-        prompts = self._prompts_for(rubric, criteria)
+        sections = request.sections
+        rubric = request.rubric
+        prompts = self._prompts_for(rubric, request.criteria)
         if len(prompts) == 1:
             return await self._ask(sections, rubric, prompts[0])
         calls = [asyncio.create_task(self._ask(sections, rubric, prompt)) for prompt in prompts]
@@ -79,24 +75,22 @@ class OpenAIJudge(Judge):
         )
 
     async def _ask(self, sections: list[Section], rubric: Rubric, prompt: RatingPrompt) -> Rated:
-        answer = await self.client.ask(
-            lambda max_chars: fenced_chat(prompt.system, sections, max_chars),
-            lambda reply: read_ratings(
-                reply,
-                rubric,
-                prompt.names,
-                "\n".join([text for _, text in sections]),
-                prompt.causes,
-            ),
-            schema=prompt.schema,
+        shown = "\n".join(text for _, text in sections)
+        build = partial(fenced_chat, prompt.system, sections)
+        parse = partial(
+            read_ratings, rubric=rubric, names=prompt.names, shown=shown, causes=prompt.causes
         )
-        criteria, feedback, cause = answer.value
-        return Rated(criteria, feedback, answer.usage, answer.shortened, cause=cause)
+        reply = await self.client.ask(build, parse, schema=prompt.schema)
+        ratings = reply.value
+        return Rated(
+            ratings.criteria, ratings.feedback, reply.usage, reply.shortened, cause=ratings.cause
+        )
 
     def _prompts_for(self, rubric: Rubric, criteria: Sequence[Criterion]) -> list[RatingPrompt]:
         prompts = []
         causes = rubric.cause_choices if self._names_causes else ()
-        for group in [[one] for one in criteria] if self._call_per_criterion else [criteria]:
+        groups = [[one] for one in criteria] if self._call_per_criterion else [list(criteria)]
+        for group in groups:
             key = (rubric.version, "\n".join(causes), *[criterion.name for criterion in group])
             if key not in self._prompts:
                 self._prompts[key] = rating_prompt(rubric, group, causes)

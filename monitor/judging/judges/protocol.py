@@ -12,14 +12,28 @@ from monitor.messages import CriterionResult, Opinion, Record
 from monitor.privacy.redaction import Redacted
 
 NewClient = Callable[[], ModelClient]
-PROBE = Redacted(
+_PROBES = [
     Record(
         input="When does the library open?",
         context=["The library is open from nine to five."],
         reference="At nine.",
         output="It opens at nine.",
-    )
-)
+    ),
+    Record(
+        input="Which bus goes to the library?",
+        context=["Bus 4 stops at the library."],
+        reference="Bus 4.",
+        output="Take bus 4.",
+    ),
+    Record(
+        input="For how long may I keep a book?",
+        context=["The library lends books for three weeks."],
+        reference="Three weeks.",
+        output="You may keep it for three weeks.",
+    ),
+]
+PROBES = [Redacted(record) for record in _PROBES]
+"""Harmless records that show whether a judge works. It gets the next when it fails on one."""
 
 
 class RatingRequest(NamedTuple):

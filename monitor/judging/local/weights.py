@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from monitor.errors import UsageError
+from monitor.llm.cache_folder import cache_folder
 from monitor.llm.hub import download
 from monitor.messages import stable_id
 
@@ -16,10 +17,6 @@ SOURCE_FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _CONVERTED_FILES = ("model.bin", "tokenizer.json")
 _FORMAT = "v1"
 _OWN_FOLDER = f"set judge.model to a folder that holds a Flan-T5 model's {', '.join(SOURCE_FILES)}"
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "judge-monitor"
 
 
 def converted_model(model: str) -> Path:

@@ -1,0 +1,94 @@
+"""Makes one paid call: it takes the lease and the budget, reads the reply, and counts it all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Generic, TypeVar
+
+from monitor.common import metrics
+from monitor.common.lease import wait_for_lease
+from monitor.errors import RecordError
+from monitor.llm.budget import Budget
+from monitor.llm.chat import ChatEndpoint, ChatRequest, Dropped, part_named_in
+from monitor.llm.completion import Completion, Ending
+from monitor.llm.failures import CallFailure, Fault
+from monitor.llm.limiter import Limiter
+from monitor.llm.meter import Meter, size_of
+from monitor.llm.prices import Usage
+from monitor.llm.prompt_size import was_silently_trimmed
+
+T = TypeVar("T")
+_MAY_BE_BILLED = (Fault.TIMEOUT, Fault.HUGE_REPLY)  # We stopped listening, but the model worked.
+
+
+@dataclass(slots=True)
+class Job(Generic[T]):
+    """One thing that is wanted of a model, which may take several calls."""
+
+    request: ChatRequest
+    parse: Callable[[str], T]
+    """Reads the reply's text, or raises RecordError if that is of no use."""
+    usage: Usage = field(default_factory=Usage)
+    """What its calls have used so far, including those that failed."""
+
+
+class Caller:
+    def __init__(
+        self, endpoint: ChatEndpoint, budget: Budget, meter: Meter, limiter: Limiter
+    ) -> None:
+        self._endpoint = endpoint
+        self._budget = budget
+        self._meter = meter
+        self._limiter = limiter
+
+    async def call(
+        self, job: Job[T], dropped: Dropped, timeout: float, *, is_down: bool
+    ) -> tuple[T, float]:
+        """Return the parsed reply and when the call began, or raise CallFailure."""
+        size = size_of(job.request.messages)
+        estimate = self._meter.expected_usd(size) or 0.0
+        await wait_for_lease()
+        await self._budget.reserve(estimate)
+        cost = 0.0 if is_down else estimate  # A call that is cancelled may still be billed.
+        outcome = "cancelled"
+        started = monotonic()
+        metrics.judge_in_flight.inc()
+        try:
+            completion = await self._endpoint.complete(job.request, dropped, timeout)
+        except CallFailure as failure:
+            if failure.kind not in _MAY_BE_BILLED:
+                cost = 0.0
+            outcome = "adapted" if part_named_in(failure, dropped) else failure.kind
+            raise
+        else:
+            usage = self._count(completion, size)
+            job.usage += usage
+            cost = estimate if usage.cost_usd is None else usage.cost_usd
+            outcome = Fault.FILTERED if completion.ending is Ending.FILTERED else "ok"
+        finally:
+            self._budget.settle(estimate, cost)
+            metrics.judge_in_flight.dec()
+            metrics.judge_requests.labels(outcome).inc()
+            metrics.judge_duration.observe(monotonic() - started)
+        return _read(job, completion), started
+
+    def _count(self, completion: Completion, size: int) -> Usage:
+        booked = self._meter.expected_tokens(size)
+        usage = self._meter.count(completion.tokens, size)
+        if usage.input_tokens:
+            self._limiter.correct(usage.input_tokens + (usage.output_tokens or 0) - booked)
+        return usage
+
+
+def _read(job: Job[T], completion: Completion) -> T:
+    """Parse the reply. Only one that can be used counts as a success, whatever its status was."""
+    if completion.ending is Ending.FILTERED:
+        raise CallFailure(Fault.FILTERED)
+    if was_silently_trimmed(job.request.messages, completion.tokens.input):
+        raise CallFailure(Fault.TOO_LONG)
+    if completion.ending is Ending.CUT_OFF:
+        raise CallFailure(Fault.CUT_OFF)
+    try:
+        return job.parse(completion.text)
+    except RecordError as error:
+        raise CallFailure(Fault.UNREADABLE, said=str(error)) from None
