@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from benchmarks.rig import Rig, broker_address, cpu_seconds, records
-from monitor.kafka.bus import partition_for
+from monitor.kafka.partitioning import partition_for
 from monitor.worker.watch.checkpointing import CheckpointPace
 from tests.support.basics import make_result
 from tests.support.judges import bench

@@ -1,6 +1,7 @@
-"""Writes config/schemas and three reference pages: `python -m docs.build_reference`."""
+"""Writes the schemas, the AsyncAPI file and three pages: `python -m docs.build_reference`."""
 
 import json
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from monitor.cli import build_app
 from monitor.common import metrics
 from monitor.config.sections import Config
 from monitor.judging.rubric import Rubric
+from monitor.kafka.broker import asyncapi_document
 from monitor.notifying.silences import Silence
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -166,6 +168,12 @@ def with_null_lists(schema: Schema) -> Schema:
     return schema
 
 
+def asyncapi_file() -> str:
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    # FastStream lists its publishers in no fixed order.
+    return json.dumps(asyncapi_document(version), indent=1, sort_keys=True) + "\n"
+
+
 def generated() -> dict[Path, str]:
     pages = {"config": config_page(), "commands": commands_page(), "metrics": metrics_page()}
     files = {f"docs/reference/{name}.md": f"{NOTICE}\n{page}\n" for name, page in pages.items()}
@@ -174,6 +182,7 @@ def generated() -> dict[Path, str]:
         schema |= model.model_json_schema()
         text = json.dumps(schema if model in MESSAGES else with_null_lists(schema), indent=1)
         files[f"config/schemas/{model.__name__.lower()}.json"] = text + "\n"
+    files["config/asyncapi.json"] = asyncapi_file()
     return {ROOT / name: text for name, text in files.items()}
 
 

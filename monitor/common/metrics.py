@@ -65,7 +65,9 @@ role_lag = _gauge(
     "partition",
 )
 offset_resets = _counter(
-    "offset_resets_total", "Times that unread messages were lost to retention.", "topic"
+    "offset_resets_total",
+    "Times that unread messages may have been lost, to retention or with their topic or offsets.",
+    "topic",
 )
 publish_errors = _counter("publish_errors_total", "Writes that failed and are retried.", "topic")
 limits_reached = _counter(

@@ -47,7 +47,7 @@ async def run_demo(display: DemoDisplay, stop: asyncio.Event, *, once: bool) -> 
         folder = stack.enter_context(TemporaryDirectory(prefix="monitor-demo-"))
         config = _config(broker, folder, receiver, port, token, themes=has_embedder.is_set())
         bus = await stack.enter_async_context(Bus(config.kafka))
-        await bus.partitions(TOPIC)  # So that the worker finds it at once.
+        await bus.partitions(TOPIC, create=True)  # So that the worker finds it at once.
 
         async def present() -> None:
             await ready.wait()

@@ -67,7 +67,7 @@ def last_day() -> list[Record]:
 
 async def play(bus: Bus, records: Iterable[Record], seconds_apart: float = 0) -> None:
     """Log each record as a product would. One that has no time gets the present."""
-    await bus.partitions(TOPIC)  # Asking creates it, on a broker that allows that.
+    await bus.partitions(TOPIC, create=True)
     for record in records:
         logged = record.model_copy(update={"timestamp": record.timestamp or datetime.now(UTC)})
         await bus.send(TOPIC, logged.model_dump_json(exclude_defaults=True).encode(), b"support")

@@ -15,11 +15,13 @@ class Arrivals:
 
     def note_end(self, end: int, seen_at: float) -> None:
         while self._ends and self._ends[-1] >= end:
-            del self._ends[-1], self._seen_at[-1]
+            self._ends.pop()
+            self._seen_at.pop()
         self._ends.append(end)
         self._seen_at.append(seen_at)
         if len(self._ends) > _MAX_SIGHTINGS:
-            self._ends, self._seen_at = self._ends[::2], self._seen_at[::2]
+            self._ends = self._ends[::2]
+            self._seen_at = self._seen_at[::2]
 
     def not_before(self, offset: int) -> float:
         """Return the last time that a message was not there yet, or 0 if it always was."""

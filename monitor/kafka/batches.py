@@ -1,130 +1,76 @@
-"""Unpacks the batches that Kafka compressed, up to a limit, and tells how much memory they hold.
+"""Reads the bytes of a batch, in version 2 of Kafka's message format, where aiokafka can't.
 
-aiokafka unpacks a batch whole, however large it turns out to be, and has no hook before it does.
-So two of its classes are replaced, in a way that changes nothing for a consumer that is not ours.
+aiokafka unpacks a compressed batch whole, however large it turns out to be. It also gives up on
+the rest of a batch at a header whose name is not UTF-8.
 """
 
 import mmap
 import struct
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
 from typing import Any
 
 import cramjam
 from aiokafka import TopicPartition, errors
-from aiokafka.consumer import fetcher
-from aiokafka.record.default_records import DefaultRecordBatch
-from aiokafka.record.memory_records import MemoryRecords
 
-from monitor.errors import RecordError
-from monitor.kafka.plain_message import PlainMessage
+from monitor.kafka.plain_message import PlainMessage, Undecodable
 
-batch_limit: ContextVar[int | None] = ContextVar("batch_limit", default=None)
-"""The most that a batch may unpack to, for the fetch that the current task makes."""
-
-# Places in the header of a batch, in version 2 of Kafka's message format.
+# Places in the header of a batch.
 _LENGTH_AT = 8
 _LENGTH_END = 12
 _MAGIC_AT = 16
-_CODEC_AT = 22
+_ATTRIBUTES_AT = 22
+_FIRST_TIME_AT = 27
+_LATEST_TIME_AT = 35
 _COUNT_AT = 57
 _HEADER_END = 61
-_CODEC_MASK = 7
+# Bits of its attributes.
+_CODEC = 0b0111
+_TIMED_BY_BROKER = 0b1000
+
 _INT = struct.Struct(">i")
+_LONG = struct.Struct(">q")
 _XERIAL = b"\x82SNAPPY\0"
 _XERIAL_HEADER_END = 16
 _OUT_OF_SPACE = ("failed to write whole buffer", "smaller than required")  # In cramjam's words.
 
 
-@dataclass
-class Oversized(PlainMessage):
-    """Stands in for a message whose batch unpacks to more than the limit."""
-
-    limit: int = 0
-
-    def error(self) -> RecordError:
-        return RecordError(
-            "too_large",
-            f"Its compressed batch unpacks to more than {self.limit:,} bytes."
-            " Lower the producer's batch size, or raise kafka.max_batch_bytes.",
-        )
+def first_batch(data: memoryview) -> memoryview:
+    (length,) = _INT.unpack_from(data, _LENGTH_AT)
+    return data[: _LENGTH_END + length]
 
 
-class FetchedBatches:
-    """What one fetch brought for one partition. It does the job of aiokafka's MemoryRecords."""
-
-    def __init__(self, data: bytes, limit: int) -> None:
-        self._data = memoryview(data)
-        self._start = 0
-        self._limit = limit
-        self._batches = MemoryRecords(data)
-        self._current: _CompressedBatch | None = None
-        self.has_next, self.size_in_bytes = self._batches.has_next, self._batches.size_in_bytes
-
-    @property
-    def unpacked_bytes(self) -> int:
-        """The memory that is held by a compressed batch that has been read in part."""
-        return self._current.unpacked_bytes if self._current else 0
-
-    def next_batch(self) -> Any:
-        batch = self._batches.next_batch()
-        start = self._start
-        self._start += _LENGTH_END + _INT.unpack_from(self._data, start + _LENGTH_AT)[0]
-        raw = self._data[start : self._start]
-        is_compressed = raw[_MAGIC_AT] >= 2 and raw[_CODEC_AT] & _CODEC_MASK
-        self._current = _CompressedBatch(batch, raw, self._limit) if is_compressed else None
-        return self._current or batch
+def is_legacy(batch: memoryview) -> bool:
+    """Say whether it is in a format from before Kafka 0.11, which this module can't read."""
+    return batch[_MAGIC_AT] < 2
 
 
-class _CompressedBatch:
-    """Unpacks itself when it is first read, and frees that memory with its last record."""
-
-    def __init__(self, batch: Any, raw: memoryview, limit: int) -> None:
-        self.unpacked_bytes = 0
-        self._batch = batch
-        self._raw = raw
-        self._limit = limit
-        self._left: int = _INT.unpack_from(raw, _COUNT_AT)[0]
-        self._records: Iterator[Any] = iter(())
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._batch, name)
-
-    def __iter__(self) -> Iterator[Any]:
-        if (plain := _unpacked(self._raw, self._limit)) is None:
-            batch = self._batch
-            limit = self._limit
-            offsets = range(batch.base_offset, batch.next_offset)
-            return (Oversized("", 0, at, batch.max_timestamp, limit=limit) for at in offsets)
-        self.unpacked_bytes = len(plain)
-        self._records = iter(DefaultRecordBatch(plain))
-        return self
-
-    def __next__(self) -> Any:
-        record = next(self._records)
-        self._left = self._left - 1
-        if not self._left:  # The partition's next turn may be long in coming.
-            self.unpacked_bytes = 0
-            self._records = iter(())
-        return record
+def is_compressed(batch: memoryview) -> bool:
+    return bool(batch[_ATTRIBUTES_AT] & _CODEC)
 
 
-def _unpacked(raw: memoryview, limit: int) -> memoryview | None:
+def base_offset(batch: memoryview) -> int:
+    return int(_LONG.unpack_from(batch)[0])
+
+
+def message_count(batch: memoryview) -> int:
+    return int(_INT.unpack_from(batch, _COUNT_AT)[0])
+
+
+def unpacked(batch: memoryview, limit: int) -> memoryview | None:
     """Return the same batch without compression, or None if that would pass the limit."""
-    codec = raw[_CODEC_AT] & _CODEC_MASK
-    if (unpack_into := _CODECS.get(codec)) is None:
+    codec = batch[_ATTRIBUTES_AT] & _CODEC
+    if codec not in _CODECS:
         raise errors.UnsupportedCodecError(f"Unknown compression codec {codec}")
     # Only the pages that are written to take memory.
     plain = memoryview(mmap.mmap(-1, _HEADER_END + limit, access=mmap.ACCESS_COPY))
     try:
-        size = _HEADER_END + unpack_into(raw[_HEADER_END:], plain[_HEADER_END:])
+        size = _HEADER_END + _CODECS[codec](batch[_HEADER_END:], plain[_HEADER_END:])
     except (cramjam.DecompressionError, struct.error) as error:
         if any(words in str(error) for words in _OUT_OF_SPACE):
             return None
         raise errors.CorruptRecordException(str(error)) from None
-    plain[:_HEADER_END] = raw[:_HEADER_END]
-    plain[_CODEC_AT] &= ~_CODEC_MASK
+    plain[:_HEADER_END] = batch[:_HEADER_END]
+    plain[_ATTRIBUTES_AT] &= ~_CODEC
     _INT.pack_into(plain, _LENGTH_AT, size - _LENGTH_END)
     return plain[:size]
 
@@ -150,16 +96,53 @@ _CODECS: dict[int, Callable[[Any, Any], int]] = {
 }
 
 
-class _PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
-    def _consumer_record(self, at: TopicPartition, record: Any) -> Any:
-        if type(record) is Oversized:
-            return replace(record, topic=at.topic, partition=at.partition)
-        return super()._consumer_record(at, record)
+def messages_in(plain: memoryview, at: TopicPartition) -> Iterator[PlainMessage]:
+    """Read an uncompressed batch slowly, so that a bad header spoils only its own message."""
+    rest = _Cursor(plain[_HEADER_END:])
+    for _ in range(message_count(plain)):
+        yield _read_message(_Cursor(rest.take(rest.number())), plain, at)
 
 
-def _batches_in(data: bytes) -> Any:
-    return FetchedBatches(data, limit) if (limit := batch_limit.get()) else MemoryRecords(data)
+def _read_message(fields: "_Cursor", batch: memoryview, at: TopicPartition) -> PlainMessage:
+    fields.take(1)  # Its attributes, which Kafka does not use.
+    timestamp = _LONG.unpack_from(batch, _FIRST_TIME_AT)[0] + fields.number()
+    if batch[_ATTRIBUTES_AT] & _TIMED_BY_BROKER:
+        timestamp = _LONG.unpack_from(batch, _LATEST_TIME_AT)[0]
+    offset = base_offset(batch) + fields.number()
+    key = fields.optional_bytes()
+    value = fields.optional_bytes()
+    kind = PlainMessage
+    headers = []
+    for _ in range(fields.number()):
+        name = fields.optional_bytes() or b""
+        text = name.decode(errors="replace")
+        if text.encode() != name:
+            kind = Undecodable
+        headers.append((text, fields.optional_bytes()))
+    return kind(at.topic, at.partition, offset, timestamp, key, value, headers)
 
 
-fetcher.MemoryRecords = _batches_in
-fetcher.PartitionRecords = _PartitionRecords
+class _Cursor:
+    def __init__(self, data: memoryview) -> None:
+        self._rest = data
+
+    def take(self, size: int) -> memoryview:
+        if not 0 <= size <= len(self._rest):
+            raise errors.CorruptRecordException("A message runs past the end of its batch")
+        taken = self._rest[:size]
+        self._rest = self._rest[size:]
+        return taken
+
+    def number(self) -> int:
+        """Read a zigzag varint, as in Protocol Buffers."""
+        zigzag = 0
+        for shift in range(0, 70, 7):
+            byte = self.take(1)[0]
+            zigzag |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return (zigzag >> 1) ^ -(zigzag & 1)
+        raise errors.CorruptRecordException("A number in a message has no end")
+
+    def optional_bytes(self) -> bytes | None:
+        size = self.number()
+        return None if size < 0 else bytes(self.take(size))

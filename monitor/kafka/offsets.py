@@ -2,8 +2,8 @@
 
 Kafka commits one offset: the lowest that is unfinished. One slow record would hold it back while
 thousands finish, and a crash would pay for them all again. So the finished ones above it travel
-in the commit's metadata, as `1:OFFSET:RUNS`. RUNS is base64 of zlib of comma-separated lengths:
-so many unfinished, so many finished, and so on.
+in the commit's metadata, as `2:OFFSET:TOPIC_ID:RUNS`. RUNS is base64 of zlib of comma-separated
+lengths: so many unfinished, so many finished, and so on. Version 1 was `1:OFFSET:RUNS`.
 """
 
 import base64
@@ -13,20 +13,33 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 METADATA_LIMIT = 4000  # Kafka's offset.metadata.max.bytes is 4,096 unless lowered.
-_VERSION = "1"
+
+
+class _Metadata(NamedTuple):
+    topic_id: str = ""
+    runs: str = ""
+
+    def text(self, offset: int) -> str:
+        return f"2:{offset}:{self.topic_id}:{self.runs}"
 
 
 class Commit(NamedTuple):
     offset: int
     metadata: str = ""
 
-    def signed(self) -> "Commit":
-        """Add metadata if there is none, so that a reader can tell it from a reset by hand."""
-        return self if self.metadata else Commit(self.offset, f"{_VERSION}:{self.offset}:")
+    def signed(self, topic_id: str = "") -> "Commit":
+        """Name the topic in the metadata, which also tells our commit from a reset by hand."""
+        runs = (_metadata_of(self) or _Metadata()).runs
+        return Commit(self.offset, _Metadata(topic_id, runs).text(self.offset))
 
     @property
     def is_ours(self) -> bool:
-        return self.metadata.startswith(f"{_VERSION}:{self.offset}:")
+        return _metadata_of(self) is not None
+
+    @property
+    def topic_id(self) -> str:
+        """The id of the topic that the offset is in, or "" if that is not known."""
+        return (_metadata_of(self) or _Metadata()).topic_id
 
 
 class OffsetTracker:
@@ -92,29 +105,47 @@ class OffsetTracker:
         lowest = self.lowest_unfinished
         if self.commit_up_to is not None:
             return Commit(min(lowest, self.commit_up_to))
-        edges = [lowest]
+        runs = self._runs()
+        while runs:
+            metadata = _Metadata(runs=_packed(runs)).text(lowest)
+            if len(metadata) <= limit:
+                return Commit(lowest, metadata)
+            pairs = len(runs) // 2
+            runs = runs[: 2 * (pairs * 3 // 4)]
+        return Commit(lowest)
+
+    def _runs(self) -> list[int]:
+        """List the lengths of the stretches that are unfinished and finished, in turn."""
+        edges = [self.lowest_unfinished]
         for start, stop in pairwise([*self._unfinished, self.next]):
             if stop > start + 1:
                 edges += [start + 1, stop]
         for finished in self._finished_ahead:
             edges += [max(finished.start, self.next), finished.stop]
-        runs = [stop - start for start, stop in pairwise(edges)]
-        while runs:
-            packed = base64.b64encode(zlib.compress(",".join(map(str, runs)).encode())).decode()
-            if len(metadata := f"{_VERSION}:{lowest}:{packed}") <= limit:
-                return Commit(lowest, metadata)
-            runs = runs[: len(runs) * 3 // 8 * 2]
-        return Commit(lowest)
+        return [stop - start for start, stop in pairwise(edges)]
+
+
+def _metadata_of(commit: Commit) -> _Metadata | None:
+    """Read the metadata. It is ignored if another program wrote it or the offset was reset."""
+    match commit.metadata.split(":"):
+        case ["1", offset, runs] if offset == str(commit.offset):
+            return _Metadata("", runs)
+        case ["2", offset, topic_id, runs] if offset == str(commit.offset):
+            return _Metadata(topic_id, runs)
+    return None
+
+
+def _packed(runs: list[int]) -> str:
+    return base64.b64encode(zlib.compress(",".join(map(str, runs)).encode())).decode()
 
 
 def _finished_ranges(commit: Commit) -> list[range]:
-    """Read the metadata. It is ignored if another program wrote it or the offset was reset."""
+    packed = (_metadata_of(commit) or _Metadata()).runs
     try:
-        version, offset, packed = commit.metadata.split(":")
         runs = [int(run) for run in zlib.decompress(base64.b64decode(packed)).split(b",")]
     except (ValueError, zlib.error):
         return []
-    if (version, offset) != (_VERSION, str(commit.offset)) or min(runs) < 0:
+    if min(runs) < 0:
         return []
     edges = list(accumulate(runs, initial=commit.offset))
     return [range(start, stop) for start, stop in zip(edges[1::2], edges[2::2], strict=False)]

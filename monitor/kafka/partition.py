@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+from monitor.common.concurrency import within
 from monitor.kafka.arrivals import Arrivals
 from monitor.kafka.buffers import HUGE_BYTES, size_of
 from monitor.kafka.offsets import Commit, OffsetTracker
@@ -13,20 +14,30 @@ from monitor.kafka.reader import KafkaMessage
 
 class AssignedPartition:
     def __init__(
-        self, topic: str, number: int, start: Commit, end: int, wake_poller: Callable[[], None]
+        self,
+        topic: str,
+        number: int,
+        start: Commit,
+        end: int,
+        wake_poller: Callable[[], None],
+        topic_id: str = "",
     ) -> None:
         self.topic = topic
+        self.topic_id = topic_id
+        """Kafka's id of the topic, which one that is made anew doesn't share. It may be empty."""
         self.number = number
         self.start = start.offset
         self.resumed = start.is_ours
-        """False for a new group, and after someone has reset the offsets."""
+        """False for a new group, a topic made anew, and after someone has reset the offsets."""
         self.end = end
         self.end_seen_at = 0.0
         self.arrivals = Arrivals()
         self.closing = False
         self.waits_for_others = False
         """A handler sets this while it needs other partitions to go on, so they get the memory."""
-        self._waiting_bytes = self._batch_bytes = self._working_bytes = 0
+        self._waiting_bytes = 0
+        self._batch_bytes = 0
+        self._working_bytes = 0
         self.offsets = OffsetTracker(start)
         self._wake_poller = wake_poller
         self._waiting: list[KafkaMessage] = []
@@ -41,8 +52,7 @@ class AssignedPartition:
             if not self._waiting:
                 self._changed.clear()
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(1):
-                        await self._changed.wait()
+                    await within(1, self._changed.wait())
             batch = self._waiting
             self._waiting = []
             self._batch_bytes = self._waiting_bytes

@@ -6,18 +6,19 @@ from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
-from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from pydantic import BaseModel, ValidationError
 
 from monitor.common import metrics
 from monitor.common.logging import log
-from monitor.errors import RecordError
-from monitor.kafka.buffers import bounded_fetcher
-from monitor.kafka.bus import FAULTS, Bus
-from monitor.kafka.plain_message import PlainMessage
+from monitor.errors import Unreachable
+from monitor.kafka.bus import Bus, stop_consumer
+from monitor.kafka.internals import bounded_fetcher
+from monitor.kafka.topic_ids import TopicIdCheck, id_of_existing
 
 Model = TypeVar("Model", bound=BaseModel)
-UNDECODABLE = (UnicodeDecodeError, errors.CorruptRecordException, errors.UnsupportedCodecError)
+_POLL_MS = 500
+_BATCH = 500
 
 
 class KafkaMessage(Protocol):
@@ -30,18 +31,6 @@ class KafkaMessage(Protocol):
     key: bytes | None
     value: bytes | None
     headers: Sequence[tuple[str, bytes | None]]
-
-
-class Undecodable(PlainMessage):
-    """Stands in for a message that the Kafka client can't unpack."""
-
-
-def undecodable_error(place: str) -> RecordError:
-    return RecordError(
-        "undecodable",
-        f"The Kafka client can't unpack {place}: its batch is corrupt, or has a header whose name"
-        " is not UTF-8. Fix the producer.",
-    )
 
 
 def place_of(message: KafkaMessage) -> str:
@@ -59,65 +48,69 @@ def parse(message: KafkaMessage, model: type[Model]) -> Model | None:
         return None
 
 
+class TopicMadeAnew(Unreachable):
+    """The offsets that were being read belong to a topic that is gone."""
+
+
 class TopicReader:
     """Reads one topic, from its beginning unless told otherwise."""
 
     def __init__(self, bus: Bus, consumer: AIOKafkaConsumer, topic: str) -> None:
+        self.topic_id = ""
+        """Kafka's id of the topic, which one that is made anew doesn't share. It may be empty."""
         self._bus = bus
         self._consumer = consumer
         self._topic = topic
-        self._partitions = sorted(consumer.assignment())
-        self._fetch_only(())
+        self._partitions: list[TopicPartition] = []
+        self._next: dict[TopicPartition, int] = {}  # For the partitions that are being read.
+        self._id_check = TopicIdCheck(bus)
 
-    def _fetch_only(self, wanted: Collection[TopicPartition]) -> None:
-        """Keep the other partitions from filling the buffers, as nothing would empty them."""
-        others = set(self._partitions).difference(wanted)
-        self._consumer.pause(*others)
-        self._consumer.resume(*wanted)
-        bounded_fetcher(self._consumer).drop(others)
-
-    async def _with_retries(self, call: Callable[..., Any], *arguments: object) -> Any:
-        return await self._bus.with_retries(f"read {self._topic}", lambda: call(*arguments))
+    async def open(self) -> None:
+        """Wait for the topic, and learn its id and its partitions."""
+        self.topic_id = await self._with_retries(id_of_existing, self._bus, self._topic)
+        numbers = await self._bus.partitions(self._topic)
+        self._partitions = [TopicPartition(self._topic, number) for number in numbers]
+        self._consumer.assign(self._partitions)
+        self._read_from({})
 
     async def ranges(self) -> dict[int, range]:
         """Return the range of offsets that each partition holds now."""
         starts = await self._with_retries(self._consumer.beginning_offsets, self._partitions)
         ends = await self._with_retries(self._consumer.end_offsets, self._partitions)
-        return {each.partition: range(starts[each], ends[each]) for each in self._partitions}
+        return {at.partition: range(starts[at], ends[at]) for at in self._partitions}
 
     async def ranges_since(self, since: datetime) -> dict[int, range]:
         """Return the ranges without what was written before `since`, where the broker can tell."""
         ranges = await self.ranges()
-        times = dict.fromkeys(self._partitions, max(0, int(since.timestamp() * 1000)))
-        for each, found in (
-            await self._with_retries(self._consumer.offsets_for_times, times)
-        ).items():
-            offsets = ranges[each.partition]
-            if found:
-                ranges[each.partition] = range(found.offset, offsets.stop)
+        since_ms = max(0, int(since.timestamp() * 1000))
+        times = dict.fromkeys(self._partitions, since_ms)
+        firsts = await self._with_retries(self._consumer.offsets_for_times, times)
+        for at, first in firsts.items():
+            offsets = ranges[at.partition]
+            if first:
+                ranges[at.partition] = range(first.offset, offsets.stop)
             elif offsets:
                 # All of it is older, or this broker keeps no times: its last message tells which.
-                last = await self.read_one(each.partition, offsets[-1])
-                if last and last.timestamp < times[each]:
-                    ranges[each.partition] = offsets[:0]
+                last = await self.read_one(at.partition, offsets[-1])
+                if last and last.timestamp < since_ms:
+                    ranges[at.partition] = offsets[:0]
         return ranges
 
     async def read(self, ranges: dict[int, range] | None = None) -> AsyncIterator[KafkaMessage]:
         """Yield the messages in `ranges`, which by default are all that are there now."""
-        ranges = await self.ranges() if ranges is None else ranges
-        left = {each for each in self._partitions if ranges.get(each.partition)}
-        for each in left:
-            self._consumer.seek(each, ranges[each.partition].start)
-        self._fetch_only(left)
-        while left:
-            for each, messages in (await self._poll(*left)).items():
+        if ranges is None:
+            ranges = await self.ranges()
+        wanted = {at: ranges[at.partition] for at in self._partitions if ranges.get(at.partition)}
+        self._read_from({at: offsets.start for at, offsets in wanted.items()})
+        while self._next:
+            batches = await self._poll()
+            if not batches:
+                await self.ranges()  # A poll alone never says that the broker has gone.
+            for at, messages in batches.items():
                 for message in messages:
-                    if message.offset in ranges[each.partition]:
+                    if message.offset in wanted[at]:
                         yield message
-            for each in list(left):
-                if await self._consumer.position(each) >= ranges[each.partition].stop:
-                    left.remove(each)
-                    self._fetch_only(left)
+            self._stop_reading([at for at in self._next if self._next[at] >= wanted[at].stop])
 
     async def read_one(self, partition: int, offset: int) -> KafkaMessage | None:
         if offset not in (await self.ranges()).get(partition, ()):
@@ -127,47 +120,74 @@ class TopicReader:
 
     async def follow(self, take: Callable[[KafkaMessage], None], caught_up: asyncio.Event) -> None:
         """Pass on all that is there, set `caught_up`, and pass on new messages until cancelled."""
+        while True:
+            with suppress(TopicMadeAnew):
+                await self._follow_this_topic(take, caught_up)
+            log.error("a topic was made anew; reading it from its start", topic=self._topic)
+            await self.open()
+
+    async def _follow_this_topic(
+        self, take: Callable[[KafkaMessage], None], caught_up: asyncio.Event
+    ) -> None:
         ranges = await self.ranges()
         async for message in self.read(ranges):
             take(message)
-        for each in self._partitions:
-            self._consumer.seek(each, ranges[each.partition].stop)
-        self._fetch_only(self._partitions)
+        self._read_from({at: ranges[at.partition].stop for at in self._partitions})
         caught_up.set()
         while True:
-            for messages in (await self._poll()).values():
+            batches = await self._poll()
+            for messages in batches.values():
                 for message in messages:
                     take(message)
 
-    async def _poll(self, *partitions: TopicPartition) -> dict[TopicPartition, list[KafkaMessage]]:
-        async def poll() -> Any:
-            try:
-                return await self._consumer.getmany(*partitions, timeout_ms=500, max_records=500)
-            except UNDECODABLE:
-                raise undecodable_error(f"a message in {self._topic}") from None
+    def _read_from(self, offsets: dict[TopicPartition, int]) -> None:
+        self._stop_reading(self._partitions)
+        self._next = offsets
+        self._seek()
+        self._consumer.resume(*offsets)
 
-        batches: dict[TopicPartition, list[KafkaMessage]] = await self._with_retries(poll)
-        if partitions and not batches:
-            await self.ranges()  # A poll alone never says that the broker has gone.
+    def _stop_reading(self, partitions: Collection[TopicPartition]) -> None:
+        """Keep these from filling the buffers, as nothing would empty them."""
+        for at in partitions:
+            self._next.pop(at, None)
+        self._consumer.pause(*partitions)
+        bounded_fetcher(self._consumer).drop(partitions)
+
+    def _seek(self) -> None:
+        for at, offset in self._next.items():
+            self._consumer.seek(at, offset)
+
+    async def _poll(self) -> dict[TopicPartition, list[KafkaMessage]]:
+        batches: dict[TopicPartition, list[KafkaMessage]] = await self._with_retries(self._fetch)
+        known_ids = {self._topic: self.topic_id}
+        if self._id_check.is_due and await self._id_check.any_made_anew(known_ids):
+            raise TopicMadeAnew(
+                f"{self._topic} was deleted and made anew while it was being read. Run this again."
+            )
+        for at in self._next:
+            self._next[at] = await self._consumer.position(at)
         return batches
+
+    async def _fetch(self) -> Any:
+        try:
+            return await self._consumer.getmany(
+                *self._next, timeout_ms=_POLL_MS, max_records=_BATCH
+            )
+        except Exception:
+            self._seek()  # The client may have moved past messages that it never gave us.
+            raise
+
+    async def _with_retries(self, call: Callable[..., Any], *arguments: object) -> Any:
+        return await self._bus.with_retries(f"read {self._topic}", lambda: call(*arguments))
 
 
 @asynccontextmanager
 async def open_reader(bus: Bus, topic: str) -> AsyncIterator[TopicReader]:
     """Open a reader of a topic, which must exist: see `Bus.topics`."""
-    partitions = await bus.partitions(topic)
     consumer = await bus.start_consumer(auto_offset_reset="earliest")
     try:
-        consumer.assign([TopicPartition(topic, number) for number in partitions])
-        yield TopicReader(bus, consumer, topic)
+        reader = TopicReader(bus, consumer, topic)
+        await reader.open()
+        yield reader
     finally:
         await stop_consumer(consumer)
-
-
-async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
-    # aiokafka cancels its own tasks here, and lets their CancelledError out.
-    stopping = asyncio.ensure_future(consumer.stop())
-    await asyncio.wait([stopping], timeout=2)
-    stopping.cancel()
-    with suppress(asyncio.CancelledError, *FAULTS):
-        await stopping

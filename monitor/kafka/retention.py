@@ -1,5 +1,6 @@
 """Asks the broker how long each topic can keep a message."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,7 +10,9 @@ from aiokafka import errors
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from monitor.common.concurrency import within
-from monitor.kafka.bus import FAULTS, Bus
+from monitor.kafka.bus import Bus
+from monitor.kafka.faults import FAULTS
+from monitor.kafka.own_topics import COMPACTION_LAG, RETENTION, SEGMENT_TIME
 
 _SET_ON_THE_TOPIC = 1  # Kafka's ConfigSource.DYNAMIC_TOPIC_CONFIG.
 _NEVER = timedelta(days=36_500)  # Kafka writes "no limit" as -1, or as its largest number.
@@ -72,9 +75,9 @@ async def keeping_times(bus: Bus, topics: Sequence[str]) -> dict[str, KeepingTim
     times: dict[str, KeepingTime] = {each: Unbounded.UNKNOWN for each in topics if each in existing}
     for topic, config in (await configs_of(bus, list(times))).items():
         if config.deletes:
-            times[topic] = _longest(config, "retention.ms")
+            times[topic] = _longest(config, RETENTION)
         elif topic == bus.settings.topic("state"):
-            times[topic] = _longest(config, "max.compaction.lag.ms")
+            times[topic] = _longest(config, COMPACTION_LAG)
         else:  # Compaction keeps the last message of each key, and nobody replaces these.
             times[topic] = Unbounded.FOR_EVER
     return times
@@ -85,7 +88,7 @@ def _longest(config: TopicConfig, limit_key: str) -> KeepingTime:
     limit = config.duration(limit_key)
     if isinstance(limit, Unbounded):
         return limit
-    segment = config.duration("segment.ms")
+    segment = config.duration(SEGMENT_TIME)
     if isinstance(segment, Unbounded):
         return segment
     return limit + segment + _CLEANERS_DELAY
@@ -94,8 +97,9 @@ def _longest(config: TopicConfig, limit_key: str) -> KeepingTime:
 def in_words(time: KeepingTime) -> str:
     if isinstance(time, Unbounded):
         return time.value
-    hours = -(-time // timedelta(hours=1))
-    return f"up to {-(-hours // 24)} days" if hours > 48 else f"up to {hours} hours"
+    if time > timedelta(days=2):
+        return f"up to {math.ceil(time / timedelta(days=1))} days"
+    return f"up to {math.ceil(time / timedelta(hours=1))} hours"
 
 
 async def retention_of(bus: Bus, topics: Sequence[str]) -> dict[str, str]:

@@ -63,8 +63,8 @@ async def _check_kafka(
     async with Bus(config.kafka, give_up_after=2) as bus:
         topics = await bus.topics()
         yield Finding("ok", "kafka", f"{', '.join(config.kafka.bootstrap_servers)} answers")
-        for problem, needed in (await bus.creation_problems()).items():
-            yield Finding("fail" if needed else "warn", "topic", problem)
+        for problem in await bus.creation_problems():
+            yield Finding("fail", "topic", problem)
         state = State(bus)
         await state.load()
         if clash := clash_with_running(state, config):

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from monitor.common.clock import utc_now
 from monitor.errors import RecordError
 from monitor.intake.reader import Intake, Reading
-from monitor.kafka.batches import Oversized
-from monitor.kafka.reader import KafkaMessage, Undecodable, place_of, undecodable_error
+from monitor.kafka.plain_message import Oversized, Undecodable
+from monitor.kafka.reader import KafkaMessage, place_of
 from monitor.messages import Record, Source
 
 _LONGEST_APP = 200
@@ -14,9 +14,7 @@ _LONGEST_APP = 200
 
 async def read_message(intake: Intake, message: KafkaMessage) -> Reading:
     """Read a message's records, and under `unit: run` the spans that wait to be joined."""
-    if isinstance(message, Undecodable):
-        raise undecodable_error(place_of(message))
-    if isinstance(message, Oversized):
+    if isinstance(message, Undecodable | Oversized):
         raise message.error()
     reading = await intake.read(message.value, place=place_of(message), headers=message.headers)
     reading.records[:] = [ready_to_publish(record, message) for record in reading.records]

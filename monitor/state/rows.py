@@ -20,6 +20,11 @@ class Position(Stored):
     offset: int
 
 
+class ReadTopic(Stored):
+    topic_id: str
+    """Kafka's id of the topic. It is empty if the broker gave none."""
+
+
 class Progress(Stored):
     """Which of a series of offsets are finished, in the form of a commit."""
 

@@ -1,9 +1,18 @@
 """Declares each table of the state topic, once."""
 
 from monitor.kafka.bus import Bus
+from monitor.kafka.own_retention import Notice
 from monitor.messages import Heartbeat
 from monitor.notifying.silences import Silence
-from monitor.state.rows import ForgottenResults, Mark, Member, Position, Progress, RingPage
+from monitor.state.rows import (
+    ForgottenResults,
+    Mark,
+    Member,
+    Position,
+    Progress,
+    ReadTopic,
+    RingPage,
+)
 from monitor.state.topic import StateTopic
 from monitor.themes.stored import StoredThemes
 from monitor.watching.closer_look.look import Look
@@ -23,6 +32,10 @@ class State(StateTopic):
         """By scorer: what it has seen and spent."""
         self.first_starts = self.declare("first-start", Position)
         """By GROUP/TOPIC/PARTITION: where it ended when the group first started."""
+        self.read_topics = self.declare("read-topic", ReadTopic)
+        """By GROUP/TOPIC: the topic that the group last read under that name."""
+        self.retention_notices = self.declare("retention-notice", Notice)
+        """By topic: when its retention will be shortened."""
         self.schedule = self.declare("schedule", Mark)
         """By job: when it last ran."""
 

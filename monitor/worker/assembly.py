@@ -11,6 +11,7 @@ from monitor.worker.score.role import ScoreRole
 from monitor.worker.score.themes import ThemeAssigning
 from monitor.worker.service import Service, WorkerContext
 from monitor.worker.services.scoring import Scoring
+from monitor.worker.services.topic_retention import TopicRetention
 from monitor.worker.watch.exporting import Exporting
 from monitor.worker.watch.role import WatchRole
 
@@ -22,7 +23,7 @@ _CALL_A_MODEL = {"score", "review", "refine"}
 
 def build_services(context: WorkerContext, roles: Collection[str]) -> list[Service]:
     """Return the services in the order in which they start."""
-    services: list[Service] = []
+    services: list[Service] = [TopicRetention(context)]
     if _CALL_A_MODEL.intersection(roles):
         services += _with_a_judge(context, roles)
     if "watch" in roles:

@@ -11,6 +11,7 @@ from monitor.config.sections import Config
 from monitor.kafka.bus import Bus
 from monitor.kafka.consumer import Consumer
 from monitor.kafka.partition import Handler
+from monitor.state.known_topics import StoredKnownTopics
 from monitor.state.tables import State
 
 
@@ -66,6 +67,7 @@ class WorkerContext:
         self, name: str | None, topics: Sequence[str], handler: Handler, **options: Any
     ) -> Consumer:
         """Declare a consumer in the group `group_id.name`. `handler` runs for each partition."""
-        consumer = Consumer(self.bus, name, topics, handler, **options)
+        known = StoredKnownTopics(self.state.read_topics)
+        consumer = Consumer(self.bus, name, topics, handler, known_topics=known, **options)
         self.consumers.append(consumer)
         return consumer

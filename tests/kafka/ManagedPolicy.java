@@ -7,7 +7,7 @@ public class ManagedPolicy implements CreateTopicPolicy {
     public void validate(RequestMetadata topic) {
         if (topic.topic().startsWith("__")) return;
         require(setting(topic, "segment.bytes", Long.MAX_VALUE) >= 52428800, "segment.bytes is too low");
-        require(setting(topic, "retention.ms", 0) <= 90 * 86400000L, "retention.ms is too high");
+        require(setting(topic, "retention.ms", 0) <= 14 * 86400000L, "retention.ms is too high");
         require(topic.numPartitions() <= 32, "At most 32 partitions are allowed");
     }
 

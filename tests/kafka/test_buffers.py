@@ -10,9 +10,9 @@ from aiokafka import AIOKafkaProducer
 from monitor.errors import RecordError
 from monitor.intake.reader import Intake
 from monitor.intake.settings import IntakeSettings
-from monitor.kafka.buffers import bounded_fetcher
 from monitor.kafka.bus import Bus
 from monitor.kafka.consumer import Consumer
+from monitor.kafka.internals import bounded_fetcher
 from monitor.kafka.reader import open_reader
 from monitor.kafka.settings import KafkaSettings
 from monitor.pipeline.inputs import read_message
@@ -47,7 +47,7 @@ async def test_slow_handlers_together_hold_few_bytes_and_get_every_message(apach
         async for message in partition.messages():
             await asyncio.sleep(0.05)
             held.append(sum(each.held_bytes for each in consumer.partitions.values()))
-            unpacked.append(sum(bounded_fetcher(consumer._kafka)._open().values()))
+            unpacked.append(bounded_fetcher(consumer._kafka).open_bytes())
             seen.append((message.partition, message.offset))
 
     async with consuming(apache, handle) as consumer:

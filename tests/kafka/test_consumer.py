@@ -4,12 +4,14 @@ import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
+from aiokafka import AIOKafkaConsumer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from monitor.kafka.bus import Bus, TooLarge
 from monitor.kafka.consumer import Consumer
+from monitor.kafka.reader import TopicMadeAnew, open_reader
 from monitor.kafka.settings import KafkaSettings
 from tests.support.basics import eventually
 from tests.support.logs import capture_logs
@@ -20,9 +22,11 @@ class Role:
 
     def __init__(self):
         self.begun, self.finished = [], []
+        self.resumed = []
         self.release = asyncio.Event()
 
     async def __call__(self, partition):
+        self.resumed.append(partition.resumed)
         async for message in partition.messages():
             partition.begin(message, self.work(message.value.decode()))
 
@@ -196,6 +200,18 @@ async def test_only_the_large_message_of_a_batch_is_refused(apache):
     assert len(apache.messages("small")) == 5
 
 
+async def test_writes_keep_their_order_key_and_headers_and_none_is_a_tombstone(apache):
+    async with Bus(KafkaSettings(**apache.settings)) as bus:
+        await bus.create_own_topics()
+        results, state = apache.topic("results"), apache.topic("state")
+        writes = [bus.send(results, value.encode(), b"", {"a": "b"}) for value in numbers(0, 300)]
+        assert await asyncio.gather(*writes) == list(range(300))
+        await bus.send(state, None, b"key")
+    assert apache.read("results") == list(range(300))
+    assert dict(apache.messages("results")[0].headers())["a"] == b"b"
+    assert [(each.key(), each.value()) for each in apache.messages("state")] == [(b"key", None)]
+
+
 async def test_a_topic_that_is_made_anew_is_read_whole_and_not_by_our_doing(apache):
     apache.create()
     apache.send(numbers(0, 50))
@@ -221,3 +237,59 @@ async def test_a_coordinator_that_is_loading_is_not_taken_to_have_no_commits(apa
     async with consuming(apache, role := Role()):
         await eventually(lambda: role.finished)
     assert role.finished == ["2"]
+
+
+@pytest.mark.parametrize("error", [errors.KafkaError, ConnectionResetError, TimeoutError])
+async def test_a_poll_that_fails_after_taking_messages_loses_none(apache, monkeypatch, error):
+    real, failed_for = AIOKafkaConsumer.getmany, set()
+
+    async def drop_the_first_messages(kafka, *partitions, **options):
+        found = await real(kafka, *partitions, **options)
+        if found and kafka not in failed_for:
+            failed_for.add(kafka)
+            raise error
+        return found
+
+    monkeypatch.setattr(AIOKafkaConsumer, "getmany", drop_the_first_messages)
+    apache.create(partitions=2)
+    apache.send(numbers(0, 100))
+    async with consuming(apache, role := Role()):
+        await eventually(lambda: sum(apache.committed().values()) == 100)
+    async with Bus(KafkaSettings(**apache.settings)) as bus, open_reader(bus, apache.input) as it:
+        read = [message.value.decode() async for message in it.read()]
+    assert sorted(role.finished, key=int) == sorted(read, key=int) == numbers(0, 100)
+    assert len(failed_for) == 2
+
+
+@pytest.mark.parametrize("count", [2, 80])
+async def test_a_topic_made_anew_between_two_polls_is_read_whole_and_not_resumed(apache, count):
+    apache.create()
+    apache.send(numbers(0, 50))
+    async with consuming(apache, Role()):
+        await eventually(lambda: apache.committed() == {0: 50})
+    async with consuming(apache, role := Role(), from_latest=True):
+        apache.make_anew()  # These calls block the event loop, as a freeze would.
+        apache.send(numbers(100, 100 + count))
+        await eventually(lambda: set(role.finished) == set(numbers(100, 100 + count)))
+    assert role.resumed == [True, False]
+    assert apache.committed() == {0: count}
+
+
+async def test_a_reader_follows_a_topic_made_anew_and_refuses_to_finish_a_range_in_it(apache):
+    apache.create()
+    apache.send(numbers(0, 3))
+    followed, caught_up = set(), asyncio.Event()
+    async with (
+        Bus(KafkaSettings(**apache.settings)) as bus,
+        open_reader(bus, apache.input) as follower,
+        open_reader(bus, apache.input) as reader,
+    ):
+        take = lambda message: followed.add(message.value.decode())  # noqa: E731
+        following = asyncio.create_task(follower.follow(take, caught_up))
+        await caught_up.wait()
+        apache.make_anew()
+        apache.send(numbers(3, 10))
+        await eventually(lambda: followed == set(numbers(0, 10)))
+        following.cancel()
+        with pytest.raises(TopicMadeAnew, match="Run this again"):
+            await anext(reader.read({0: range(3)}))

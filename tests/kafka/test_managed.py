@@ -1,4 +1,7 @@
-"""Apache Kafka with managed services' rules: a topic policy, short sessions, small requests."""
+"""Apache Kafka with managed services' rules: a topic policy, short sessions, small requests.
+
+By default it keeps messages for ever.
+"""
 
 import asyncio
 import base64
@@ -7,23 +10,29 @@ import os
 import subprocess
 import time
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from confluent_kafka.admin import ConfigResource
 
 from monitor.errors import Unreachable
 from monitor.kafka.bus import Bus, TooLarge
+from monitor.kafka.own_retention import Notice, bound_own_topics, shorten_alerts_retention
+from monitor.kafka.own_topics import PLANS
+from monitor.kafka.retention import Unbounded, keeping_times
 from monitor.kafka.security import NoToken, Tokens
 from monitor.kafka.settings import KafkaSettings, SaslSettings
-from tests.support.basics import missing_service, wait_for
+from monitor.state.table import scratch_table
+from tests.support.basics import eventually, missing_service, wait_for
 from tests.support.faults import FaultyJudge, record
 from tests.support.kafka import ApacheKafka, Cluster, can_run_apache_kafka, jars
+from tests.support.logs import capture_logs
 from tests.support.receiver import Receiver
 from tests.support.workers import Worker, write_config
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("managed-kafka")]
 SESSION_SECONDS = 10
+DAY_MS = 86_400_000
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +46,7 @@ def broker(tmp_path_factory):
     subprocess.run(["javac", "-proc:none", "-cp", jars(), "-d", classes, source], check=True)
     properties = {
         "create.topic.policy.class.name": "ManagedPolicy",
+        "log.retention.ms": -1,
         "socket.request.max.bytes": 1_046_528,
         "connections.max.reauth.ms": SESSION_SECONDS * 1000,
         "listener.name.sasl.sasl.enabled.mechanisms": "OAUTHBEARER",
@@ -75,13 +85,9 @@ def test_a_worker_starts_under_a_policy_and_outlives_its_sessions(broker, manage
     assert judge.paid_twice == 0 and '"error"' not in worker.log
     assert worker.log.count('"reading"') == 2, "It left its groups."
 
-    def setting(name, key):
-        (asked,) = managed.admin.describe_configs([ConfigResource("topic", name)]).values()
-        return asked.result(60)[key].value
-
-    assert setting(managed.topic("state"), "cleanup.policy") == "compact"
-    assert setting(managed.topic("state"), "segment.ms") == "3600000"
-    assert setting(managed.topic("alerts"), "retention.ms") == str(90 * 86_400_000)
+    state = managed.config_of(managed.topic("state"))
+    assert (state["cleanup.policy"], state["segment.ms"]) == ("compact", "3600000")
+    assert managed.config_of(managed.topic("dead-letters"))["retention.ms"] == str(7 * DAY_MS)
 
 
 @pytest.mark.parametrize(
@@ -97,6 +103,67 @@ async def test_a_refusal_is_quoted_and_foreseen_without_creating_anything(manage
         assert not any(topic.startswith(managed.prefix) for topic in await bus.topics())
         with pytest.raises(Unreachable, match=reason):
             await bus.create_own_topics()
+
+
+async def test_every_own_topic_is_created_with_a_bound_on_how_long_it_keeps_text(managed):
+    managed.create()
+    managed.create(keyed := f"{managed.input}-keyed", config={"cleanup.policy": "compact"})
+    async with Bus(KafkaSettings(**managed.settings)) as bus:
+        bus.extra_topics.add("conversations")
+        await bus.create_own_topics()
+        own = [managed.topic(name) for name in PLANS]
+        await eventually(lambda: all(map(managed.partitions, own)))
+        times = await keeping_times(bus, [managed.input, keyed, "missing", *own])
+    assert times.pop(managed.input) is times.pop(keyed) is Unbounded.FOR_EVER
+    assert times.pop(managed.topic("state")) == timedelta(days=1, hours=2)
+    assert list(times.values()) == [timedelta(days=8, hours=1)] * 7
+
+
+async def test_an_earlier_releases_topics_are_bounded_after_notice_and_choices_stay(managed):
+    results, reviews, revisions, feedback, state = map(
+        managed.topic, ["results", "reviews", "revisions", "feedback", "state"]
+    )
+    now, notices = datetime.now(UTC), scratch_table(Notice)
+    for topic in (results, reviews):
+        managed.create(topic, config={"max.message.bytes": 5000})
+        managed.send(["old"], topic, timestamp=int(now.timestamp() * 1000) - 100 * DAY_MS)
+    managed.create(revisions)
+    managed.create(feedback, config={"retention.ms": -1, "segment.ms": 3 * DAY_MS})
+    managed.create(state, config={"cleanup.policy": "compact"})
+
+    async def days_kept(**expected):
+        def found():
+            kept = {name: managed.config_of(managed.topic(name)) for name in expected}
+            return {name: int(it.get("retention.ms", 0)) // DAY_MS for name, it in kept.items()}
+
+        await eventually(lambda: found() == expected)
+
+    async with Bus(KafkaSettings(**managed.settings)) as bus:
+        await bound_own_topics(bus, notices, now)
+        await days_kept(results=131, reviews=131, revisions=7, feedback=-1)
+        managed.configure(reviews, "retention.ms", 131 * DAY_MS)
+        await eventually(lambda: managed.config_of(reviews)["retention.ms"] == str(131 * DAY_MS))
+        with capture_logs() as logs:
+            await bound_own_topics(bus, notices, now + timedelta(days=29))
+        assert [(line["topic"], line["days"]) for line in logs] == [(results, 7)]
+        await bound_own_topics(bus, notices, now + timedelta(days=30))
+        await days_kept(results=7, reviews=131, revisions=7, feedback=-1)
+    assert managed.config_of(results)["max.message.bytes"] == "5000"
+    assert managed.config_of(results)["segment.ms"] == str(DAY_MS)
+    assert managed.config_of(feedback)["segment.ms"] == str(3 * DAY_MS)
+    assert managed.config_of(state)["max.compaction.lag.ms"] == str(DAY_MS)
+
+
+@pytest.mark.parametrize(("before", "after"), [(365, 3), (200, 200)])
+async def test_only_our_own_year_of_alerts_is_cut_to_the_results_retention(managed, before, after):
+    alerts = managed.topic("alerts")
+    managed.create(managed.topic("results"), config={"retention.ms": 3 * DAY_MS})
+    managed.create(alerts)
+    managed.configure(alerts, "retention.ms", before * DAY_MS)
+    await eventually(lambda: "retention.ms" in managed.config_of(alerts))
+    async with Bus(KafkaSettings(**managed.settings)) as bus:
+        await shorten_alerts_retention(bus)
+    await eventually(lambda: managed.config_of(alerts)["retention.ms"] == str(after * DAY_MS))
 
 
 async def test_writes_to_many_partitions_stay_within_the_request_limit(managed):

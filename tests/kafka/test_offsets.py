@@ -67,7 +67,7 @@ def test_metadata_is_ignored_once_the_offset_was_moved_by_hand():
     assert redelivered(Commit(1, metadata), range(10)) == list(range(1, 10))
 
 
-@pytest.mark.parametrize("metadata", ["", "another program", "1:0:!!", "2:0:eJwz1DEGAAEiAJE="])
+@pytest.mark.parametrize("metadata", ["", "another program", "1:0:!!", "3:0::eJwz1DEGAAEhAJE="])
 def test_foreign_metadata_is_ignored(metadata):
     assert redelivered(Commit(0, metadata), range(5)) == [0, 1, 2, 3, 4]
 
@@ -93,3 +93,14 @@ def test_our_commit_is_told_from_a_reset_by_hand_and_skips_nothing():
     assert Commit(3).signed().is_ours
     assert not Commit(3).is_ours and not Commit(0, Commit(3).signed().metadata).is_ours
     assert redelivered(Commit(3).signed(), range(5)) == [3, 4]
+
+
+def test_a_commit_names_its_topic_and_keeps_what_was_finished():
+    commit = finished_out_of_order(10, {3}).commit().signed("a-topic_id")
+    assert (commit.topic_id, redelivered(commit, range(11))) == ("a-topic_id", [3, 10])
+
+
+def test_metadata_of_version_1_is_still_ours():
+    commit = Commit(0, "1:0:eJwz1DEGAAEhAJE=")
+    assert (commit.is_ours, commit.topic_id) == (True, "")
+    assert redelivered(commit, range(5)) == [0, 4]

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import serialization
 from monitor.errors import Unreachable, UsageError
 from monitor.kafka.bus import Bus
 from monitor.kafka.settings import KafkaSettings
-from tests.support.basics import make_record, missing_service, run_monitor, wait_for
+from tests.support.basics import make_record, missing_service, wait_for
 from tests.support.kafka import ApacheKafka, Cluster, can_run_apache_kafka
 from tests.support.scripted_judge import ScriptedJudge
 from tests.support.workers import Worker, write_config
@@ -176,27 +176,3 @@ def test_over_scram_and_tls_a_missing_acl_is_named_and_the_documented_ones_suffi
             worker.stop()
     assert result["record"]["id"] == "r-0"
     assert "horse" not in worker.log
-
-
-def test_acls_that_leave_out_the_feedback_topic_stop_nothing_and_lose_nothing(secure, tmp_path):
-    kafka = worker_login(secure)
-    thumb = json.dumps({"record_id": "r-0", "feedback": "thumbs_down"}).encode()
-    with closing(Cluster(secure.broker.address)) as cluster, ScriptedJudge() as judge:
-        cluster.create()
-        allow(cluster, "topic", cluster.input, "literal", "read")
-        allow(cluster, "group", cluster.prefix, "prefixed", "read")
-        for name in ("results", "dead-letters", "alerts", "state", "reviews", "revisions"):
-            allow(cluster, "topic", cluster.topic(name), "literal", "create", "read", "write")
-        config = write_config(tmp_path, cluster, judge.url, kafka=kafka, http={"token": "t" * 32})
-        with Worker(config, "score", "review") as worker:
-            cluster.send([thumb, make_record()])
-            wait_for(lambda: cluster.read("results") and cluster.messages("dead-letters"))
-            assert "going on without a topic" in worker.log
-            # Now the topic can be made, but still not written.
-            allow(cluster, "topic", cluster.topic("feedback"), "literal", "create", "read")
-            refused = run_monitor("replay", "--dead-letters", cwd=tmp_path)
-            assert "grant its Read and Write ACLs" in refused.stderr
-            allow(cluster, "topic", cluster.topic("feedback"), "literal", "write")
-            assert run_monitor("replay", "--dead-letters", cwd=tmp_path).returncode == 0
-            assert [each["rating"] for each in cluster.read("feedback")] == ["down"]
-            worker.stop()

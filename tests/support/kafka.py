@@ -75,6 +75,7 @@ class ApacheKafka:
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.num.partitions": 1,
+            "log.cleaner.backoff.ms": 500,
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
             "broker.session.timeout.ms": 4000,
@@ -153,6 +154,17 @@ class Cluster:
             new = NewTopic(topic, partitions, 1, config=config or {})
             self.admin.create_topics([new])[topic].result(60)
         wait_for(lambda: self.partitions(topic))
+
+    def make_anew(self, topic=None, partitions=1):
+        topic = topic or self.input
+        self.admin.delete_topics([topic])[topic].result(60)
+        wait_for(lambda: not self.partitions(topic))
+        self.create(topic, partitions)
+
+    def config_of(self, topic):
+        """The settings that are on the topic itself."""
+        (asked,) = self.admin.describe_configs([ConfigResource("topic", topic)]).values()
+        return {key: entry.value for key, entry in asked.result(60).items() if entry.source == 1}
 
     def partitions(self, topic):
         ask = {"topic": topic} if self.embedded else {}

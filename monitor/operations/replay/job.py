@@ -102,7 +102,10 @@ class Replay:
                 raise UsageError(f"There is no topic {topic}. Check kafka.input_topics.")
             async with open_reader(self._bus, topic) as reader:
                 wanted = await self._wanted_of(reader)
-                ranges = [await progress.resume(topic, n, each) for n, each in wanted.items()]
+                ranges = [
+                    await progress.resume(topic, reader.topic_id, number, offsets)
+                    for number, offsets in wanted.items()
+                ]
                 if not await read_ranges(pipeline, reader, ranges, self._stop):
                     self._totals.interrupted = True
                     return

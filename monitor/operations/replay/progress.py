@@ -5,6 +5,7 @@ import asyncio
 from monitor.config.sections import Config
 from monitor.judging.scorer import Scorer
 from monitor.kafka.offsets import Commit, OffsetTracker
+from monitor.kafka.topic_ids import differ
 from monitor.messages import stable_id
 from monitor.operations.replay.plan import Plan
 from monitor.pipeline.batch_progress import BatchProgress
@@ -36,6 +37,7 @@ class ReplayProgress:
         self._job = job
         self._again = plan.again
         self._trackers: dict[str, OffsetTracker] = {}
+        self._topic_ids: dict[str, str] = {}
         self._replays = state.replays
         self._closed_runs = state.closed_runs
         batches = state.batches
@@ -47,13 +49,16 @@ class ReplayProgress:
             batches = scratch_table(Progress)
         self.batches = BatchProgress(batches, job=lambda: job)
 
-    async def resume(self, topic: str, number: int, wanted: range) -> PartitionRange:
+    async def resume(self, topic: str, topic_id: str, number: int, wanted: range) -> PartitionRange:
         key = f"{stable_id(topic, self._job)}/{number}"
-        earlier = None if self._again else self._replays.get(key)
-        offsets = OffsetTracker(earlier.commit if earlier else Commit(0))
+        earlier = self._replays.get(key)
+        start = earlier.commit if earlier else Commit(0)
+        afresh = self._again or differ(start.topic_id, topic_id)
+        offsets = OffsetTracker(Commit(0) if afresh else start)
         self._trackers[key] = offsets
+        self._topic_ids[key] = topic_id
         closed = ClosedRuns(self._closed_runs, key, offsets)
-        await closed.load(afresh=self._again)
+        await closed.load(afresh=afresh)
         return PartitionRange(topic, number, wanted, offsets, closed)
 
     async def keep_saving(self) -> None:
@@ -63,4 +68,5 @@ class ReplayProgress:
 
     async def save(self) -> None:
         for key, offsets in list(self._trackers.items()):
-            await self._replays.put(key, Progress.of(offsets.commit()))
+            commit = offsets.commit().signed(self._topic_ids[key])
+            await self._replays.put(key, Progress.of(commit))

@@ -11,8 +11,8 @@ from monitor.common.clock import utc_now
 from monitor.common.concurrency import drain
 from monitor.common.lease import wait_for_lease
 from monitor.common.logging import log
-from monitor.kafka.bus import partition_for
 from monitor.kafka.partition import AssignedPartition
+from monitor.kafka.partitioning import partition_for
 from monitor.kafka.reader import KafkaMessage, open_reader, parse
 from monitor.messages import Alert, Result
 from monitor.notifying.alert_states import AlertStates

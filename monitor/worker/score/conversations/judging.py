@@ -12,8 +12,8 @@ from monitor.common import metrics
 from monitor.common.clock import utc_now
 from monitor.common.concurrency import Capacity
 from monitor.errors import RecordError, Skipped
-from monitor.kafka.bus import partition_for
 from monitor.kafka.partition import AssignedPartition
+from monitor.kafka.partitioning import partition_for
 from monitor.kafka.plain_message import PlainMessage
 from monitor.kafka.reader import KafkaMessage, open_reader, parse
 from monitor.messages import Record, Result
