@@ -19,7 +19,8 @@ TOPIC = "llm.outputs"
 OLD_MODEL = "helpdesk-v1"
 NEW_MODEL = "helpdesk-v2"
 BROKEN_KIND = "refunds"
-BEFORE, AFTER = 1000, 150  # Enough for themes to be learnt, and then for each to get a baseline.
+BEFORE = 1000  # Enough for themes to be learnt, and then for each to get a baseline.
+AFTER = 150
 PLAYED_BEFORE = 300  # Enough for the baseline of a worker that runs elsewhere.
 SPAN = timedelta(hours=23)
 SECONDS_APART = 0.1
