@@ -38,12 +38,13 @@ class Skipped(RecordError):
 
 
 class BudgetSpent(Skipped):
-    """The call would take the day's spend past `budget.daily_usd`."""
+    """The call would take the day's spend past `budget.daily_usd`, or an app's past its share."""
 
-    def __init__(self, daily_usd: float) -> None:
+    def __init__(self, daily_usd: float, *, only_share: bool = False) -> None:
+        what = "This app's share of the" if only_share else "The"
         super().__init__(
             "budget",
-            f"The daily budget of ${daily_usd:g} is spent. "
+            f"{what} daily budget of ${daily_usd:g} is spent. "
             "Raise budget.daily_usd, or wait for midnight UTC.",
         )
 

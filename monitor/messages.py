@@ -447,6 +447,16 @@ class LookSpend(Message):
     """By app, the records that were judged only because of a raise. `Activity` leaves them out."""
 
 
+class AppSpend(Message):
+    """What one app takes from the budget in one scorer."""
+
+    spent_usd: float = 0.0
+    demand_usd_per_second: float = 0.0
+    thinning: Score = 1.0
+    lasting_thinning: Score = 1.0
+    """The thinning that it will settle at if its traffic goes on as it is."""
+
+
 class Heartbeat(Stored):
     """What a scorer says of itself every few seconds, on the state topic."""
 
@@ -471,7 +481,11 @@ class Heartbeat(Stored):
     """What it would spend with no thinning."""
     daily_usd: float | None = None
     thinning: Score = 1.0
-    """The share of the usual sample that the budget lets through."""
+    """The share of the usual sample that the budget lets through, for the most thinned app."""
+    app_spend: dict[str, AppSpend] = Field(default_factory=dict, exclude_if=lambda apps: not apps)
+    """With a budget, the apps that spend or demand the most: 40 at most."""
+    unlisted_apps: int = Field(0, exclude_if=lambda count: not count)
+    """How many more apps share the rest of its spend and demand."""
     look_spend: LookSpend | None = Field(None, exclude_if=lambda spend: spend is None)
     empty_since: Time | None = None
     """Since then messages have come, and none held a record that could be read."""

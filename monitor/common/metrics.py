@@ -146,7 +146,9 @@ rubric_reload_ok = _gauge(
     "rubric_last_reload_successful", "0 while a rubric's file is refused and the old one is used."
 )
 budget_spent = _gauge("budget_spent_ratio", "The share of today's budget spent by all replicas.")
-budget_thinning = _gauge("budget_thinning_ratio", "The share of the usual sample still judged.")
+budget_thinning = _gauge(
+    "budget_thinning_ratio", "The share of the usual sample still judged, for the most thinned app."
+)
 sample_rate = _gauge(
     "sample_ratio",
     "The share of an app's outputs being judged, under a closer look.",

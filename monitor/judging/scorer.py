@@ -1,6 +1,7 @@
 """Turns a raw Record into a Result that is fit to publish, for files, topics and the library."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import Self
 
@@ -120,10 +121,13 @@ class Scorer:
         """
         rubric = rubric or self.rubric_for(record)
         applicable_criteria(record, rubric)  # A skipped record should cost no check.
-        redacted, checks = await self._redact_and_check(record, rubric, checks)
-        shown = correction_texts(corrections, self.redactor)
-        fresh = origin == "canary"
-        result = await self.evaluator.judge(redacted, rubric, checks, shown, fresh=fresh)
+        if origin == "api":
+            self.budget.require_share(record.app)
+        is_canary = origin == "canary"
+        with nullcontext() if is_canary else self.budget.spending_for(record.app):
+            redacted, checks = await self._redact_and_check(record, rubric, checks)
+            shown = correction_texts(corrections, self.redactor)
+            result = await self.evaluator.judge(redacted, rubric, checks, shown, fresh=is_canary)
         return self._finish(result, origin, result.sampling)
 
     async def critique(self, record: Record, rubric: Rubric) -> Result:
@@ -149,25 +153,28 @@ class Scorer:
         """Judge a record if it is sampled. Otherwise raise Skipped, unless it fails a check."""
         choice = self._choose(self._session_sizes.to_draw(record), now, thinning, raise_)
         rubric = self._rubric(record, choice)
-        skipped = (
-            Skipped(choice.skip, "The sampling settings leave it out.") if choice.skip else None
-        )
-        if skipped and (choice.skip != "not_sampled" or not rubric.checks):
+        if choice.skip:
+            skipped = Skipped(choice.skip, "The sampling settings leave it out.")
+            if choice.skip != "not_sampled" or not rubric.checks:
+                raise skipped
+            redacted, checks = await self._redact_and_check(record, rubric)
+        else:
+            with self.budget.spending_for(record.app):
+                redacted, checks = await self._redact_and_check(record, rubric)
+                try:
+                    if choice.sampling.forced and origin == "live":
+                        self.budget.require_share(record.app)
+                    found = await corrections(redacted) if corrections else ()
+                    shown = correction_texts(found, self.redactor)
+                    result = await self.evaluator.judge(redacted, rubric, checks, shown)
+                    return self._finish(result, origin, choice.sampling, source)
+                except Skipped as reason:
+                    skipped = reason
+        failed = self.evaluator.check_failure(redacted, rubric, checks)
+        if not failed:
             raise skipped
-        redacted, checks = await self._redact_and_check(record, rubric)
-        if not skipped:
-            try:
-                found = await corrections(redacted) if corrections else ()
-                shown = correction_texts(found, self.redactor)
-                fresh = origin == "canary"
-                result = await self.evaluator.judge(redacted, rubric, checks, shown, fresh=fresh)
-                return self._finish(result, origin, choice.sampling, source)
-            except Skipped as reason:
-                skipped = reason
-        if failed := self.evaluator.check_failure(redacted, rubric, checks):
-            forced = choice.sampling.model_copy(update={"forced": True})
-            return self._finish(failed, origin, forced, source)
-        raise skipped
+        forced = choice.sampling.model_copy(update={"forced": True})
+        return self._finish(failed, origin, forced, source)
 
     async def critical_failure(self, record: Record, error: Exception) -> Result | None:
         """Return a Result if a record that the judge can't score fails a critical check.

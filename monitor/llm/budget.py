@@ -1,12 +1,29 @@
 """Holds the day's spend against `budget.daily_usd`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
+from contextvars import ContextVar
 from datetime import datetime
 
 from monitor.common.clock import utc_now
 from monitor.errors import BudgetSpent
+
+_payer: ContextVar[str | None] = ContextVar("payer", default=None)
+
+
+@contextmanager
+def paid_by(app: str | None) -> Iterator[None]:
+    """Charge this task's calls, and those of the tasks that it starts, to one app or to none."""
+    token = _payer.set(app)
+    try:
+        yield
+    finally:
+        _payer.reset(token)
+
+
+def payer() -> str | None:
+    return _payer.get()
 
 
 class Budget:
@@ -20,8 +37,19 @@ class Budget:
         self.day = clock().date()
         self.spent_usd = 0.0
         self.reserved_usd = 0.0
-        self._calls = self._pauses = 0
+        self._calls = 0
+        self._pauses = 0
         self._changed = asyncio.Event()
+
+    def spending_for(self, app: str) -> AbstractContextManager[None]:
+        """Count the calls in the block as the cost of one of an app's records.
+
+        Only a worker divides its budget among the apps, so here it does nothing.
+        """
+        return nullcontext()
+
+    def require_share(self, app: str) -> None:
+        """Raise BudgetSpent if work that can't be thinned would take another app's share."""
 
     async def reserve(self, estimate_usd: float) -> None:
         while not await self.can_afford(estimate_usd) or self._pauses:
@@ -62,6 +90,10 @@ class Budget:
         return self.spent_usd + self.reserved_usd
 
     def roll_over_day(self) -> None:
-        if (today := self.clock().date()) != self.day:
+        today = self.clock().date()
+        if today != self.day:
             self.day = today
-            self.spent_usd = 0.0
+            self._begin_day()
+
+    def _begin_day(self) -> None:
+        self.spent_usd = 0.0

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from monitor.common.logging import log
 from monitor.llm import retry_policy
+from monitor.llm.budget import paid_by
 from monitor.llm.caller import Caller, Job
 from monitor.llm.chat import ChatRequest, Dropped, Schema, part_named_in
 from monitor.llm.failures import ABOUT_THE_CONTENT, NONSENSE, CallFailure, Fault
@@ -122,7 +123,8 @@ class Retrier:
     async def _try_probe(self, job: Job[object], dropped: Dropped) -> CallFailure | None:
         await self._limiter.pace(self._tokens_of(job.request))
         try:
-            await self._call(job, dropped, self._settings.timeout_seconds)
+            with paid_by(None):  # It is no cost of the record that happened to start the probing.
+                await self._call(job, dropped, self._settings.timeout_seconds)
         except CallFailure as failure:
             return failure
         return None

@@ -110,7 +110,8 @@ class BudgetSettings(Settings):
     daily_usd: float | None = Field(None, gt=0)
     """The most to spend in a UTC day, on every kind of call. Needs each model's price."""
     thin_from: float = Field(0.8, ge=0, lt=1)
-    """The share of the budget after which sampling thins out, to last until midnight."""
+    """An app's sample thins out, to last until midnight, once it has spent this much of its share
+    of the budget."""
 
 
 LOCAL_EMBEDDINGS = "Xenova/all-MiniLM-L6-v2"

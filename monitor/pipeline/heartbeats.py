@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Callable
 
 from monitor.common import metrics
-from monitor.common.clock import utc_now
 from monitor.llm.settings import BudgetSettings
 from monitor.llm.shared_budget import SharedBudget
 from monitor.messages import Heartbeat
@@ -38,27 +37,17 @@ class HeartbeatPublisher:
     async def run(self) -> None:
         while True:
             self.budget.give_back()
-            self.budget.rethin()
-            metrics.budget_spent.set(self.budget.spent_share())
-            metrics.budget_thinning.set(self.budget.thinning)
             await self.beat()
             await asyncio.sleep(self._gap_seconds())
 
     async def beat(self, *, stopped: bool = False) -> int:
         """Publish one heartbeat, and return its offset."""
-        budget = self.budget
         async with self._in_order:
-            heartbeat = Heartbeat(
-                scorer=self._name,
-                at=utc_now(),
-                day=budget.day,
-                spent_usd=budget.spent_usd,
-                claimed_usd=0 if stopped else budget.claimed_usd,
-                demand_usd_per_second=budget.demand_usd_per_second,
-                daily_usd=budget.daily_usd,
-                thinning=budget.thinning,
-                stopped=stopped,
-            )
+            heartbeat = self.budget.heartbeat(self._name)
+            if stopped:
+                heartbeat = heartbeat.model_copy(update={"claimed_usd": 0.0, "stopped": True})
+            metrics.budget_spent.set(self.budget.spent_share())
+            metrics.budget_thinning.set(heartbeat.thinning)
             return await self._state.heartbeats.put(self._name, self._complete(heartbeat))
 
     def _gap_seconds(self) -> float:

@@ -36,7 +36,8 @@ class Draft:
 
 class Drafts:
     def __init__(self, original: Draft, target: float, max_rounds: int) -> None:
-        self.original = self.best = original
+        self.original = original
+        self.best = original
         self.base = original
         """The draft to rewrite next: the latest that is as good as the best."""
         self.judged = [original]

@@ -38,7 +38,8 @@ class Refiner:
 
     def target(self, rubric: Rubric) -> float:
         """Return the threshold as a score. Call it at start-up to refuse one outside the scale."""
-        threshold, (low, high) = self._settings.threshold, rubric.scale
+        threshold = self._settings.threshold
+        low, high = rubric.scale
         if "threshold" not in self._settings.model_fields_set and (low, high) != (1, 10):
             return max((threshold - 1) / 9, rubric.score_of(rubric.pass_at))
         if not low <= threshold <= high:
@@ -55,6 +56,10 @@ class Refiner:
 
         It raises RecordError only when the original can't be judged.
         """
+        with self._scorer.budget.spending_for(record.app):
+            return await self._refine(record, rubric, first)
+
+    async def _refine(self, record: Record, rubric: Rubric, first: Result | None) -> Revision:
         target = self.target(rubric)
         costs = _CostLog()
         if first is None or first.score is None or first.rubric.version != rubric.version:
@@ -87,7 +92,9 @@ class Refiner:
     async def _improve(
         self, record: Record, rubric: Rubric, drafts: Drafts, costs: "_CostLog"
     ) -> StopReason:
-        while not (reason := drafts.stop_reason()):
+        while True:
+            if reason := drafts.stop_reason():
+                return reason
             draft = None
             try:
                 draft = await self._next_draft(record, rubric, drafts, costs)
@@ -98,17 +105,17 @@ class Refiner:
                 costs.calls.append(None)
             drafts.add(draft)
             costs.close_round(drafts.rounds, draft)
-        return reason
 
     async def _next_draft(
         self, record: Record, rubric: Rubric, drafts: Drafts, costs: "_CostLog"
     ) -> Draft:
-        answer = await self._generator.rewrite(record, rubric, drafts)
-        costs.calls.append(answer.usage.cost_usd)
-        if seen := drafts.seen(answer.value):
+        self._scorer.budget.require_share(record.app)
+        reply = await self._generator.rewrite(record, rubric, drafts)
+        costs.calls.append(reply.usage.cost_usd)
+        if seen := drafts.seen(reply.value):
             return seen
-        rewritten = record.model_copy(update={"output": answer.value, "logged_output": None})
-        return Draft.of(answer.value, await self._score(rewritten, rubric, costs), rubric)
+        rewritten = record.model_copy(update={"output": reply.value, "logged_output": None})
+        return Draft.of(reply.value, await self._score(rewritten, rubric, costs), rubric)
 
     async def _score(self, record: Record, rubric: Rubric, costs: "_CostLog") -> Result:
         result = await self._scorer.critique(record, rubric)

@@ -71,7 +71,7 @@ class LiveScorer(RecordScorer):
         self._activity.count(record.app, Count.SEEN)
         source = source_of(message, index, self._backlog.arrived_at(message))
         source, now = self._skews.correct(record, source, utc_now())
-        thinning = self._budget.offer()
+        thinning = await self._budget.offer(record.app)
         offer = self._closer_look.offer(record, now, thinning) if self._closer_look else Offer()
         try:
             result = await self._scorer.sample_and_score(

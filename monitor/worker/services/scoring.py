@@ -79,7 +79,7 @@ class Scoring(Service):
         """Return the share of an app's outputs that is being judged just now, and why."""
         base = app_rate(app, self.config.sampling)
         raised = self.closer_look.status_of(app) if self.closer_look else None
-        return sample_rate(base, self.budget.thinning, raised)
+        return sample_rate(base, self.budget.thinning_of(app), raised)
 
     def update_metrics(self) -> None:
         metrics.input_wait.set(self.backlog.waited_seconds)

@@ -97,7 +97,7 @@ class ConversationJudging(Service):
         key = session_key(turn) if turn else None
         if turn and key:
             progress = owned.judged.get(key)
-            thinning = self._scoring.budget.thinning
+            thinning = self._scoring.budget.thinning_of(turn.record.app)
             is_done = progress and progress.covers(message)
             if not is_done and owned.sessions.add(key, turn, message, thinning):
                 owned.partition.offsets.hold(message.offset)
@@ -147,7 +147,8 @@ class ConversationJudging(Service):
             return None
         first_part = await self._read_verdict(session.key, earlier) if earlier else None
         try:
-            record = session.record(first_part, self._scoring.budget.thinning)
+            thinning = self._scoring.budget.thinning_of(session.app)
+            record = session.record(first_part, thinning)
         except Skipped as skip:
             metrics.conversations.labels(skip.reason).inc()
             return None

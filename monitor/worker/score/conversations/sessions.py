@@ -30,6 +30,10 @@ class Session:
     has_gaps: bool = False
     cut_short: bool = False
 
+    @property
+    def app(self) -> str:
+        return self.key.partition("\n")[0]
+
     def record(self, earlier: Record | None, thinning: float) -> Record:
         """Build its Record, or raise Skipped. `thinning` is the budget's at present."""
         record = self.conversation.record(earlier, cut_short=self.cut_short)
