@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
 
-from monitor.watching.drift import DriftDetector
-from monitor.watching.repeats import Repeats
-from monitor.watching.series import DriftContext
+from monitor.model.observation import Observation
+from monitor.model.signals import FAIL
+from monitor.watching.baseline.detector import DriftDetector
+from monitor.watching.baseline.series import DriftContext
 from monitor.watching.settings import WatchSettings
-from monitor.watching.signals import FAIL, Observation
+from monitor.watching.stats.repeats import Repeats
 from tests.watching import rhythms
 from tests.watching.rhythms import Shape, is_weekend, pages, stream
 from tests.watching.traffic import make_watcher, watch
@@ -59,7 +60,7 @@ class FailRateOnly:
     def __init__(self):
         self.drift, self.repeats, self.settings = DriftDetector(), Repeats(), WatchSettings()
         self.per_day = self.clock = 0.0
-        self.count, self.seen = 0, Observation(0.0, "", 1.0, {}, [])
+        self.count, self.seen = 0, Observation(0.0, "", 1.0, {}, ())
         self.values = {"pass": {FAIL: 0.0}, "fail": {FAIL: 1.0}}
 
     def observe(self, result, now):
@@ -71,7 +72,7 @@ class FailRateOnly:
         if not self.count % 25:
             self.per_day = 25 + self.per_day * math.exp((self.clock - seen.at) / 86_400)
             self.clock, limit = seen.at, self.settings.low_quality.max_fail_rate
-            self.context = DriftContext(self.settings.drift, self.per_day, {}, [], limit)
+            self.context = DriftContext(self.settings.drift, self.per_day, {}, (), limit)
         self.count += 1
         self.drift.add(seen, self.context)
         if was_alarmed == bool(self.drift.alarms):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.rig import Rig, broker_address, cpu_seconds, records
 from monitor.kafka.partitioning import partition_for
-from monitor.worker.watch.checkpointing import CheckpointPace
+from monitor.worker.watch.pace import CheckpointPace
 from tests.support.basics import make_result
 from tests.support.judges import bench
 from tests.support.scripted_judge import ScriptedJudge, error

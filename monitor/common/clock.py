@@ -17,6 +17,15 @@ def utc_now() -> datetime:
     return datetime.now(UTC)
 
 
+def to_datetime(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def hour_number(seconds: float) -> int:
+    """Return the hours from the Unix epoch to a Unix time."""
+    return int(seconds // HOUR_SECONDS)
+
+
 def parse_moment(text: str, name: str, now: datetime) -> datetime:
     """Read an ISO time, as UTC unless it says otherwise, or an age such as 6h before `now`."""
     try:

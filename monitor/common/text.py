@@ -16,6 +16,11 @@ def one_line(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def shorten(name: str) -> str:
+    """Cut a name to 100 characters, with a checksum so that different names stay different."""
+    return name if len(name) <= 100 else f"{name[:91]}…{zlib.crc32(name.encode()):08x}"
+
+
 def counted(number: int, noun: str) -> str:
     """Write a number with its noun, as in "1 user" or "1,200 users"."""
     return f"{number:,} {noun}{'s' * (number != 1)}"

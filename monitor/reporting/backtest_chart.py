@@ -3,22 +3,14 @@
 from collections import Counter
 from textwrap import wrap
 
+from monitor.common.clock import to_datetime
 from monitor.common.text import one_line
 from monitor.messages import Alert
+from monitor.model.signals import FAIL, LONGER, PIPELINE, Signal
+from monitor.model.slices import WHOLE, Slice
 from monitor.reporting.plot import GREY, INK, RED, Plot, Points, round_step, round_ticks, xml
-from monitor.watching.backtest import AppHistory
-from monitor.watching.band import Band, expected_band
-from monitor.watching.incidents import to_datetime
-from monitor.watching.signals import (
-    CRITERION,
-    FAIL,
-    LENGTH,
-    PIPELINE,
-    public_value,
-    slice_title,
-    title,
-)
-from monitor.watching.slices import WHOLE
+from monitor.watching.baseline.band import Band, expected_band
+from monitor.watching.history import AppHistory
 
 _WIDTH = 1000
 _LEFT = 72
@@ -82,7 +74,7 @@ class _Page:
                 self.text(_LEFT + 24, self.advance(16 if number else 0), line, INK)
         signals = (signal for bin_ in history.bins for key, signal in bin_.sums if key == WHOLE)
         for signal in sorted(
-            dict.fromkeys(signals), key=lambda s: not s.startswith((FAIL, CRITERION))
+            dict.fromkeys(signals), key=lambda s: not (s == FAIL or s.is_criterion)
         ):
             if signal in PIPELINE and _is_constant(history, signal):
                 continue
@@ -98,7 +90,7 @@ class _Page:
     def _x(self, number: float) -> float:
         return _LEFT + (_RIGHT - _LEFT) * number / self._count
 
-    def _panel(self, history: AppHistory, signal: str, max_fail_rate: float) -> Plot:
+    def _panel(self, history: AppHistory, signal: Signal, max_fail_rate: float) -> Plot:
         bands = _bands(history, signal)
         baseline: Points = [point and (point[0], point[1].expected) for point in bands]
         lines = [
@@ -112,9 +104,9 @@ class _Page:
                     ("limit", limit, _ALERT_COLOURS["low_quality"], 'stroke-dasharray="2 3"')
                 )
             for key, colour in zip(_busiest_slices(history), _SLICE_COLOURS, strict=False):
-                name = one_line(slice_title(key), 20)
+                name = one_line(key.title, 20)
                 lines.append((name, _points(history, key, signal), colour, 'stroke-width="1.2"'))
-        self.text(_LEFT, self.advance(36), title(signal), INK, 'font-size="14" font-weight="600"')
+        self.text(_LEFT, self.advance(36), signal.title, INK, 'font-size="14" font-weight="600"')
         if signal == FAIL:
             x = _RIGHT - sum(36 + 6.6 * len(line[0]) for line in lines)
             for name, _, colour, style in lines:
@@ -126,7 +118,7 @@ class _Page:
         ticks = _ticks(values, signal, 5 if signal == FAIL else 3)
         plot = Plot((0, history.count), (ticks[0], ticks[-1]), 190 if signal == FAIL else 84)
         for tick in ticks:
-            label = f"{tick * 100:.3g}%" if signal.endswith("_rate") else f"{round(tick, 3):,g}"
+            label = f"{tick * 100:.3g}%" if signal.is_rate else f"{round(tick, 3):,g}"
             plot.y_tick(tick, label)
         plot.band([(point[0], point[1].low, point[1].high) if point else None for point in bands])
         for _, points, colour, style in reversed(lines):
@@ -152,9 +144,9 @@ class _Page:
         self.advance(16)
 
 
-def _mark(plot: Plot, start: int, end: int, index: int, alert: Alert, signal: str) -> None:
+def _mark(plot: Plot, start: int, end: int, index: int, alert: Alert, signal: Signal) -> None:
     colour = _colour(alert)
-    if alert.signal != signal and (signal != FAIL or alert.kind in _ALERT_COLOURS):
+    if alert.signal != signal.name and (signal != FAIL or alert.kind in _ALERT_COLOURS):
         plot.rule(start, colour, 'opacity="0.3"')
         return
     plot.span(start, end, colour)
@@ -166,18 +158,18 @@ def _colour(alert: Alert) -> str:
     return _ALERT_COLOURS.get(alert.kind, "#7a5af8")
 
 
-def _busiest_slices(history: AppHistory) -> list[str]:
-    weights: Counter[str] = Counter()
+def _busiest_slices(history: AppHistory) -> list[Slice]:
+    weights: Counter[Slice] = Counter()
     for bin_ in history.bins:
         weights.update(
-            {key: round(sums[0]) for (key, _), sums in bin_.sums.items() if key != WHOLE}
+            {key: round(sums.weight) for (key, _), sums in bin_.sums.items() if key != WHOLE}
         )
     return [key for key, _ in weights.most_common()] if len(weights) > 1 else []
 
 
-def _is_constant(history: AppHistory, signal: str) -> bool:
+def _is_constant(history: AppHistory, signal: Signal) -> bool:
     sums = [bin_.sums[WHOLE, signal] for bin_ in history.bins if (WHOLE, signal) in bin_.sums]
-    return all(not total for _, total in sums) or all(weight == total for weight, total in sums)
+    return all(not each.total for each in sums) or all(each.weight == each.total for each in sums)
 
 
 def _reach(history: AppHistory) -> int:
@@ -185,7 +177,7 @@ def _reach(history: AppHistory) -> int:
     return max(1, len(history.bins) // 70, 15 // history.bin_size)
 
 
-def _bands(history: AppHistory, signal: str) -> list[tuple[float, Band] | None]:
+def _bands(history: AppHistory, signal: Signal) -> list[tuple[float, Band] | None]:
     """Return, for each bin that has a baseline, where the app's moving mean is expected to lie."""
     bands: list[tuple[float, Band] | None] = []
     for index, bin_ in enumerate(history.bins):
@@ -198,7 +190,7 @@ def _bands(history: AppHistory, signal: str) -> list[tuple[float, Band] | None]:
     return bands
 
 
-def _points(history: AppHistory, key: str, signal: str) -> Points:
+def _points(history: AppHistory, key: Slice, signal: Signal) -> Points:
     """Return a moving mean, centred on each bin and wide enough to be more than noise."""
     line = (key, signal)
     points = list[tuple[float, float] | None]()
@@ -212,19 +204,17 @@ def _points(history: AppHistory, key: str, signal: str) -> Points:
         if not any(line in bin_.sums for bin_ in history.bins[index : index + 2]):
             points.append(None)
             continue
-        mean = sum(total for _, total in near) / sum(weight for weight, _ in near)
-        points.append(
-            (min((index + 0.5) * history.bin_size, history.count), public_value(signal, mean))
-        )
+        mean = sum(each.total for each in near) / sum(each.weight for each in near)
+        points.append((min((index + 0.5) * history.bin_size, history.count), signal.shown(mean)))
     return points
 
 
-def _ticks(values: list[float], signal: str, about: int) -> list[float]:
+def _ticks(values: list[float], signal: Signal, about: int) -> list[float]:
     """Return round numbers that span the values, widely enough that noise looks flat."""
-    if signal.startswith(CRITERION):
+    if signal.is_criterion:
         low = max(0.0, min(values) - 0.05)
         high = min(1.0, max(values) + 0.05)
     else:
         low = 0.0
-        high = max(*values, 10 if signal == LENGTH else 0.1)
+        high = max(*values, 10 if signal == LONGER else 0.1)
     return round_ticks(low, high, about)

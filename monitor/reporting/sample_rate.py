@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from monitor.watching.closer_look.follower import Status
-from monitor.watching.signals import slice_title
 
 _WANTED = {
     "suspicion": "evidence of drift is rising",
@@ -38,7 +37,7 @@ def sample_rate(base: float, thinning: float, status: Status | None) -> SampleRa
     rate = max(base, status.rate)
     reason = status.look.reason
     if reason == "new_value":
-        names = " and ".join(f"the new {slice_title(key)}" for key in status.look.slices)
+        names = " and ".join(f"the new {where.title}" for where in status.look.slices)
         text = f"Judging {percent(rate)} of outputs from {names}, and {percent(base)} of the rest."
     else:
         text = f"Judging {percent(rate)} of outputs, up from {percent(base)}: {_WANTED[reason]}."

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from statistics import fmean
 
+from monitor.common.clock import WEEK_HOURS
 from monitor.common.stats import rate_interval
 from monitor.store.facets import ANSWERS, DAY, HOUR, MINUTE, Facet, Tally, Totals, in_range
 from monitor.store.incident import ReportedIncident
-from monitor.watching.seasonality import WEEK, Fit, Hours, fit
+from monitor.watching.baseline.rhythm.hours import Hours
+from monitor.watching.baseline.rhythm.seasonality import Fit, fit
 
 _STEPS = (*(n * MINUTE for n in (1, 5, 15, 30)), *(n * HOUR for n in (1, 2, 3, 6, 12)), DAY)
 _MOST_POINTS = 125
@@ -134,7 +136,7 @@ def _fit_usual(
     if sum(normal.weights) < _LEAST_HISTORY:
         return None
     if not 0 < normal.mean < 1:
-        return Fit(normal.mean, [], [0.0] * WEEK, 0)
+        return Fit(normal.mean, [], [0.0] * WEEK_HOURS, 0)
     return fit(normal, normal, last // HOUR, None)
 
 
@@ -143,8 +145,8 @@ def _expected(usual: Fit | None, step: Period, results: int) -> tuple[float, flo
     if not (usual and results):
         return None
     first = int(step.since // HOUR)
-    hours = range(first, first + min(WEEK, math.ceil(step.length / HOUR)))
-    rate = min(1, max(0, usual.level + fmean(usual.shifts[hour % WEEK] for hour in hours)))
+    hours = range(first, first + min(WEEK_HOURS, math.ceil(step.length / HOUR)))
+    rate = min(1, max(0, usual.level + fmean(usual.shifts[hour % WEEK_HOURS] for hour in hours)))
     down = _Z * math.sqrt(rate * (1 - rate) / results + usual.spread**2)
     # Wilson's bound, since a few failures in a small step are no surprise even at a low rate.
     up = math.hypot(rate_interval(rate * results, results, _Z).high - rate, _Z * usual.spread)

@@ -5,7 +5,6 @@ from typing import Any
 
 from monitor.messages import Alert, Stored, Time
 from monitor.store.facets import in_range
-from monitor.watching.incidents import first_summary
 
 
 class ReportedIncident(Stored):
@@ -26,7 +25,7 @@ class ReportedIncident(Stored):
     @property
     def summary(self) -> str:
         """Its latest news while it fires, and afterwards what it was about."""
-        return first_summary(self.alert) if self.resolution else self.alert.summary
+        return self.alert.began_as if self.resolution else self.alert.summary
 
     @property
     def since(self) -> float:

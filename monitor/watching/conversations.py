@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 
 from monitor.messages import Alert, Heartbeat, Result
-from monitor.watching.signals import CONVERSATION
-from monitor.watching.watcher import WORKER, Watcher
+from monitor.watching.incidents.incident import resolved
+from monitor.watching.state import WORKER
+from monitor.watching.watcher import Watcher
 
-_SUMMARY = "Whole conversations: "
+_SIGNAL_PREFIX = "conversation:"
+SUMMARY_PREFIX = "Whole conversations: "
 # These describe only the last reply, which the turns' own watcher has seen.
 _NO_STYLE = {"refused": False, "output_length": 0}
 
@@ -36,27 +38,40 @@ class ConversationWatcher(Watcher):
     def accept(self, alert_id: str, now: datetime) -> list[Alert]:
         return _marked(super().accept(alert_id, now))
 
-    def reconcile(self, firing: Iterable[Alert], is_resolved: Callable[[str], bool]) -> None:
-        super().reconcile(map(_unmarked, firing), is_resolved)
+    def reconcile(
+        self, firing: Iterable[Alert], is_resolved: Callable[[str], bool], now: datetime
+    ) -> list[Alert]:
+        return _marked(super().reconcile(map(_unmarked, firing), is_resolved, now))
+
+    def recall_words(self, first_message: Alert) -> None:
+        super().recall_words(_unmarked(first_message))
 
     def evidence(self) -> dict[tuple[str, str], float]:
-        return {(app, CONVERSATION + name): x for (app, name), x in super().evidence().items()}
+        ratios = super().evidence().items()
+        return {(app, _SIGNAL_PREFIX + signal): ratio for (app, signal), ratio in ratios}
 
 
 def is_about_conversations(alert: Alert) -> bool:
-    return alert.signal.startswith(CONVERSATION)
+    return alert.signal.startswith(_SIGNAL_PREFIX)
+
+
+def no_longer_judged(alert: Alert, now: datetime) -> Alert:
+    """Resolve an alert about conversations once they are turned off, as nothing else would."""
+    [ended] = _marked([resolved(_unmarked(alert), now.timestamp(), "They are no longer judged")])
+    return ended
 
 
 def _marked(alerts: list[Alert]) -> list[Alert]:
-    return [
-        each.model_copy(
-            update={"signal": CONVERSATION + each.signal, "summary": _SUMMARY + each.summary}
-        )
-        for each in alerts
-    ]
+    marked = []
+    for alert in alerts:
+        changes = {
+            "signal": _SIGNAL_PREFIX + alert.signal,
+            "summary": SUMMARY_PREFIX + alert.summary,
+        }
+        marked.append(alert.model_copy(update=changes))
+    return marked
 
 
-def _unmarked(alert: Alert) -> Alert:
-    signal = alert.signal.removeprefix(CONVERSATION)
-    summary = alert.summary.removeprefix(_SUMMARY)
-    return alert.model_copy(update={"signal": signal, "summary": summary})
+def _unmarked(first_message: Alert) -> Alert:
+    signal = first_message.signal.removeprefix(_SIGNAL_PREFIX)
+    return first_message.model_copy(update={"signal": signal, "summary": first_message.began_as})

@@ -1,4 +1,4 @@
-"""Takes forgotten results' quotes out of an app's state, in memory and in a checkpoint."""
+"""Takes forgotten results' quotes out of alerts, and out of checkpoints of version 1 or 2."""
 
 import zlib
 from collections.abc import Callable
@@ -7,7 +7,6 @@ from typing import Any
 import orjson
 
 from monitor.messages import Alert
-from monitor.watching.app import AppState
 
 IsForgotten = Callable[[str], bool]
 """Takes a Result's id."""
@@ -16,26 +15,6 @@ IsForgotten = Callable[[str], bool]
 def without_examples(alert: Alert, is_forgotten: IsForgotten) -> Alert:
     kept = [example for example in alert.examples if not is_forgotten(example.result_id)]
     return alert.model_copy(update={"examples": kept})
-
-
-def remove_quotes(app: AppState, is_forgotten: IsForgotten) -> bool:
-    """Drop the excerpts and alerts' examples of forgotten results, and say if there were any."""
-    removed = 0
-
-    def cleared(alert: Alert) -> Alert:
-        nonlocal removed
-        kept = without_examples(alert, is_forgotten)
-        removed += len(alert.examples) - len(kept.examples)
-        return kept
-
-    for excerpts in (app.window.failures, app.window.passes):
-        removed += len(excerpts)
-        excerpts[:] = [entry for entry in excerpts if not is_forgotten(entry[1].result_id)]
-        removed -= len(excerpts)
-    for incident in app.incidents.open.values():
-        incident.alert = cleared(incident.alert)
-    app.incidents.adopted[:] = map(cleared, app.incidents.adopted)
-    return bool(removed)
 
 
 def without_quotes(checkpoint: bytes, is_forgotten: IsForgotten) -> bytes:

@@ -18,7 +18,9 @@ class DriftSettings(Settings):
     min_change: float = Field(0.02, ge=0, lt=1)
     """A rate or a score must move by more than this to be an incident. If you leave it unset, a
     rare failure whose rate triples is an incident too."""
-    tags: list[str] = Field(default_factory=list, max_length=5)
+    tags: list[str] = Field(
+        default_factory=lambda: ["release", "service_version", "prompt_version"], max_length=5
+    )
     """The tags whose values are each watched separately, as each model is. An alert can then name a
     value as its suspect."""
 

@@ -3,7 +3,6 @@
 import json
 import re
 import zlib
-from pathlib import Path
 
 import httpx2
 import pytest
@@ -13,8 +12,6 @@ from monitor.messages import Revision
 from monitor.operations.forget import erase_from
 from monitor.reviewing.forgetting import Subject
 from monitor.store import tables
-from monitor.watching.checkpoints import unpack
-from monitor.watching.quotes import without_quotes
 from tests.reviewing.replica import TOKEN, make_review
 from tests.reviewing.results import answer, make_alert, thumb
 from tests.reviewing.test_search import write_as_the_release_does
@@ -74,22 +71,6 @@ async def test_all_of_a_user_goes_and_no_replay_brings_it_back(start, database_u
     assert alert["analysis"]["whole"]["during"] == {"results": 2, "failed": 0, "rate": 0}
     trace = {"task": SECRET, "final_response": "", "metadata": {"user_id": "ann"}}
     assert (await replica.api.post("/v1/traces", json=trace)).status_code == 410
-
-
-@pytest.mark.parametrize("version", ["v1", "v2"])
-def test_a_checkpoint_loses_one_results_quotes_and_keeps_its_version(version):
-    stored = (Path(__file__).parents[1] / "stored" / version / "checkpoint.bin").read_bytes()
-    app = unpack(stored)
-    quoted = next(iter(app.incidents.open.values())).alert.examples[0].result_id
-    excerpt = app.window.failures[-1][1].result_id
-    cleared = without_quotes(stored, {quoted, excerpt}.__contains__)
-    text = zlib.decompress(cleared[2:]).decode()
-    assert (cleared[:2], f'"{quoted}"' in text, f'"{excerpt}"' in text) == (
-        stored[:2],
-        False,
-        False,
-    )
-    assert len(unpack(cleared).window.failures) >= len(app.window.failures) - 2
 
 
 @pytest.mark.slow

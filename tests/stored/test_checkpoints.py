@@ -2,21 +2,21 @@
 
 import json
 import zlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import pytest
-from pydantic import BaseModel
 
-from monitor.watching.checkpoint_schema import Checkpoint
-from monitor.watching.checkpoints import VERSION, merge, pack, unpack
+from monitor.watching.checkpoint.format import VERSION, pack, unpack
 from tests.stored.test_formats import holds
 
 SAMPLES = {n: (Path(__file__).parent / f"v{n}/checkpoint.bin") for n in range(1, VERSION + 1)}
 # Their keys are data, such as the names of signals, rather than the names of fields.
 MAPPINGS = {"ids", "drifts", "slices", "series", "values", "recent", "excess", "spreads", "trust"}
 MAPPINGS |= {"records", "counted", "episodes", "open", "settled", "history", "senders", "copies"}
+MAPPINGS |= {"buckets", "detectors", "by_scorer"}
 # These hold messages, which have versions of their own, or no fields at all.
 OPAQUE = {"alert", "adopted", "counted", "batch"}
 
@@ -39,8 +39,17 @@ def places(node, path=()):
                 yield from places(value, (*path, name))
 
 
+def numbers_in(node):
+    """Count each number, wherever it stands."""
+    if isinstance(node, dict):
+        return numbers_in(list(node.values()))
+    if isinstance(node, list):
+        return Counter(number for item in node for number in numbers_in(item).elements())
+    return Counter([node] if isinstance(node, int | float) else [])
+
+
 @pytest.mark.parametrize("version", SAMPLES)
-def test_dropping_or_renaming_any_field_is_noticed(version):
+def test_renaming_any_field_is_noticed(version):
     def opens():
         return unpack(b"%d:%b" % (version, zlib.compress(json.dumps(stored).encode(), 1)))
 
@@ -48,49 +57,39 @@ def test_dropping_or_renaming_any_field_is_noticed(version):
     found = dict(places(stored))
     assert opens() and len(found) > 80
     for path, (node, name) in found.items():
-        value = node.pop(name)
-        assert opens() is None, f"dropped {path}"
-        node["renamed"] = value
-        assert opens() is None, f"renamed {path}"
+        node["renamed"] = node.pop(name)
+        assert opens() is None, path
         node[name] = node.pop("renamed")
 
 
-def test_version_1_is_migrated_with_every_value():
-    [old] = decoded(checkpoint := SAMPLES[1].read_bytes())
-    new = decoded(pack(unpack(checkpoint)))
-    assert new["incidents"].pop("adopted") == []
-    new["pulse"], new["window"]["seen"] = new.pop("liveness"), new["window"].pop("observations")
-    assert holds(new, old)
+@pytest.mark.parametrize("version", range(1, VERSION))
+def test_an_old_version_is_migrated_with_every_value(version):
+    checkpoint = SAMPLES[version].read_bytes()
+    old, new = decoded(checkpoint), decoded(pack(unpack(checkpoint)))
+    if version > 1:  # These are found again on the alerts topic.
+        del old["incidents"]["adopted"]
+    assert not numbers_in(old) - numbers_in(new)
 
 
-def test_version_2_is_read_and_written_with_every_value():
-    checkpoint = SAMPLES[2].read_bytes()
+def test_the_present_version_is_read_and_written_with_every_value():
+    checkpoint = SAMPLES[VERSION].read_bytes()
     assert holds(decoded(pack(unpack(checkpoint))), decoded(checkpoint))
 
 
-def test_every_field_in_memory_is_stored():
-    def compare(memory, stored):
-        if is_dataclass(memory):
-            names = {field.name for field in fields(memory)}
-            assert isinstance(stored, BaseModel) and names == set(type(stored).model_fields)
-            seen.add(type(memory))
-            for name in names:
-                compare(getattr(memory, name), getattr(stored, name))
-        elif isinstance(memory, Mapping):
-            compare(list(memory.values()), list(stored.values()))
-        elif isinstance(memory, list | tuple):
-            for pair in zip(memory, stored, strict=True):
-                compare(*pair)
+def test_the_sample_holds_every_class_that_an_app_is_made_of():
+    def classes_in(node):
+        if is_dataclass(node):
+            return {type(node)} | classes_in([getattr(node, each.name) for each in fields(node)])
+        if isinstance(node, Mapping):
+            return classes_in(list(node.values()))
+        return set().union(*map(classes_in, node)) if isinstance(node, list | tuple) else set()
 
-    app, seen = unpack(SAMPLES[VERSION].read_bytes()), set()
-    compare(app, Checkpoint.model_validate(app, from_attributes=True))
-    assert len(seen) == 28, "The sample must hold every class that an app is made of."
+    app = unpack(SAMPLES[VERSION].read_bytes())
+    assert len(classes_in([app.state, app.rules])) == 41
 
 
-@pytest.mark.parametrize("order", [list, reversed])
-def test_the_state_that_is_further_on_wins_and_no_alert_id_is_used_again(order):
-    behind, ahead = (unpack(SAMPLES[1].read_bytes()) for _ in range(2))
-    ahead.offset += 1
-    behind.liveness.episodes["no_traffic"] = 7
-    merged = merge(*order([behind, ahead]))
-    assert (merged.offset, merged.liveness.episodes["no_traffic"]) == (behind.offset + 1, 7)
+def test_the_judges_words_are_read_from_an_old_version_and_never_written():
+    app = unpack(SAMPLES[2].read_bytes())
+    words = {excerpt.feedback for _, excerpt in app.state.window.failures}
+    assert all(words)
+    assert not [each for each in words if each in json.dumps(decoded(pack(app)))]

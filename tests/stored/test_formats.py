@@ -80,7 +80,7 @@ async def test_a_dead_letter_gives_back_its_message():
 
 def test_a_checkpoint_keeps_its_alerts_and_its_baseline():
     watcher, now = Watcher(WatchSettings()), datetime(2026, 3, 1, tzinfo=UTC)
-    watcher.restore("support", (V1 / "checkpoint.bin").read_bytes())
+    watcher.restore((V1 / "checkpoint.bin").read_bytes())
     fired = [alert for _, alert in stored(Alert)]
     assert watcher.firing() == fired
     recovery = [make_result(n, passed=n % 20 > 0, judged_at=now) for n in range(700, 1700)]

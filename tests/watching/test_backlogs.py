@@ -3,7 +3,14 @@ from datetime import timedelta
 import pytest
 
 from tests.support.basics import make_record, make_result
-from tests.watching.traffic import START, Phase, make_watcher, simulate, watch
+from tests.watching.traffic import (
+    START,
+    Phase,
+    make_watcher,
+    restarted,
+    simulate,
+    watch,
+)
 
 LATER = START + timedelta(days=10)
 HOUR = timedelta(hours=1)
@@ -88,8 +95,7 @@ def test_a_held_alert_pages_at_its_deadline_though_the_backlog_never_ends():
     watcher = make_watcher()
     assert watch(simulate(Phase(600), Phase(200, 0.8)), None, watcher, LATER) == []
     assert tick(watcher, LATER, caught_up=False) == []
-    watcher, checkpoint = make_watcher(), watcher.checkpoints()["support"]
-    watcher.restore("support", checkpoint)
+    watcher = restarted(watcher)
     assert tick(watcher, LATER + timedelta(seconds=89), caught_up=False) == []
     alerts = tick(watcher, LATER + timedelta(seconds=90), caught_up=False)
     assert [(alert.kind, alert.historical) for alert in alerts] == [

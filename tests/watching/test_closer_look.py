@@ -10,18 +10,19 @@ from monitor.improving.calibration.agreement import in_random_sample
 from monitor.judging.sampling import choose
 from monitor.judging.sampling_settings import SamplingSettings
 from monitor.messages import Heartbeat, LookSpend, Raise
+from monitor.model.slices import slice_of
 from monitor.reporting.sample_rate import sample_rate
 from monitor.store.facets import Tally, shares_of
 from monitor.watching.closer_look.follower import LookFollower
 from monitor.watching.closer_look.forecast import seconds_to_catch
 from monitor.watching.closer_look.look import Limits, Look
 from monitor.watching.closer_look.planner import LookPlanner
-from monitor.watching.repeats import Repeats
 from monitor.watching.settings import DriftSettings
+from monitor.watching.stats.repeats import Repeats
 from monitor.worker.score.conversations.sessions import session_key
 from tests.support.basics import make_record, make_result
 from tests.watching.looks import APP, Loop
-from tests.watching.traffic import START, Phase, make_watcher
+from tests.watching.traffic import START, Phase, restarted
 
 CLOSER, PER_DAY = {"rate": 0.05, "closer_look": {}}, 40_000
 LIMITS, EVERYTHING, NOON = Limits(1.0, 0.25), Raise(rate=1), START + timedelta(hours=12)
@@ -79,11 +80,10 @@ def test_five_new_values_a_day_get_a_raise_even_if_the_watcher_restarts(calm):
         for result in loop.run(Phase(400, models=with_new(f"new-{number}", share=0.2))):
             if result.sampling.raised and result.sampling.raised.new_values:
                 raised.add(result.record.model)
-        checkpoint, loop.watcher = loop.watcher.checkpoints()[APP], make_watcher()
-        loop.watcher.restore(APP, checkpoint)
+        loop.watcher = restarted(loop.watcher)
         loop.planner = LookPlanner(loop.limits, loop.looks)
     assert 3 <= len(raised) <= len(loop.looks[APP].admitted) == 5
-    assert raised <= {key.removeprefix("model\n") for key in loop.looks[APP].admitted}
+    assert raised <= {where.value for where in loop.looks[APP].admitted}
 
 
 def test_a_lasting_suspicion_spends_the_days_allowance_and_no_more():
@@ -206,7 +206,9 @@ def test_a_raise_lapses_and_gives_way_to_a_backlog_and_the_budget(fields, second
 
 def test_a_new_tag_value_is_raised_to_no_more_than_the_scorers_own_setting():
     follower = LookFollower(LIMITS._replace(rate=0.5), "a", NOON.date())
-    follower.update(raised_look(reason="new_value", slices=["prompt\nv2"]), [beat("a")], NOON)
+    follower.update(
+        raised_look(reason="new_value", slices=[slice_of("prompt", "v2")]), [beat("a")], NOON
+    )
     found = [follower.raise_for(make_record(tags={"prompt": value})) for value in ("v1", "v2")]
     assert found == [None, Raise(rate=0.5, new_values=["prompt"])]
     text = sample_rate(0.05, 1, follower.statuses[APP]).text

@@ -6,14 +6,15 @@ import zlib
 
 import pytest
 
+from monitor.explain.keywords import find_keywords
 from monitor.messages import Theme
 from monitor.privacy.quoting import Question
-from monitor.watching.keywords import find_keywords
+from monitor.privacy.tombstones import Scope, Tombstones
 from monitor.watching.settings import WatchSettings
 from monitor.watching.watcher import Watcher
 from tests.support.basics import make_record
 from tests.support.questions import KINDS, results
-from tests.watching.traffic import make_watcher, watch
+from tests.watching.traffic import make_watcher, saved, watch
 
 BEFORE, AFTER = range(1000), range(1000, 2000)
 
@@ -36,8 +37,9 @@ def test_an_alert_names_the_failing_words_with_true_counts_and_examples():
     assert '" failed {} of {}, against {} of {} others.'.format(*counts) in alert.summary
     by_id = {each.id: each.record for each in log}
     assert [by_id[each.result_id].tags["kind"] for each in alert.examples] == ["refund"] * 3
-    [checkpoint] = watcher.checkpoints().values()
-    assert b"parcel" not in zlib.decompress(checkpoint.partition(b":")[2])
+    [checkpoint] = saved(watcher).values()
+    stored = zlib.decompress(checkpoint.partition(b":")[2]).decode()
+    assert not [word for word in ["parcel", *alert.keywords] if word in stored]
 
 
 @pytest.mark.parametrize(
@@ -112,10 +114,26 @@ def test_a_forgotten_results_words_and_quotes_reach_no_later_alert():
     earlier = [each for each in log if each.at < usual.at]
     theirs = {each.id for each in earlier if each.record.tags["kind"] == "refund"}
     watch(earlier, watcher=watcher)
-    watcher.remove_quotes(theirs.__contains__)
+    tombstones = Tombstones()
+    tombstones.add(Scope.RESULT, *theirs)
+    watcher.forget(tombstones)
     alert = first_alert(log[len(earlier) :][:1], watcher=watcher)
     assert alert.id == usual.id and "refund" in usual.keywords and "refund" not in alert.keywords
     assert not theirs & {each.result_id for each in alert.examples}
+
+
+def test_an_open_alert_loses_the_examples_and_keywords_of_forgotten_results():
+    log = [*results(BEFORE), *results(range(1000, 1300), {"refund": 0.9})]
+    alert = first_alert(log, watcher=(watcher := make_watcher()))
+    saved(watcher)
+    tombstones = Tombstones()
+    tombstones.add(Scope.RESULT, alert.examples[0].result_id)
+    watcher.forget(tombstones)
+    assert b"refund" not in zlib.decompress(saved(watcher)["support"][2:])
+    [ended] = watcher.accept(alert.id, log[-1].at)
+    assert ended.examples == alert.examples[1:]
+    assert "refund" in alert.keywords
+    assert not [word for word in alert.keywords if word in ended.model_dump_json()]
 
 
 def test_the_cause_that_grew_is_named_rather_than_the_commonest():
@@ -147,6 +165,24 @@ def test_a_small_theme_is_caught_long_before_the_total_and_a_hard_one_is_left_al
     by_id = {each.id: each.theme for each in log}
     assert [by_id[each.result_id].name for each in alert.examples] == ["refund"] * 3
     assert watch(each.model_copy(update={"theme": None}) for each in log) == []
+
+
+def test_a_theme_whose_name_is_forgotten_keeps_its_baseline_and_its_alert():
+    log = [*themed(results(range(2000))), *themed(results(range(2000, 2300), {"refund": 0.9}))]
+    [alert] = watch(log, "drift", watcher := make_watcher())
+    tombstones = Tombstones()
+    tombstones.add(Scope.THEME, "refund")
+    tombstones.add(Scope.KEYWORDS, alert.id)
+    watcher.forget(tombstones)
+    assert alert.suspects == [{"theme": "refund"}]
+    assert b'refund"' not in zlib.decompress(saved(watcher)["support"][2:]).replace(
+        b"id-refund", b""
+    )
+    going_on = themed(results(range(2300, 2800), {"refund": 0.9}))
+    assert watch(map(tombstones.clean_result, going_on), "drift", watcher) == []
+    over = themed(results(range(2800, 4800)))
+    [ended] = watch(map(tombstones.clean_result, over), "drift", watcher)
+    assert ended.id == alert.id and "refund" not in ended.model_dump_json()
 
 
 def test_a_shift_toward_hard_questions_is_told_apart_from_a_regression():

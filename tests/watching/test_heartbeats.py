@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from monitor.messages import Heartbeat
-from tests.watching.traffic import START, make_watcher
+from tests.watching.traffic import START, make_watcher, restarted
 
 
 def minute(number):
@@ -137,7 +137,7 @@ def test_a_crash_before_the_checkpoint_repeats_the_id_or_still_resolves_it():
     (alert,) = run(down, [2])
     assert [again.id for again in run(down, [3])] == [alert.id]
     successor = make_watcher()
-    successor.note_alert(alert)
+    successor.reconcile([alert], lambda _: False, minute(4))
     (resolved,) = run(lambda now: [beat(now, 9)], [4, 5, 6], successor)
     assert (resolved.id, resolved.status) == (alert.id, "resolved")
     assert run(down, [7], successor)[0].id != alert.id
@@ -147,9 +147,8 @@ def test_a_restored_watcher_neither_pages_again_nor_counts_twice():
     def beats(now):
         return [beat(now, scored=0 if now < 9 else 100, failed=40)]
 
-    first, second = make_watcher(), make_watcher()
+    first = make_watcher()
     (alert,) = run(beats, range(3), first)
-    for app, checkpoint in first.checkpoints().items():
-        second.restore(app, checkpoint)
+    second = restarted(first)
     assert run(beats, range(3, 9), second) == []
     assert [(each.id, each.status) for each in run(beats, [9], second)] == [(alert.id, "resolved")]

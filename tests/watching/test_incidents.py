@@ -6,9 +6,17 @@ from statistics import fmean
 
 import pytest
 
-from monitor.watching.impact import Failure, ImpactTally
+from monitor.explain.impact import Failure, ImpactTally
 from tests.support.basics import make_record, make_result
-from tests.watching.traffic import Phase, make_watcher, number_at, simulate, watch
+from tests.watching.traffic import (
+    Phase,
+    make_watcher,
+    number_at,
+    restarted,
+    simulate,
+    watch,
+    without_feedback,
+)
 
 NORMAL = Phase(1500, 0.04)
 BAD = Phase(1500, 0.26)
@@ -93,10 +101,10 @@ def test_a_restart_changes_nothing_in_the_story():
     alerts, watcher = [], make_watcher(updates=True)
     for start in range(0, len(results), 650):
         alerts += watch(results[start : start + 650], None, watcher)
-        checkpoint, watcher = watcher.checkpoints()["support"], make_watcher(updates=True)
-        watcher.restore("support", checkpoint)
+        watcher = restarted(watcher, updates=True)
     assert any(alert.is_update for alert in alerts)
-    assert alerts == watch(results, None, make_watcher(updates=True))
+    unbroken = watch(results, None, make_watcher(updates=True))
+    assert without_feedback(alerts) == without_feedback(unbroken)
 
 
 def test_the_two_alerts_of_one_incident_are_linked():

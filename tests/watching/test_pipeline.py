@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 from monitor.messages import Heartbeat, StepError
-from monitor.watching.signals import observation_of
+from monitor.model.signals import NO_CONTEXT
+from monitor.watching.observing import observation_of
 from tests.support.basics import make_record, make_result
 from tests.watching.rhythms import Shape, rollout, stream
 from tests.watching.traffic import START, Phase, make_watcher, number_at, simulate, watch
@@ -47,7 +48,7 @@ def test_an_app_that_never_has_context_is_no_news():
 )
 def test_text_that_was_left_out_is_not_taken_for_missing_context(record, fields, value):
     result = make_result(record=make_record(**record), **fields)
-    assert observation_of(result, 0, []).values.get("no_context_rate") == value
+    assert observation_of(result, 0, []).values.get(NO_CONTEXT) == value
 
 
 @pytest.mark.parametrize("share", [0.4, 1])

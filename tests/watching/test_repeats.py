@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from monitor.common.text import short_digest
-from monitor.watching.repeats import Repeats
+from monitor.watching.stats.repeats import Repeats
 from tests.support.basics import make_record, make_result
 from tests.watching.rhythms import FLAT, stream
 from tests.watching.traffic import START, Phase, make_watcher, simulate, watch

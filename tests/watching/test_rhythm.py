@@ -5,10 +5,10 @@ from functools import cache
 
 import pytest
 
-from monitor.watching.band import expectation, expected_band
-from monitor.watching.checkpoints import merge, pack, unpack
-from monitor.watching.rhythm import Rhythm
-from monitor.watching.traffic_history import TrafficHistory
+from monitor.model.signals import FAIL
+from monitor.model.slices import WHOLE
+from monitor.watching.baseline.band import expectation, expected_band
+from monitor.watching.baseline.rhythm.rhythm import Rhythm
 from tests.watching.rhythms import (
     BATCH,
     FLAT,
@@ -21,7 +21,7 @@ from tests.watching.rhythms import (
     pages,
     stream,
 )
-from tests.watching.traffic import make_watcher, watch
+from tests.watching.traffic import make_watcher, restarted, watch
 
 DAY, WEEK, PER_DAY = 24, 168, 600
 KINDS = ("low_quality", "drift")
@@ -44,14 +44,14 @@ def learnt(shape=BAD_NIGHTS, start=6, end=WEEK + 12, per_day=PER_DAY):
     return pickle.loads(watcher), alerts
 
 
-def detector(app):
-    (drift,) = app.drifts.values()
-    return drift
+def baseline(app):
+    (detector,) = app.judgings.detectors.values()
+    return detector.baseline
 
 
 def expected(watcher, hour):
     at = MONDAY.timestamp() + 3600 * hour
-    return detector(watcher.app("support")).expected("", "fail_rate", at)
+    return baseline(watcher.app("support")).expected(WHOLE, FAIL, at)
 
 
 def test_a_bad_night_pages_once_and_is_announced_once():
@@ -65,15 +65,15 @@ def test_a_bad_night_pages_once_and_is_announced_once():
 
 
 def test_the_band_follows_the_rhythm_and_narrows_with_more_results():
-    drift = detector(learnt()[0].app("support"))
+    normal = baseline(learnt()[0].app("support"))
     night, noon = (
-        [expectation(drift, "fail_rate", MONDAY.timestamp() + 3600 * hour)] for hour in (2, 12)
+        [expectation(normal, FAIL, MONDAY.timestamp() + 3600 * hour)] for hour in (2, 12)
     )
-    wide, narrow = (expected_band("fail_rate", night, results) for results in (100, 400))
+    wide, narrow = (expected_band(FAIL, night, results) for results in (100, 400))
     assert wide.expected == pytest.approx(0.2, abs=0.03)
     assert wide.high - wide.low == pytest.approx(0.16, abs=0.02)
     assert wide.low < narrow.low < narrow.high < wide.high
-    assert expected_band("fail_rate", noon, 400).high < narrow.low
+    assert expected_band(FAIL, noon, 400).high < narrow.low
 
 
 def test_a_lasting_rise_is_measured_from_the_hour_and_is_never_learnt():
@@ -126,7 +126,7 @@ def test_a_weekend_in_another_time_zone_pages_once():
 @pytest.mark.parametrize(("shape", "spread"), [(FLAT, 0), (RANDOM_DAYS.but(spread=0.04), 0.04)])
 def test_the_spread_between_days_is_learnt_only_where_there_is_one(shape, spread):
     watcher, _ = learnt(shape, 0, 3 * WEEK, 400)
-    rhythm = detector(watcher.app("support")).slices[""].series["fail_rate"].rhythm
+    rhythm = baseline(watcher.app("support")).whole.series[FAIL].rhythm
     assert (rhythm.spread, rhythm.shifts) == (pytest.approx(spread, rel=0.5), [])
 
 
@@ -182,29 +182,12 @@ def test_a_new_rubric_starts_from_the_old_ones_rhythm():
 
 
 def test_a_restart_changes_nothing():
-    (watcher, _), restarted, start = learnt(), make_watcher(), WEEK + 12
-    restarted.restore("support", watcher.checkpoints()["support"])
+    watcher, start = learnt()[0], WEEK + 12
+    successor = restarted(watcher)
     shape = BAD_NIGHTS.plus(0.1, start + DAY)
     alerts = run(watcher, shape, start, start + 2 * DAY)
-    assert run(restarted, shape, start, start + 2 * DAY) == alerts != []
-    assert restarted.app("support").drifts == watcher.app("support").drifts
-
-
-@pytest.mark.parametrize("order", [list, reversed])
-def test_the_rhythm_survives_a_rollback(order):
-    watcher, start = learnt()[0], WEEK + 12
-    watcher.app("support").liveness.traffic = traffic = TrafficHistory(5, b"\1\0")
-    before = unpack(pack(watcher.app("support")))
-    run(watcher, BAD_NIGHTS, start, start + 3)
-    released = watcher.app("support")  # Further on, and with nothing that version 1 lacks.
-    released.bad_hours.announced, released.liveness.traffic = [], TrafficHistory()
-    detector(released).first_fit = detector(released).next_fit = 0
-    for series in detector(released).slices[""].series.values():
-        series.rhythm = None
-    upgraded = make_watcher()
-    upgraded.restore("support", pack(merge(*order([before, released]))))
-    assert upgraded.app("support").liveness.traffic == traffic
-    assert run(upgraded, BAD_NIGHTS, start + 3, start + 2 * DAY) == []
+    assert run(successor, shape, start, start + 2 * DAY) == alerts != []
+    assert successor.app("support").judgings == watcher.app("support").judgings
 
 
 def test_the_history_is_bounded():

@@ -1,4 +1,4 @@
-from monitor.watching.session_table import SessionResiduals, SessionTable
+from monitor.watching.stats.session_table import SessionResiduals, SessionTable
 
 
 def test_the_latest_sessions_come_back_exactly_whatever_their_signals_are_named():
@@ -9,4 +9,4 @@ def test_the_latest_sessions_come_back_exactly_whatever_their_signals_are_named(
         expected.pop(key, None)
         expected[key] = session
         assert list(table.items()) == list(expected.items())[-10:]
-    assert len(table._names) < 100
+    assert len(table._lists) < 100

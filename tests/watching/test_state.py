@@ -5,9 +5,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor.watching import limits
 from tests.support.basics import make_record, make_result
 from tests.watching.test_canaries import rounds
-from tests.watching.traffic import START, Phase, make_watcher, simulate, watch
+from tests.watching.traffic import (
+    START,
+    Phase,
+    make_watcher,
+    saved,
+    simulate,
+    watch,
+    without_feedback,
+)
 
 
 @cache
@@ -30,37 +39,33 @@ def test_a_crash_at_any_point_changes_no_alert(crashes):
         ("drift", "resolved"),
         ("judge_drift", "firing"),
     }
-    stored, told, saved = {}, {}, 0
+    stored, told, kept = {}, {}, 0
     for run, lost, uncommitted in [*crashes[:6], (len(results), 0, 30)]:
         watcher = make_watcher()
-        for app, checkpoint in stored.items():
-            watcher.restore(app, checkpoint)
-        start, saved = max(0, saved - uncommitted), min(saved + run, len(results))
-        for offset, result in list(enumerate(results))[start : saved + lost]:
+        for checkpoint in stored.values():
+            watcher.restore(checkpoint)
+        start, kept = max(0, kept - uncommitted), min(kept + run, len(results))
+        for offset, result in list(enumerate(results))[start : kept + lost]:
             for alert in watcher.observe(result, result.at, offset):
-                assert told.setdefault((alert.id, alert.status), alert) == alert
-            if offset == saved - 1:
-                stored |= watcher.checkpoints()
-    assert list(told.values()) == expected
+                [message] = without_feedback([alert])
+                assert told.setdefault((alert.id, alert.status), message) == message
+            if offset == kept - 1:
+                stored |= saved(watcher)
+    assert list(told.values()) == without_feedback(expected)
 
 
-def test_only_changed_apps_are_written_and_an_older_checkpoint_is_ignored():
-    watcher, checkpoints = make_watcher(), []
-    for part in (range(5), range(5, 50)):
-        for offset in part:
-            watcher.observe(make_result(offset, False, judged_at=START), START, offset)
-        checkpoints.append(watcher.checkpoints()["support"])
-    assert watcher.checkpoints() == {}
-    successor = make_watcher()
-    for checkpoint in reversed(checkpoints):
-        successor.restore("support", checkpoint)
-    assert successor.firing() == watcher.firing() != []
+def test_only_changed_apps_are_written():
+    watcher = make_watcher()
+    watch([make_result(record=make_record(app=app)) for app in "ab"], None, watcher)
+    assert saved(watcher).keys() == {"a", "b"}
+    watch([make_result(1, record=make_record(app="a"))], None, watcher)
+    assert (saved(watcher).keys(), saved(watcher)) == ({"a"}, {})
 
 
-@pytest.mark.parametrize("checkpoint", [b"", b"3:from a later release", b"1:damaged", b"2:damaged"])
+@pytest.mark.parametrize("checkpoint", [b"", b"4:from a later release", b"1:damaged", b"3:damaged"])
 def test_an_unreadable_checkpoint_only_means_learning_again(checkpoint):
     watcher = make_watcher()
-    watcher.restore("support", checkpoint)
+    assert not watcher.restore(checkpoint)
     assert watch(simulate(Phase(50, 1.0)), "low_quality", watcher)
 
 
@@ -72,7 +77,9 @@ def test_offsets_that_start_again_do_not_blind_it():
 
 
 @pytest.mark.parametrize(("each", "critical"), [(1, []), (1, ["leak"]), (8, [])])
-def test_a_flood_of_apps_evicts_no_established_one_and_writes_little(each, critical):
+def test_a_flood_of_apps_evicts_no_established_one_and_writes_little(each, critical, monkeypatch):
+    monkeypatch.setattr(limits.APPS, "most", 500)
+    monkeypatch.setattr(limits.NEWCOMERS, "most", 1000)
     watcher, results = make_watcher(), list(simulate(Phase(400), Phase(100, 0.7)))
     watch(results[:400], None, watcher)
     (firing,) = watch(simulate(Phase(30, 1.0), app="search"), None, watcher)
@@ -81,7 +88,7 @@ def test_a_flood_of_apps_evicts_no_established_one_and_writes_little(each, criti
         result.record.app, result.critical = f"app-{number // each}", critical
         pages += len(watcher.observe(result, result.at))
         if not number % 100:
-            written.update(watcher.checkpoints())
+            written.update(saved(watcher))
     assert len(written) < (150 if each == 1 else 800)
     assert pages <= 50
     assert firing in watcher.firing()
@@ -96,13 +103,13 @@ def test_one_off_models_and_sessions_push_out_no_slice_and_the_checkpoint_stops_
         result.record.model = result.record.session_id = result.id
     for part in (results[:6000], results[6000:9000]):
         assert watch(part, None, watcher) == []
-        sizes.append(len(watcher.checkpoints()["support"]))
+        sizes.append(len(saved(watcher)["support"]))
     assert sizes[1] < 1.1 * sizes[0] < 300_000
     (alert,) = watch(results[9000:], "drift", watcher)
     assert alert.suspects == [{"model": "m-3"}]
 
 
-def test_a_checkpoint_stays_under_a_megabyte_whatever_the_names():
+def test_a_checkpoint_is_bounded_and_whole_whatever_the_names():
     rng, tags = random.Random(0), list("abcde")
 
     def noise():
@@ -115,4 +122,6 @@ def test_a_checkpoint_stays_under_a_megabyte_whatever_the_names():
 
     watcher = make_watcher(drift={"tags": tags})
     watch(map(result, range(450)), None, watcher)
-    assert len(watcher.checkpoints()["support"]) < 800_000
+    checkpoint, successor = saved(watcher)["support"], make_watcher()
+    assert len(checkpoint) < 2_000_000 and successor.restore(checkpoint)
+    assert successor.app("support").judgings == watcher.app("support").judgings

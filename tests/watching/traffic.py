@@ -121,6 +121,27 @@ def make_watcher(updates=False, **settings):
     return Watcher(WatchSettings.model_validate(settings), updates=updates)
 
 
+def saved(watcher):
+    return dict(watcher.checkpoints())
+
+
+def restarted(watcher, **options):
+    """A new watcher with the first one's checkpoints, and its alerts' words from the topic."""
+    successor = make_watcher(**options)
+    for checkpoint in saved(watcher).values():
+        assert successor.restore(checkpoint)
+    for alert in watcher.firing():
+        successor.recall_words(alert)
+    return successor
+
+
+def without_feedback(alerts):
+    """Leave out the judge's words, which after a restart the role reads from the results topic."""
+    return [
+        alert.model_dump(exclude={"examples": {"__all__": {"feedback_text"}}}) for alert in alerts
+    ]
+
+
 def watch(results, kind=None, watcher=None, now=None):
     """The alerts of one kind. By default each result arrives the moment that it is made."""
     watcher = watcher or make_watcher()

@@ -1,7 +1,7 @@
 import pytest
 
 from monitor.kafka.offsets import Commit, OffsetTracker
-from monitor.worker.watch.checkpointing import CheckpointPace
+from monitor.worker.watch.pace import CheckpointPace
 
 
 def rounds(size, results_every, seconds=86_400):

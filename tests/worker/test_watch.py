@@ -148,14 +148,4 @@ def test_a_review_process_does_not_pass_for_a_scorer(tmp_path, apache, judge, ho
     assert "no scorer is running" in alert["summary"]
 
 
-def test_a_later_releases_checkpoint_is_never_overwritten(config, apache):
-    key = b"checkpoint/v2/0/support"
-    apache.create(apache.topic("state"), config={"cleanup.policy": "compact"})
-    apache.send([b"3:not known yet"], apache.topic("state"), key=key, headers={"offset": "9000"})
-    other = make_result("other", record=make_record(app="other"))
-    apache.send([*results(0, 50, 0.05), other], apache.topic("results"))
-    with Worker(config, "watch") as worker:
-        wait_until_watched(apache, 51)
-        assert "a later release's checkpoint is kept" in worker.log
-    written = [(m.key(), m.value()[:2]) for m in apache.messages("state") if b"point/" in m.key()]
-    assert written == [(key, b"3:"), (b"checkpoint/v2/0/other", b"2:")]
+

@@ -11,6 +11,7 @@ from datetime import date, datetime
 from typing import Literal, NamedTuple
 
 from monitor.messages import Heartbeat, LookSpend, Raise, Record
+from monitor.model.slices import Slice
 from monitor.watching.closer_look.look import (
     NEW_VALUE_RESULTS,
     Limits,
@@ -20,7 +21,6 @@ from monitor.watching.closer_look.look import (
     spends_on,
 )
 from monitor.watching.liveness import alive
-from monitor.watching.signals import shorten, slice_parts
 
 Hold = Literal["max_extra", "budget", "backlog"]
 _BUDGET_MARGIN = 0.95  # Raises stop at this share of the spend from which the budget thins.
@@ -45,21 +45,21 @@ class LookFollower:
         self._extra: Counter[str] = Counter()
         self._quotas: dict[str, int] = {}  # By app, how far its count of extras may rise here.
         # In a burst, thousands could be judged before the watcher has counted a few hundred.
-        self._of_new_values: Counter[tuple[str, str]] = Counter()
+        self._of_new_values: Counter[tuple[str, Slice]] = Counter()
         self.statuses: dict[str, Status] = {}
 
     def raise_for(self, record: Record) -> Raise | None:
         """Return the raise that applies to a record just now, if one does."""
-        if (quota := self._quotas.get(record.app)) is None or self._extra[record.app] >= quota:
+        if record.app not in self._quotas or self._extra[record.app] >= self._quotas[record.app]:
             return None
         look, rate, _ = self.statuses[record.app]
-        new_values = [slice_parts(key)[0] for key in self._new_values_of(record)]
+        new_values = [where.dimension for where in self._new_values_of(record)]
         return Raise(rate=rate, new_values=new_values) if new_values or not look.slices else None
 
     def count_extra(self, record: Record) -> None:
         """Count an extra record before it is judged, since hundreds may be in flight."""
         self._extra[record.app] += 1
-        self._of_new_values.update([(record.app, key) for key in self._new_values_of(record)])
+        self._of_new_values.update((record.app, where) for where in self._new_values_of(record))
 
     def give_back(self, app: str) -> None:
         """Take back the count of an extra record that turned out to cost nothing."""
@@ -87,12 +87,14 @@ class LookFollower:
             self._of_new_values.clear()
         self.statuses = {}
         self._quotas = {}
-        if not (raised := {app: look for app, look in looks.items() if look.is_in_force(now)}):
+        raised = {app: look for app, look in looks.items() if look.is_in_force(now)}
+        if not raised:
             return
         spends = spends_on(self._day, heartbeats)
         running = alive(heartbeats, now)
         told = spends_on(self._day, (beat for beat in heartbeats if beat.scorer == self._scorer))
-        parts = max(1, 3 * sum(bool(beat.scores and beat.look_spend) for beat in running) - 2)
+        followers = sum(1 for beat in running if beat.scores and beat.look_spend)
+        parts = max(1, 3 * followers - 2)
         affordable = self._affordable(looks, heartbeats, now) / len(raised)
         is_behind = any(
             beat.judge_down_since or beat.waited_seconds > self._limits.max_wait_seconds
@@ -110,13 +112,14 @@ class LookFollower:
             if not held_by:
                 self._quotas[app] = extra_of(app, told) + int(min(allowed, affordable) / parts)
 
-    def _new_values_of(self, record: Record) -> list[str]:
+    def _new_values_of(self, record: Record) -> list[Slice]:
         status = self.statuses.get(record.app)
+        if status is None:
+            return []
         return [
-            key
-            for key in (status.look.slices if status else ())
-            if _has(record, *slice_parts(key))
-            and self._of_new_values[record.app, key] < NEW_VALUE_RESULTS
+            where
+            for where in status.look.slices
+            if where.holds(record) and self._of_new_values[record.app, where] < NEW_VALUE_RESULTS
         ]
 
     def _affordable(
@@ -132,12 +135,7 @@ class LookFollower:
         judged = sum(spend.judged for spend in spends_on(self._day, heartbeats))
         if left <= 0 or not judged:
             return 0
-        # A replay or an older worker spends too, but says nothing of what one record costs.
+        # A replay spends too, but says nothing of what one record costs.
         cost = sum(beat.spent_usd for beat in today if beat.look_spend) / judged
         to_come = sum(look.base_per_day(now) for look in looks.values()) * (1 - share_of_day(now))
         return left / cost - to_come if cost else math.inf
-
-
-def _has(record: Record, dimension: str, value: str) -> bool:
-    own = record.model if dimension == "model" else record.tags.get(dimension)
-    return own is not None and shorten(own) == value

@@ -4,20 +4,24 @@ import random
 from statistics import median
 
 from monitor.common.clock import DAY_SECONDS
+from monitor.model.moments import Moments
+from monitor.model.signals import FAIL
+from monitor.model.slices import WHOLE
+from monitor.watching.baseline.series import DriftContext, Series
+from monitor.watching.baseline.thresholds import Allowance
 from monitor.watching.closer_look.look import Limits
 from monitor.watching.closer_look.planner import trigger
-from monitor.watching.series import DriftContext, Moments, Series
 from monitor.watching.settings import DriftSettings
-from monitor.watching.signals import FAIL
-from monitor.watching.slices import WHOLE
-from monitor.watching.thresholds import threshold
+from monitor.watching.stats.evidence import ShiryaevRoberts
 
 BEFORE = 0.1
 AFTER = 0.2
-_RUNS, _CALM, _MOST_RESULTS = 101, 200, 3000  # The trials, and their results before and after.
+_TRIALS = 101
+_CALM_RESULTS = 200  # Before the rise.
+_MOST_RESULTS = 3000  # After it.
 _BASELINE_DAYS = 7
 _LEAST_BASELINE = 500
-_FEEDBACK_SECONDS = 2
+_FEEDBACK_SECONDS = 2  # The time that a raise takes to reach the scorers.
 _SPENT_BY_NOON = 0.3  # The share of the allowance that false suspicions have taken by then.
 
 
@@ -26,33 +30,50 @@ def seconds_to_catch(
 ) -> float | None:
     """Return the median time until an alert, for independent outputs. None if none would come."""
     per_day = outputs_a_day * rate
-    rng = random.Random(0)
-    context = DriftContext(settings, per_day, {}, [], 1.0)
-    known = max(_BASELINE_DAYS * per_day, _LEAST_BASELINE)
-    series = Series(Moments(known, known * BEFORE, known * BEFORE))
-    series.arm(FAIL, context, 1, threshold({}, WHOLE, FAIL, context))
-    test = series.evidence
-    times = []
+    test = _armed_test(per_day, settings)
     raised = max(rate, limits.rate) if limits else rate
     allowance = max(1.0, limits.max_extra * per_day) if limits else 1.0
-    for _ in range(_RUNS):
-        test.reset()
-        for _ in range(_CALM):
-            test.add(1, 1, rng.random() < BEFORE, 0)
-        while limits and raised > rate and test.ratio * test.threshold > trigger(0, 0):
-            if test.add(1, 1, rng.random() < BEFORE, 0):  # Few outputs come during a false raise.
-                test.reset()
-        outputs = extra = 0.0
+    rng = random.Random(0)
+    times = []
+    for _ in range(_TRIALS):
+        _run_calm(test, rng, can_be_raised=raised > rate)
+        outputs = 0.0
+        extra = 0.0
         for _ in range(_MOST_RESULTS):
             spent = _SPENT_BY_NOON + extra / allowance
-            is_raised = spent < 1 and test.ratio * test.threshold > trigger(spent, 0.5)
+            is_raised = spent < 1 and _evidence(test) > trigger(spent, day_share=0.5)
             outputs += 1 / (raised if is_raised else rate)
-            extra += is_raised * (1 - rate / raised)
-            if test.add(1, 1, rng.random() < AFTER, 0):
-                times.append(
-                    outputs / outputs_a_day * DAY_SECONDS + _FEEDBACK_SECONDS * bool(extra)
-                )
+            if is_raised:
+                extra += 1 - rate / raised
+            if _add_result(test, rng, AFTER):
                 break
-        else:
+        if not test.alarmed:
             return None
+        times.append(outputs / outputs_a_day * DAY_SECONDS + (_FEEDBACK_SECONDS if extra else 0))
     return median(times)
+
+
+def _armed_test(per_day: float, settings: DriftSettings) -> ShiryaevRoberts:
+    context = DriftContext(settings, per_day, trust={})
+    known = max(_BASELINE_DAYS * per_day, _LEAST_BASELINE)
+    series = Series(Moments.of_level(known, BEFORE, BEFORE * (1 - BEFORE)))
+    series.arm(FAIL, context, 1, Allowance().threshold(WHOLE, FAIL, context))
+    return series.evidence
+
+
+def _run_calm(test: ShiryaevRoberts, rng: random.Random, *, can_be_raised: bool) -> None:
+    """Bring the test to where a rise would find it. Few outputs come during a false raise."""
+    test.reset()
+    for _ in range(_CALM_RESULTS):
+        _add_result(test, rng, BEFORE)
+    while can_be_raised and _evidence(test) > trigger(0, 0):
+        if _add_result(test, rng, BEFORE):
+            test.reset()
+
+
+def _add_result(test: ShiryaevRoberts, rng: random.Random, fail_rate: float) -> bool:
+    return test.add(count=1, weight=1, total=float(rng.random() < fail_rate), at=0)
+
+
+def _evidence(test: ShiryaevRoberts) -> float:
+    return test.ratio * test.threshold

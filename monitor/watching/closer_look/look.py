@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
+from monitor.common.clock import DAY_HOURS, DAY_SECONDS, hour_number
 from monitor.messages import Heartbeat, LookSpend, Score, Stored, Time
+from monitor.model.slices import Slice
 
 Reason = Literal["suspicion", "new_value", "recovery"]
 NEW_VALUE_RESULTS = 300  # A new value is raised until so many of its records are judged.
@@ -31,9 +32,9 @@ class Look(Stored):
     """The raise lapses then, unless the watcher has renewed it."""
     reason: Reason | None = None
     rate: Score = 0.0
-    slices: list[str] = Field(default_factory=list)
+    slices: list[Slice] = Field(default_factory=list)
     """The new values that the raise is for. With none, it is for the whole app."""
-    admitted: dict[str, float] = Field(default_factory=dict)
+    admitted: dict[Slice, float] = Field(default_factory=dict)
     """When each new value of the last 24 hours was given its raise."""
     scored: int = 0
     """The app's running total of base results, as far as `scored_by_hour` has counted it."""
@@ -48,7 +49,7 @@ class Look(Stored):
 
 def last_day(by_hour: dict[int, int], now: datetime) -> int:
     """Sum the counts of this hour and the 23 before it."""
-    first = now.timestamp() // HOUR_SECONDS - 23
+    first = hour_number(now.timestamp()) - DAY_HOURS + 1
     return sum(count for hour, count in by_hour.items() if hour >= first)
 
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
+from monitor.common.clock import DAY_HOURS, DAY_SECONDS, hour_number
 from monitor.messages import Heartbeat
-from monitor.watching.app import RETIRED_AFTER, AppState
+from monitor.model.signals import FAIL
+from monitor.model.slices import Slice, SliceKind
+from monitor.watching.baseline.detector import DriftDetector
 from monitor.watching.closer_look.look import (
     NEW_VALUE_RESULTS,
     Limits,
@@ -19,14 +21,13 @@ from monitor.watching.closer_look.look import (
     share_of_day,
     spends_on,
 )
-from monitor.watching.drift import DriftDetector
-from monitor.watching.signals import FAIL
-from monitor.watching.slices import WHOLE
+from monitor.watching.state import AppState
 
 LEASE = timedelta(seconds=60)
 NEW_VALUES_A_DAY = 5
 _STALE = timedelta(days=1)  # An older Look has nothing left to remember.
-_RENEW, _REFRESH = timedelta(seconds=20), timedelta(minutes=10)  # With a raise, and without one.
+_RENEW = timedelta(seconds=20)  # How often a Look is written while it has a raise.
+_REFRESH = timedelta(minutes=10)  # And while it has none.
 _GROWN = 1.05  # A raise is also renewed when the base traffic behind its allowance grows so much.
 _RECENT = 200  # A new value is in use if it was among this many of the app's latest results.
 # The evidence that starts a raise, how steeply that rises with the share of the allowance that is
@@ -52,7 +53,7 @@ def trigger(spent_share: float, day_share: float) -> float:
 class _Decision(NamedTuple):
     reason: Reason | None = None
     rate: float = 0.0
-    slices: tuple[str, ...] = ()
+    slices: tuple[Slice, ...] = ()
 
 
 @dataclass(slots=True)
@@ -62,10 +63,10 @@ class _Plan:
     written: Look | None
     scored: int
     scored_by_hour: dict[int, int]
-    admitted: dict[str, float]
+    admitted: dict[Slice, float]
     read_at: int = -1
     suspicion: float = 0.0
-    new_values: list[str] = field(default_factory=list)
+    new_values: list[Slice] = field(default_factory=list)
 
 
 class LookPlanner:
@@ -87,12 +88,15 @@ class LookPlanner:
         plans = {}
         changed: dict[str, Look | None] = {}
         for app in apps:
-            if app.drifts and owns(app.name):
-                plan = plans[app.name] = self._plans.get(app.name) or self._resume(app, now)
-                _count(plan, app.liveness.scored, now)
-                decision = self._decide(app, plan, extra_of(app.name, spends), now)
-                if _is_due(plan, decision, now):
-                    changed[app.name] = plan.written = _look(plan, decision, now)
+            if not (app.judgings.detectors and owns(app.name)):
+                continue
+            plan = self._plans.get(app.name) or self._resume(app, now)
+            plans[app.name] = plan
+            _count(plan, app.throughput.scored, now)
+            decision = self._decide(app, plan, extra_of(app.name, spends), now)
+            if _is_due(plan, decision, now):
+                plan.written = _look(plan, decision, now)
+                changed[app.name] = plan.written
         self._plans = plans
         for name, look in self._stored.items():
             if name not in plans and now - look.at > _STALE and owns(name):
@@ -100,13 +104,14 @@ class LookPlanner:
         return changed
 
     def _resume(self, app: AppState, now: datetime) -> _Plan:
-        if (look := self._stored.get(app.name)) and now - look.at <= _STALE:
+        look = self._stored.get(app.name)
+        if look and now - look.at <= _STALE:
             return _Plan(look, look.scored, dict(look.scored_by_hour), dict(look.admitted))
         # The setting is new, or the app is. The watcher's own count stands in for the last day.
-        scored = app.liveness.scored
-        hour = int(now.timestamp() // HOUR_SECONDS)
-        each, rest = divmod(int(min(app.per_day, scored)), 24)
-        by_hour = {hour - back: each + (back < rest) for back in range(24)}
+        scored = app.throughput.scored
+        hour = hour_number(now.timestamp())
+        each, rest = divmod(int(min(app.per_day, scored)), DAY_HOURS)
+        by_hour = {hour - back: each + 1 if back < rest else each for back in range(DAY_HOURS)}
         return _Plan(None, scored, by_hour, {})
 
     def _decide(self, app: AppState, plan: _Plan, extra: int, now: datetime) -> _Decision:
@@ -116,15 +121,15 @@ class LookPlanner:
         if base_rate >= rate or not base_per_day:
             return _Decision()
         spent_share = extra / max(1.0, self._limits.max_extra * base_per_day)
-        drifts = [one for one in app.drifts.values() if app.count - one.last_seen < RETIRED_AFTER]
-        has_paged = any(drift.quality_alarms() for drift in drifts)
+        detectors = app.judgings.in_use(app.count)
+        has_paged = any(detector.quality_alarms() for detector in detectors)
         if not has_paged:
-            _read_evidence(plan, app.count, drifts, now, may_admit=spent_share < 1)
+            _read_evidence(plan, app.count, detectors, now, may_admit=spent_share < 1)
             if plan.suspicion > trigger(spent_share, share_of_day(now)):
                 return _Decision("suspicion", rate)
             if plan.new_values:
                 return _Decision("new_value", rate, tuple(plan.new_values))
-        factor = min(_RECOVERY_FACTOR, _RECOVERY_RESULTS * 24 / base_per_day)
+        factor = min(_RECOVERY_FACTOR, _RECOVERY_RESULTS * DAY_HOURS / base_per_day)
         if _awaits_recovery(app) and factor > 1 and spent_share < _RECOVERY_SHARE:
             return _Decision("recovery", min(rate, float(f"{base_rate * factor:.2g}")))
         return _Decision()
@@ -133,61 +138,62 @@ class LookPlanner:
 def _count(plan: _Plan, scored: int, now: datetime) -> None:
     """Add the base results that the heartbeats have told of since the last call."""
     if scored > plan.scored:
-        hour = int(now.timestamp() // HOUR_SECONDS)
-        by_hour = plan.scored_by_hour
-        if hour not in by_hour:
-            by_hour = plan.scored_by_hour = {h: n for h, n in by_hour.items() if h > hour - 24}
+        hour = hour_number(now.timestamp())
+        by_hour = {old: n for old, n in plan.scored_by_hour.items() if old > hour - DAY_HOURS}
         by_hour[hour] = by_hour.get(hour, 0) + scored - plan.scored
+        plan.scored_by_hour = by_hour
     plan.scored = scored
 
 
 def _read_evidence(
-    plan: _Plan, count: int, drifts: list[DriftDetector], now: datetime, *, may_admit: bool
+    plan: _Plan, count: int, detectors: list[DriftDetector], now: datetime, *, may_admit: bool
 ) -> None:
     """Find the new values that have a raise, and the strongest evidence outside them."""
     if plan.admitted:
         since = now.timestamp() - DAY_SECONDS
-        plan.admitted = {key: at for key, at in plan.admitted.items() if at > since}
-        plan.new_values = [key for key in plan.new_values if key in plan.admitted]
+        plan.admitted = {where: at for where, at in plan.admitted.items() if at > since}
+        plan.new_values = [where for where in plan.new_values if where in plan.admitted]
     if plan.read_at == count:
         return
     young = {
-        key: drift.count - part.last_seen < _RECENT
-        for drift in drifts
-        for key, part in drift.slices.items()
-        if part.new and part.count < NEW_VALUE_RESULTS
+        where: detector.count - state.last_seen < _RECENT
+        for detector in detectors
+        for where, state in detector.baseline.slices.items()
+        if state.new and state.count < NEW_VALUE_RESULTS
     }
-    for key in sorted(young, key=lambda key: not key.startswith("model\n")):
-        if young[key] and may_admit and len(plan.admitted) < NEW_VALUES_A_DAY:
-            plan.admitted.setdefault(key, now.timestamp())
+    for where in sorted(young, key=lambda where: where.kind is not SliceKind.MODEL):
+        if young[where] and may_admit and len(plan.admitted) < NEW_VALUES_A_DAY:
+            plan.admitted.setdefault(where, now.timestamp())
     # One that is no longer in use keeps its place among the day's, in case it comes back.
-    plan.new_values = sorted(key for key in plan.admitted if young.get(key))
-    plan.suspicion = max((_suspicion(drift, plan.new_values) for drift in drifts), default=0.0)
+    plan.new_values = sorted(where for where in plan.admitted if young.get(where))
+    plan.suspicion = max(
+        (_suspicion(detector, plan.new_values) for detector in detectors), default=0.0
+    )
     plan.read_at = count
 
 
-def _suspicion(drift: DriftDetector, raised_already: list[str]) -> float:
+def _suspicion(detector: DriftDetector, raised_already: list[Slice]) -> float:
     """Return the strongest evidence that has not yet alarmed, on the scale of the fail rate's.
 
     A slice's counts by its share of the traffic, since so little of a raise would go to it.
     """
     strongest = 0.0
-    for key, part in drift.slices.items():
-        if key not in raised_already:
-            tests = (series.evidence for series in part.series.values())
+    for where, state in detector.baseline.slices.items():
+        if where not in raised_already:
+            tests = (series.evidence for series in state.series.values())
             ratio = max((test.ratio for test in tests if not test.alarmed), default=0.0)
-            strongest = max(strongest, ratio / max(part.gap, drift.count - part.last_seen, 1))
-    return strongest * drift.slices[WHOLE].series[FAIL].evidence.threshold
+            strongest = max(strongest, ratio / max(state.gap, detector.count - state.last_seen, 1))
+    return strongest * detector.baseline.whole.series[FAIL].evidence.threshold
 
 
 def _awaits_recovery(app: AppState) -> bool:
-    incidents = (app.incidents.open.get(kind) for kind in ("drift", "low_quality"))
-    return any(one and one.change and not one.accepted for one in incidents)
+    return any(each.change and not each.accepted for each in app.incidents.open.values())
 
 
 def _is_due(plan: _Plan, decision: _Decision, now: datetime) -> bool:
     """Say whether to write: at a change, to renew a raise, or to refresh the counts."""
-    if not (last := plan.written) or decision != (last.reason, last.rate, tuple(last.slices)):
+    last = plan.written
+    if last is None or decision != _Decision(last.reason, last.rate, tuple(last.slices)):
         return True
     if plan.admitted.keys() - last.admitted.keys():
         return True

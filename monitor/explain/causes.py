@@ -1,0 +1,77 @@
+"""Names the cause of failure that grew, and a theme whose share of the traffic surged."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from monitor.explain.questions import Asked
+from monitor.model.signals import FAIL
+from monitor.model.slices import Slice
+
+_MIN_CAUSED = 3  # The fewest failures with one cause that are worth a sentence.
+_MIN_EARLIER = 10  # With fewer results before the change, nothing is said to have grown.
+# A surge is by this factor, so many standard errors, and so large a share of the traffic.
+_SURGE_FACTOR = 2
+_SURGE_ERRORS = 4
+_SURGE_POINTS = 0.03
+
+
+class _Surge(NamedTuple):
+    growth: float
+    theme: Slice
+    usual: float
+    share: float
+
+
+def grown_cause(before: list[Asked], during: list[Asked]) -> str | None:
+    """Name the cause whose share of all results rose most."""
+    then = Counter(row.cause for row in before if row.cause)
+    now = Counter(row.cause for row in during if row.cause)
+    if not now:
+        return None
+    has_past = len(before) >= _MIN_EARLIER
+
+    def growth(cause: str) -> float:
+        usual = then[cause] / len(before) if has_past else 0
+        return now[cause] / len(during) - usual
+
+    cause = max(now, key=growth)
+    if now[cause] < _MIN_CAUSED or growth(cause) <= 0:
+        return None
+    counts = f'"{cause}": {now[cause]:,} of {_failures(during):,} failures'
+    if not has_past:
+        return f"The commonest cause is {counts}."
+    earlier = f"{then[cause]:,} of {_failures(before):,}"
+    return f"The cause that grew most is {counts}, against {earlier} before."
+
+
+def surged_theme(before: list[Asked], during: list[Asked]) -> str | None:
+    """Name the theme whose share of the traffic grew most, if that is far beyond chance."""
+    then = _themes(before)
+    now = _themes(during)
+    surges = []
+    for theme in now.keys() & then.keys():  # A theme that is only just learnt has no usual share.
+        first = next(place for place, row in enumerate(before) if theme in row.slices)
+        earlier = len(before) - first
+        usual = then[theme] / earlier
+        share = now[theme] / now.total()
+        pooled = (then[theme] + now[theme]) / (earlier + now.total())
+        error = math.sqrt(pooled * (1 / earlier + 1 / now.total()))
+        if share - usual >= max((_SURGE_FACTOR - 1) * usual, _SURGE_ERRORS * error, _SURGE_POINTS):
+            surges.append(_Surge(share - usual, theme, usual, share))
+    if not surges:
+        return None
+    surge = max(surges)
+    return (
+        f"The {surge.theme.title} surged from {FAIL.in_words(surge.usual)}"
+        f" to {FAIL.in_words(surge.share)} of the traffic,"
+        " so it may be the questions that changed rather than the answers."
+    )
+
+
+def _failures(rows: list[Asked]) -> int:
+    return sum(1 for row in rows if row.failure)
+
+
+def _themes(rows: list[Asked]) -> Counter[Slice]:
+    return Counter(where for row in rows for where in row.slices if where.is_theme)

@@ -1,0 +1,1 @@
+"""Domain types that several packages share. They do no I/O."""

@@ -1,0 +1,19 @@
+"""Lets pydantic store a small frozen type as text, so that it can be a key in JSON."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from pydantic_core import CoreSchema, core_schema
+
+Value = TypeVar("Value")
+
+
+def stored_as_text(
+    kind: type[Value], read: Callable[[str], Value], write: Callable[[Value], str]
+) -> CoreSchema:
+    from_text = core_schema.no_info_after_validator_function(read, core_schema.str_schema())
+    return core_schema.json_or_python_schema(
+        json_schema=from_text,
+        python_schema=core_schema.union_schema([core_schema.is_instance_schema(kind), from_text]),
+        serialization=core_schema.plain_serializer_function_ser_schema(write),
+    )

@@ -1,0 +1,79 @@
+"""Sums a batch of results signal by signal, which is several times as fast as one by one."""
+
+from collections.abc import Iterable
+from itertools import chain, groupby
+from operator import mul
+from typing import NamedTuple
+
+from monitor.model.observation import Values
+from monitor.model.signals import Signal
+
+BATCH = 25  # The fail rate is tested at every result, the other signals in batches of this size.
+
+
+class Pending(NamedTuple):
+    """One result that waits for its batch to fill."""
+
+    weight: float
+    values: Values
+    muted: tuple[Signal, ...]
+    hour: int
+
+
+class HourRun(NamedTuple):
+    """Consecutive results of a batch that are from one hour."""
+
+    hour: int
+    places: slice
+    share: float
+
+
+class Column(NamedTuple):
+    """One signal in each result of a batch. A result that lacks it has no weight."""
+
+    weights: list[float]
+    totals: list[float]
+    squares: float
+
+
+class Batch:
+    def __init__(self, results: list[Pending]) -> None:
+        self.size = len(results)
+        self.hours = _hour_runs(results)
+        self._results = results
+        self._rows = [result.values for result in results]
+        self._weights = [result.weight for result in results]
+        self._muted = set(chain.from_iterable(result.muted for result in results))
+
+    def signals(self) -> Iterable[Signal]:
+        found: dict[Signal, float] = {}
+        for row in self._rows:
+            found.update(row)
+        return found
+
+    def column(self, signal: Signal) -> Column:
+        try:
+            values = [row[signal] for row in self._rows]
+            weights = self._weights
+        except KeyError:
+            values = [row.get(signal, 0.0) for row in self._rows]
+            weights = [each.weight if signal in each.values else 0.0 for each in self._results]
+        totals = list(map(mul, weights, values))
+        return Column(weights, totals, sum(map(mul, totals, values)))
+
+    def unmuted_sum(self, signal: Signal, numbers: list[float]) -> float:
+        """Add up one number for each result, but for those whose session has counted enough."""
+        if signal not in self._muted:
+            return sum(numbers)
+        pairs = zip(numbers, self._results, strict=True)
+        return sum(number for number, result in pairs if signal not in result.muted)
+
+
+def _hour_runs(results: list[Pending]) -> list[HourRun]:
+    runs = []
+    start = 0
+    for hour, equal in groupby(result.hour for result in results):
+        count = len(list(equal))
+        runs.append(HourRun(hour, slice(start, start + count), count / len(results)))
+        start += count
+    return runs

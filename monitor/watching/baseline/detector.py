@@ -1,0 +1,240 @@
+"""Tests each signal against its own baseline, for a whole app and for each slice of it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from monitor.common.clock import DAY_HOURS, hour_number
+from monitor.model.observation import Observation
+from monitor.model.signals import FAIL, Signal
+from monitor.model.slices import WHOLE, Slice
+from monitor.watching import limits
+from monitor.watching.baseline.alarm_log import AlarmLog
+from monitor.watching.baseline.baseline import MIN_BASELINE, SLICE_WARM_UP, Baseline
+from monitor.watching.baseline.batch import BATCH, Batch, Pending
+from monitor.watching.baseline.rhythm.lesson import LearntLevel
+from monitor.watching.baseline.rhythm.rhythm import Rhythm
+from monitor.watching.baseline.series import DriftContext, Series
+from monitor.watching.baseline.slices import SliceState
+from monitor.watching.baseline.thresholds import OTHER_SIGNALS
+from monitor.watching.stats.evidence import RECOVERED
+
+_AFTER_FIX = 50  # The weight, in results, that a slice's baseline keeps when the app's has fallen.
+_SLICE_CREDIT = 0.7 * RECOVERED  # What the whole app's recovery adds to each slice's.
+
+
+class Alarm(NamedTuple):
+    where: Slice
+    signal: Signal
+
+
+@dataclass(slots=True)
+class DriftDetector:
+    """Detects drift in one app under one rubric version and judge, whose scores are comparable."""
+
+    baseline: Baseline = field(default_factory=Baseline)
+    alarms: list[Alarm] = field(default_factory=list)  # Oldest first.
+    first_alarm: int = 0  # The `count` at which the oldest alarm began.
+    last_seen: int = 0  # The app's count of results when this detector last got one.
+    log: AlarmLog = field(default_factory=AlarmLog)
+    first_fit: int = 0  # The hours at which the rhythms are first and next learnt.
+    next_fit: int = 0
+
+    @property
+    def count(self) -> int:
+        return self.baseline.count
+
+    def quality_alarms(self) -> list[Alarm]:
+        return [alarm for alarm in self.alarms if not alarm.signal.is_style]
+
+    def series_of(self, alarm: Alarm) -> Series:
+        return self.baseline.slices[alarm.where].series[alarm.signal]
+
+    def ratios(self) -> dict[Signal, float]:
+        """Return each signal's evidence over its threshold, in the slice where it is strongest."""
+        ratios: dict[Signal, float] = {}
+        for state in self.baseline.slices.values():
+            for signal, series in state.series.items():
+                ratios[signal] = max(ratios.get(signal, 0.0), series.evidence.ratio)
+        return ratios
+
+    def successor(self) -> "DriftDetector":
+        return DriftDetector(self.baseline.successor())
+
+    def add(self, seen: Observation, context: DriftContext) -> None:
+        hour = hour_number(seen.at)
+        self._add_to(WHOLE, self.baseline.whole, seen, hour, context)
+        for where in seen.slices:
+            if state := self._find_or_admit(where, context):
+                self._add_to(where, state, seen, hour, context)
+        for alarm in list(self.alarms):
+            if self.baseline.slices[alarm.where].is_gone(self.count):
+                self._end(alarm)
+            elif not self.series_of(alarm).evidence.recovery:
+                self.log.extend(alarm.signal, hour)
+
+    def note_alarm(self, alarm: Alarm, at: float) -> None:
+        """Record that a test has alarmed. A slice then gets a rhythm, in case that is why."""
+        series = self.series_of(alarm)
+        if not self.alarms:
+            self.first_alarm = self.count
+        since = hour_number(series.evidence.run_since)
+        self.log.begin(alarm.signal, since, hour_number(at), self._alarmed_signals())
+        self.alarms.append(alarm)
+        if series.rhythm:
+            return
+        if self._slice_rhythms() < limits.SLICE_RHYTHMS.most:
+            series.rhythm = Rhythm()
+        else:
+            limits.SLICE_RHYTHMS.reached()
+
+    def reset_tests(self) -> None:
+        """Reset the tests, so that an incident's results start no other and join no baseline."""
+        self.alarms.clear()
+        self.next_fit = min(self.next_fit, self.first_fit)  # It may have been a rhythm.
+        for state in self.baseline.slices.values():
+            state.batch = []
+            for series in state.series.values():
+                series.evidence.reset()
+                series.drop_unlearnt()
+
+    def _end(self, alarm: Alarm) -> None:
+        self.series_of(alarm).evidence.reset()
+        self.alarms.remove(alarm)
+
+    def _alarmed_signals(self) -> list[Signal]:
+        return [alarm.signal for alarm in self.alarms]
+
+    def _slice_rhythms(self) -> int:
+        states = [state for where, state in self.baseline.slices.items() if where != WHOLE]
+        return sum(1 for state in states for series in state.series.values() if series.rhythm)
+
+    def _find_or_admit(self, where: Slice, context: DriftContext) -> SliceState | None:
+        state = self.baseline.slices.get(where)
+        if state and state.count >= SLICE_WARM_UP:
+            return state
+        alarmed = {alarm.where for alarm in self.alarms}
+        if state and (where in alarmed or not self._was_only_tried(where, state)):
+            return state
+        self.baseline.slices.pop(where, None)
+        return self.baseline.admit(where, alarmed, context)
+
+    def _was_only_tried(self, where: Slice, state: SliceState) -> bool:
+        """Say whether a slice that never had a baseline is back, and so should count as new."""
+        if state.new or where.is_theme or not self.baseline.is_armed:
+            return False
+        return state.count > 1 and state.is_gone(self.count)
+
+    def _add_to(
+        self, where: Slice, state: SliceState, seen: Observation, hour: int, context: DriftContext
+    ) -> None:
+        boost = context.boosts.get(where, 1) if context.boosts else 1
+        weight = state.scale.relative(seen.weight * boost)
+        state.note_result(self.count, boost)
+        failed = seen.values[FAIL]
+        values = {FAIL: failed} if where.is_theme else seen.values
+        state.batch.append(Pending(weight, values, context.muted, hour))
+        if hour != state.hour:
+            self.baseline.begin_hour(where, hour, context)
+        series = state.series[FAIL]
+        if FAIL not in context.muted or series.evidence.alarmed:
+            weight *= context.trust.get(FAIL, 1.0)
+            total = weight * (failed - series.shift.usual)
+            self._test(where, FAIL, series, 1, weight, total, seen.at, context)
+        if state.count % BATCH:
+            return
+        self._add_batch(where, state, seen.at, context)
+        if where == WHOLE and hour >= self.next_fit:
+            self._learn_rhythms(hour, context)
+        if state.count >= state.next_block:
+            self.baseline.learn_block(where, self._alarmed_signals(), context)
+
+    def _add_batch(self, where: Slice, state: SliceState, at: float, context: DriftContext) -> None:
+        batch = Batch(state.batch)
+        state.batch = []
+        for signal in batch.signals():
+            if signal not in state.series:
+                if len(state.series) >= limits.CRITERIA.most + OTHER_SIGNALS:
+                    limits.CRITERIA.reached()
+                    continue
+                state.series[signal] = Series()
+            self._add_column(where, signal, batch, at, context)
+
+    def _add_column(
+        self, where: Slice, signal: Signal, batch: Batch, at: float, context: DriftContext
+    ) -> None:
+        """Let one signal's series learn from a batch, and test it."""
+        series = self.baseline.slices[where].series[signal]
+        weights, totals, squares = batch.column(signal)
+        trust = context.trust.get(signal, 1.0)
+        if where == WHOLE and not series.rhythm:
+            series.rhythm = Rhythm()
+        if series.rhythm:
+            for hour, places, _ in batch.hours:
+                series.rhythm.record(
+                    hour, trust * sum(weights[places]), trust * sum(totals[places])
+                )
+        shift = self.baseline.mean_shift(where, signal, batch.hours)
+        weight = sum(weights)
+        total = sum(totals)
+        series.filling.add(weight, total, squares, less=shift.usual)
+        if signal == FAIL:
+            return  # It was tested result by result.
+        if not series.evidence.alarmed:
+            weight = batch.unmuted_sum(signal, weights)
+            total = batch.unmuted_sum(signal, totals)
+        self.baseline.set_shift(where, signal, shift, context)
+        total = (total - weight * shift.usual) * trust
+        self._test(where, signal, series, batch.size, weight * trust, total, at, context)
+
+    def _test(
+        self,
+        where: Slice,
+        signal: Signal,
+        series: Series,
+        count: int,
+        weight: float,
+        total: float,
+        at: float,
+        context: DriftContext,
+    ) -> None:
+        """Add `count` results to the test for a rise, or while it is alarmed, for a recovery."""
+        if not series.evidence.alarmed:
+            if series.evidence.lines and series.evidence.add(count, weight, total, at):
+                self.note_alarm(Alarm(where, signal), at)
+            return
+        if not series.recover(signal, weight, total, context, 1 / self.baseline.slices[where].gap):
+            return
+        self.alarms.remove(Alarm(where, signal))
+        if where == WHOLE:  # A small slice would take long to show the same.
+            for alarm in self.alarms:
+                if alarm.signal == signal:
+                    self.series_of(alarm).evidence.recovery += _SLICE_CREDIT
+
+    def _learn_rhythms(self, hour: int, context: DriftContext) -> None:
+        """Fit the rhythms again: once a day, and when an incident has ended."""
+        is_first_batch = not self.next_fit
+        self.next_fit = hour + DAY_HOURS
+        self.first_fit = self.first_fit or self.next_fit
+        if is_first_batch:
+            return
+        for where, state in self.baseline.slices.items():
+            state.hour = -1
+            for signal, series in state.series.items():
+                if not series.rhythm or series.baseline.weight < MIN_BASELINE:
+                    continue
+                alarms = self.log.hours_for(signal, self._alarmed_signals())
+                level = series.learn_rhythm(signal, hour, alarms, context, is_whole=where == WHOLE)
+                if level and where == WHOLE:
+                    self._follow(signal, level, hour)
+            armed = [signal for signal, series in state.series.items() if series.is_armed]
+            self.baseline.arm(where, armed, context)
+
+    def _follow(self, signal: Signal, level: LearntLevel, hour: int) -> None:
+        """End the alarms that the app's rhythm now explains, and let the slices follow a fix."""
+        for where, state in self.baseline.slices.items():
+            if hour in level.explained and Alarm(where, signal) in self.alarms:
+                self._end(Alarm(where, signal))
+            series = state.series.get(signal)
+            if series and level.fixed and where != WHOLE:
+                series.baseline = series.baseline.faded(_AFTER_FIX)
+        self.log.forget(signal, level.explained, self._alarmed_signals())

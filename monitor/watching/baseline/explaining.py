@@ -1,0 +1,75 @@
+"""Hands a detector's first alarm, and what was normal before it, to `monitor.explain`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from monitor.explain.attribution import Attribution, attribute
+from monitor.explain.normal import Uncertainty
+from monitor.explain.onset import Run, find_onset
+from monitor.model.observation import Observation
+from monitor.model.signals import Signal
+from monitor.model.slices import WHOLE, Slice
+from monitor.watching.baseline.baseline import SLICE_WARM_UP, Baseline
+from monitor.watching.baseline.detector import DriftDetector
+
+_GROWN = 2  # A slice has been rolled out if its share of the traffic has grown by this factor.
+
+
+def explain_alarm(
+    detector: DriftDetector, rows: list[Observation], trust: Mapping[Signal, float]
+) -> Attribution:
+    alarm = (detector.quality_alarms() or detector.alarms)[0]
+    series = detector.series_of(alarm)
+    expected = detector.baseline.expected(alarm.where, alarm.signal, rows[-1].at)
+    evidence = series.evidence
+    # The test has seen its results less their own shift, which is put back here.
+    run = Run(evidence.run_since, evidence.run_weight, evidence.run_level + series.shift.usual)
+    onset = find_onset(rows, alarm.signal, alarm.where, expected or series.baseline.mean, run)
+    normal = _LearntNormal(_as_before(detector, onset.rows))
+    return attribute(onset, normal, detector.baseline.slices[alarm.where].series, trust)
+
+
+def _as_before(detector: DriftDetector, during: list[Observation]) -> Baseline:
+    """Treat as new each slice that has learnt its baseline mostly from the change itself."""
+    slices = dict(detector.baseline.slices)
+    exempt = {WHOLE, *(alarm.where for alarm in detector.alarms)}
+    all_before = detector.count - len(during)
+    for where, state in detector.baseline.slices.items():
+        if where in exempt or where.is_theme:
+            continue
+        own_during = sum(where in row.slices for row in during)
+        own_before = state.count - own_during
+        has_grown = own_during * all_before > _GROWN * own_before * len(during)
+        if has_grown and own_before < SLICE_WARM_UP:
+            slices[where] = replace(state, series={}, new=True)
+    return replace(detector.baseline, slices=slices)
+
+
+class _LearntNormal:
+    """A baseline, as the `Normal` that a change is explained against."""
+
+    def __init__(self, baseline: Baseline) -> None:
+        self._baseline = baseline
+
+    def slices(self) -> list[Slice]:
+        return [where for where in self._baseline.slices if where != WHOLE]
+
+    def is_new(self, where: Slice) -> bool:
+        return self._baseline.slices[where].new
+
+    def results_in(self, where: Slice) -> int:
+        return self._baseline.slices[where].count
+
+    def has_own_past(self, where: Slice, signal: Signal) -> bool:
+        own = self._baseline.slices[where].series.get(signal)
+        return own is self._baseline.learnt_series(where, signal)
+
+    def expected(self, where: Slice, signal: Signal, at: float) -> float | None:
+        return self._baseline.expected(where, signal, at)
+
+    def uncertainty(self, where: Slice, signal: Signal, level: float) -> Uncertainty | None:
+        series = self._baseline.learnt_series(where, signal)
+        if series is None:
+            return None
+        variance = series.variance(signal, level - series.baseline.mean)
+        return Uncertainty(variance, series.baseline.weight, series.spread)

@@ -1,0 +1,42 @@
+"""Finds an improvement that has held for days, which then becomes the baseline."""
+
+import math
+from itertools import accumulate
+
+from monitor.common.clock import DAY_HOURS
+from monitor.watching.baseline.rhythm.hours import Hours, Noise
+from monitor.watching.baseline.rhythm.lesson import MIN_WEIGHT, Lesson
+
+_PARTS = 3  # A fix holds in each of so many parts.
+_PART_HOURS = 28
+_HELD_SHARE = 0.6  # Each part has at least this share of it.
+_HOURS_BEFORE = 6 * DAY_HOURS  # The old level must have been seen for so long.
+# A fix exceeds so many standard errors and day-to-day spreads together.
+_ERRORS = 4
+_SPREADS = 2.5
+
+
+def find_fix(hours: Hours, lesson: Lesson, spread: float) -> int | None:
+    """Return the hour from which the signal, less its rhythm, has been clearly better."""
+    end = lesson.now - hours.first
+    latest = end - _PARTS * _PART_HOURS
+    earliest = hours.with_results()[0] - hours.first + _HOURS_BEFORE
+    if latest < earliest:
+        return None
+    old_weight = sum(hours.weights[:latest])
+    new_weight = sum(hours.weights[latest:end])
+    if min(old_weight, new_weight) < MIN_WEIGHT:
+        return None
+    before = hours.mean_of(slice(latest))
+    drop = before - hours.mean_of(slice(latest, end))
+    error = math.sqrt(Noise(before, lesson.variance).at() * (1 / old_weight + 1 / new_weight))
+    if drop < max(lesson.min_change, _SPREADS * spread + _ERRORS * error):
+        return None
+    for start in range(latest, end, _PART_HOURS):
+        part = slice(start, start + _PART_HOURS)
+        if sum(hours.totals[part]) > (before - _HELD_SHARE * drop) * sum(hours.weights[part]):
+            return None
+    # The sum of the distances from halfway between the two levels peaks where the fix began.
+    sums = list(accumulate(hours.minus([before - drop / 2]).totals))
+    since = 1 + max(range(earliest - DAY_HOURS, end), key=sums.__getitem__)
+    return hours.first + since if since <= latest else None

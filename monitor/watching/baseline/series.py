@@ -1,0 +1,208 @@
+"""Holds the baseline of one signal in one slice, and sets its test against that baseline."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from monitor.model.moments import Moments
+from monitor.model.signals import Signal
+from monitor.model.slices import Slice
+from monitor.watching.baseline.rhythm.lesson import AlarmHours, LearntLevel, Lesson
+from monitor.watching.baseline.rhythm.rhythm import NO_SHIFT, Rhythm, Shift
+from monitor.watching.settings import DriftSettings
+from monitor.watching.stats.evidence import NullHypothesis, ShiryaevRoberts
+
+_MARGIN_ERRORS = 0.5  # The standard errors that are added to a baseline.
+_PRIOR_ONES = 2  # And the pseudo-counts.
+# See `Series.arm` for these three.
+_MIN_PER_DAY = 1000
+_SLACK_DAYS = 0.25
+_SLACK_ERRORS = 2
+_SLACK_SPREADS = 1.7  # The day-to-day spreads that are added to the baseline.
+_LEAST_SPREADS = 2.8  # A smaller rise is never evidence.
+# Recovery is tested at a share of the incident's log odds ratio, kept within these bounds.
+_RECOVERY_SHARE = 0.7
+_MIN_RECOVERY_SIZE = 0.3
+_MAX_RECOVERY_SIZE = 0.9
+_NORMAL_SHARE = 0.75  # A level within this share of `min_change` always counts as normal.
+_RECOVERED_RISE = 1 / 3  # A rare event is back to normal when so little of its rise is left.
+_NORMAL_ERRORS = 1.5  # So is a level within this many errors of a baseline from too few days.
+_LONG_RUN = 3000  # An alarm that has lasted longer than this takes more evidence to end.
+
+
+class DriftContext(NamedTuple):
+    """Holds what the tests need to know beside the result itself."""
+
+    settings: DriftSettings
+    per_day: float
+    trust: Mapping[Signal, float]
+    """1 / the design effect of sessions."""
+    muted: tuple[Signal, ...] = ()
+    """The signals for which this result's session has counted enough."""
+    max_fail_rate: float = 1.0
+    boosts: Mapping[Slice, float] | None = None
+    """How many times more a slice is sampled than the rest."""
+
+
+@dataclass(slots=True)
+class Series:
+    """Tracks one signal in one slice. Results wait a block, so no change joins the baseline.
+
+    The baseline and the test see each result less the shift that is usual for its hour.
+    """
+
+    baseline: Moments = field(default_factory=Moments)
+    waiting: Moments = field(default_factory=Moments)
+    filling: Moments = field(default_factory=Moments)
+    evidence: ShiryaevRoberts = field(default_factory=ShiryaevRoberts)
+    rhythm: Rhythm | None = None  # The whole app has one, and a slice gets one if it alarms.
+    shift: Shift = NO_SHIFT  # For the results that are being tested.
+    spread: float = 0.0
+
+    @property
+    def has_pattern(self) -> bool:
+        return bool(self.rhythm and self.rhythm.shifts)
+
+    @property
+    def is_armed(self) -> bool:
+        return bool(self.evidence.lines)
+
+    def mean(self, shift: float = 0.0) -> float:
+        """Return the mean in an hour with this shift."""
+        return min(max(self.baseline.mean + shift, 0.0), 1.0)
+
+    def variance(self, signal: Signal, shift: float = 0.0) -> float:
+        """Return the variance of one result in an hour with this shift."""
+        if not signal.is_rate:
+            return self.baseline.variance
+        mean = self.mean(shift)
+        return mean * (1 - mean)
+
+    def min_change(self, signal: Signal, settings: DriftSettings) -> float:
+        """Return the least rise that counts: by default, for a rare event, a doubling."""
+        if signal.is_rate and "min_change" not in settings.model_fields_set:
+            return min(settings.min_change, self.mean())
+        return settings.min_change
+
+    def own_shift(self, signal: Signal, hour: int) -> Shift:
+        """Return what the rhythm expects. A rate's good hours shrink if the whole rate has."""
+        if not (self.rhythm and self.rhythm.shifts):
+            return NO_SHIFT
+        shift = self.rhythm.shift(hour)
+        learnt_at = self.rhythm.level
+        if signal.is_rate and shift.low < 0 and self.baseline.weight and learnt_at > 0:
+            scale = min(1.0, self.mean() / learnt_at)
+            return Shift(*(max(each, each * scale) for each in shift))
+        return shift
+
+    def shift_beside(self, whole: "Series | None", signal: Signal, hour: int) -> Shift:
+        """Return a slice's shift. It may or may not share the app's rhythm, so both must pass."""
+        own = self.own_shift(signal, hour)
+        if not (whole and whole.rhythm) or (self.rhythm and self.rhythm.trusted):
+            return own
+        app = whole.own_shift(signal, hour)
+        trough = self.rhythm.trough if self.rhythm else 0.0
+        low = own.low if self.has_pattern else max(0.0, app.low)
+        return Shift(low, own.usual, max(own.high, trough + app.high - whole.rhythm.trough))
+
+    def learn_block(self, memory: float) -> None:
+        """Let the block that has waited join the baseline, and the newest wait in its place."""
+        self.baseline = self.baseline.merged(self.waiting).faded(memory)
+        self.waiting = self.filling
+        self.filling = Moments()
+
+    def drop_unlearnt(self) -> None:
+        self.waiting = Moments()
+        self.filling = Moments()
+
+    def learn_rhythm(
+        self,
+        signal: Signal,
+        hour: int,
+        alarms: AlarmHours,
+        context: DriftContext,
+        *,
+        is_whole: bool,
+    ) -> LearntLevel | None:
+        """Fit the rhythm again. Return the level, if it moved."""
+        if self.rhythm is None:
+            return None
+        lesson = Lesson(
+            now=hour,
+            ended=alarms.ended,
+            open=alarms.open,
+            level=self.baseline.mean,
+            variance=None if signal.is_rate else self.baseline.variance,
+            min_change=self.min_change(signal, context.settings) / 2,
+            from_first_sight=is_whole,
+            can_be_fixed=not signal.is_style,
+        )
+        level = self.rhythm.learn(lesson)
+        if level:  # The rhythm has also seen the results that are waiting.
+            weight = level.weight if level.fixed else max(level.weight, self.baseline.weight)
+            self.baseline = Moments.of_level(weight, level.mean, self.baseline.variance)
+            self.drop_unlearnt()
+        return level
+
+    def arm(
+        self, signal: Signal, context: DriftContext, share_of_traffic: float, threshold: float
+    ) -> None:
+        """Start the test, or refresh it for the current baseline and hour.
+
+        Heavy traffic makes harmless daily swings significant. So the baseline is raised by the
+        part of `min_change` that exceeds two standard errors of six hours' results, or by the
+        day-to-day spread if that is more.
+        """
+        self.evidence.threshold = threshold
+        min_change = self.min_change(signal, context.settings)
+        per_day = context.per_day * share_of_traffic
+        _, usual, high = self.shift
+        six_hours = max(per_day, _MIN_PER_DAY) * _SLACK_DAYS
+        error = math.sqrt(self.variance(signal, high) / six_hours)
+        spread = math.hypot(self.spread, self._error_of_days(per_day))
+        slack = max(0.0, min_change - _SLACK_ERRORS * error, _SLACK_SPREADS * spread)
+        null = self._null(signal, context, high, slack)
+        least = self.mean(high) + max(min_change, _LEAST_SPREADS * spread)
+        self.evidence.set_null(null._replace(mean=null.mean - usual), least - usual)
+
+    def recover(
+        self,
+        signal: Signal,
+        weight: float,
+        total: float,
+        context: DriftContext,
+        share_of_traffic: float,
+    ) -> bool:
+        """Test for a level well under the incident's, so that noise around that ends nothing."""
+        evidence = self.evidence
+        low, usual, _ = self.shift
+        null = self._null(signal, context, low)
+        run = evidence.run_level
+        # The first results overstate an incident, and it has good days too.
+        error = math.sqrt(self.variance(signal, run - self.baseline.mean) / evidence.run_weight)
+        run -= error + _LEAST_SPREADS * self.spread
+        size = _RECOVERY_SHARE * null.log_odds_ratio(run + low)
+        size = min(max(size, _MIN_RECOVERY_SIZE), _MAX_RECOVERY_SIZE)
+        left = min(context.settings.min_change, _RECOVERED_RISE * (run - self.baseline.mean))
+        margin = max(
+            _NORMAL_SHARE * max(self.min_change(signal, context.settings), left),
+            _NORMAL_ERRORS * self._error_of_days(context.per_day * share_of_traffic),
+        )
+        break_even = max(null.break_even(size), self.mean(low) + margin) - usual
+        caution = 1 + max(0.0, math.log10(evidence.run_weight / _LONG_RUN)) / 2
+        return evidence.cusum(weight, total, size * null.gain / caution, break_even)
+
+    def _null(
+        self, signal: Signal, context: DriftContext, shift: float, slack: float = 0.0
+    ) -> NullHypothesis:
+        """Return the shifted baseline as a null hypothesis, raised by its own uncertainty."""
+        mean = self.mean(shift)
+        variance = self.variance(signal, shift)
+        known = self.baseline.weight * context.trust.get(signal, 1.0)
+        margin = _MARGIN_ERRORS * math.sqrt(variance / known) + _PRIOR_ONES * (1 - mean) / known
+        return NullHypothesis.of(mean, variance, margin + slack)
+
+    def _error_of_days(self, per_day: float) -> float:
+        """Return the standard error that the baseline has because its days differed."""
+        return self.spread / math.sqrt(max(1.0, self.baseline.weight / max(per_day, 1.0)))

@@ -1,0 +1,119 @@
+"""Brings the JSON of an older checkpoint up to date, one version at a time.
+
+Each step spells out the shapes of its own two versions, so that it stays right when the classes in
+memory change. It renames in place, so a field that it doesn't know is still refused later.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from monitor.common.clock import hour_number
+
+Json = dict[str, Any]
+_STYLE_SIGNALS = {"refusal_rate", "-refusal_rate", "output_length", "-output_length"}
+
+
+def _from_version_1(stored: list[Json]) -> Json:
+    """Give an app the fields of one that has learnt no rhythm and followed no incident yet."""
+    [app] = stored
+    app["liveness"] = app.pop("pulse")
+    app["liveness"] |= {"traffic": {}, "context_skips": {"detector": None}}
+    app["window"]["observations"] = app["window"].pop("seen")
+    app["incidents"]["adopted"] = []
+    app["bad_hours"] = {}
+    for incident in app["incidents"]["open"].values():
+        incident["course"] = None
+    hour = hour_number(app["clock"])
+    for detector in app["drifts"].values():
+        detector["max_fail_rate"] = 1
+        for part in detector["slices"].values():
+            part["hours"] = [hour] * len(part["batch"])
+        alarmed = {signal for _, signal in detector["alarms"]}
+        detector["log"] = {
+            "quality": [[hour, hour]] if alarmed - _STYLE_SIGNALS else [],
+            "style": [[hour, hour]] if alarmed & _STYLE_SIGNALS else [],
+        }
+    return app
+
+
+def _from_version_2(app: Json) -> Json:
+    """Give each rule its own part of what was one flat state."""
+    liveness = app.pop("liveness")
+    skips = liveness.pop("context_skips")
+    if skips["detector"]:
+        _nest_baseline(skips["detector"])
+    last_made_at, last_judged_at = app.pop("last_critical")
+    rules = {
+        "low_quality": {"evidence": app.pop("over_limit"), "limit": app.pop("limit")},
+        "drift": {"bad_hours": app.pop("bad_hours"), "context_skips": skips},
+        "critical_output": {"last_made_at": last_made_at, "last_judged_at": last_judged_at},
+        "judge_drift": {"canaries": _listed_canaries(app.pop("canaries"))},
+        "no_traffic": _take_silence(liveness),
+    }
+    app["seen_ids"] = {"buckets": app.pop("ids")}
+    app["judgings"] = {"detectors": app.pop("drifts")}
+    for detector in app["judgings"]["detectors"].values():
+        _nest_baseline(detector)
+    for verdict in ("failures", "passes"):
+        app["window"][verdict] = [[seen, _excerpt(row)] for seen, row in app["window"][verdict]]
+    incidents = app["incidents"]
+    incidents["episodes"] = liveness.pop("episodes")
+    del incidents["adopted"]  # They are firing on the topic, where they are found again.
+    for incident in incidents["open"].values():
+        if incident["course"]:
+            _name_samples(incident["course"])
+    app["throughput"] = _as_throughput(liveness)
+    return {"state": app, **rules}
+
+
+def _nest_baseline(detector: Json) -> None:
+    slices = detector.pop("slices")
+    for part in slices.values():
+        pending = zip(part["batch"], part.pop("hours"), strict=True)
+        part["batch"] = [[*result, hour] for result, hour in pending]
+    detector["baseline"] = {"slices": slices, "max_fail_rate": detector.pop("max_fail_rate")}
+
+
+def _listed_canaries(canaries: Json) -> Json:
+    records = []
+    for key, canary in canaries["records"].items():
+        record_id, _, judging = key.rpartition("\n")
+        records.append(canary | {"record_id": record_id, "judging": judging})
+    return canaries | {"records": records}
+
+
+def _take_silence(liveness: Json) -> Json:
+    names = ("last_scored", "usual_gap", "accepted_gap", "skipped_since_scored")
+    return {name: liveness.pop(name) for name in names} | {"history": liveness.pop("traffic")}
+
+
+def _as_throughput(liveness: Json) -> Json:
+    names = ("seen", "skipped", "failed", "scored", "no_context")
+    liveness["by_scorer"] = {
+        scorer: [at, *(activity.get(name) or 0 for name in names)]
+        for scorer, (at, activity) in liveness.pop("counted").items()
+    }
+    liveness["batch_failed"], liveness["batch_size"] = liveness.pop("batch")
+    liveness["failed_share"] = liveness.pop("failing")
+    return liveness
+
+
+def _excerpt(row: list[Any]) -> Json:
+    return dict(zip(("result_id", "record_id", "trace_id", "feedback", "score"), row, strict=True))
+
+
+def _name_samples(course: Json) -> None:
+    for stretch in (course["incident"], course["tail"]):
+        stretch["sample"] = _sample(stretch["sample"])
+    for level in course["levels"]:
+        level["settled"] = _sample(level["settled"])
+        level["filling"] = _sample(level["filling"])
+        level["blocks"] = [_sample(block) for block in level["blocks"]]
+
+
+def _sample(row: list[float]) -> Json:
+    return dict(zip(("size", "weight", "squared_weights", "total", "squares"), row, strict=True))
+
+
+MIGRATIONS: dict[int, Callable[[Any], Json]] = {1: _from_version_1, 2: _from_version_2}
+"""Each step, by the version that it starts from."""

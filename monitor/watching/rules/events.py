@@ -1,0 +1,56 @@
+"""What a rule is told: a result has arrived, it is in the sample, or a second has passed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from monitor.explain.questions import RecentQuestions
+from monitor.messages import Heartbeat, Result
+from monitor.model.observation import Observation
+from monitor.watching.baseline.series import DriftContext
+from monitor.watching.settings import WatchSettings
+
+
+@dataclass(slots=True)
+class Arrival:
+    result: Result
+    offset: int | None
+    at: float
+    """When its output was made, unless that timestamp is absurd."""
+    now: float
+    settings: WatchSettings
+    stale: bool
+    """It is part of a backlog."""
+    preexisting: bool
+    """It was already in its topic when the consumer group first started."""
+    established: bool
+    """The watcher has the capacity to remember this app's alerts."""
+    judge_moved: bool
+    """A `judge_drift` alert is firing, for any app."""
+
+
+@dataclass(slots=True)
+class Sampled:
+    """A result of the live random sample, which is the only kind that may feed a rate."""
+
+    arrival: Arrival
+    seen: Observation
+    context: DriftContext
+    questions: RecentQuestions
+
+
+@dataclass(slots=True)
+class Tick:
+    now: datetime
+    settings: WatchSettings
+    heartbeats: Sequence[Heartbeat]
+    """The newest of each scorer, including those that have stopped."""
+    running: Sequence[Heartbeat]
+    caught_up: bool
+    """No backlog of results is left."""
+    excused_seconds_ago: float
+    """The time since a restart, an outage or a spent budget last explained a lack of results."""
+
+    @property
+    def at(self) -> float:
+        return self.now.timestamp()

@@ -1,0 +1,121 @@
+"""`judge_failing`: the judge is down, fails on many of an app's records, or can't keep up."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field
+
+from monitor.common.text import duration_in_words, one_line
+from monitor.messages import Alert
+from monitor.watching.incidents.incident import Incident
+from monitor.watching.rules.events import Tick
+from monitor.watching.rules.rule import Checkup, Recovery, Rule, Symptom
+from monitor.watching.state import AppState
+from monitor.watching.stats.backlog import BacklogTrend, Reading
+from monitor.watching.throughput import Throughput
+
+_JUDGE_DOWN = "judge_down"
+_DEAD_LETTERS = "dead_letters"
+_FALLING_BEHIND = "falling_behind"
+
+
+@dataclass(slots=True)
+class JudgeFailing(Rule):
+    kind = "judge_failing"
+
+    # It is not saved, since the readings from before a restart are no part of a trend.
+    backlog: Annotated[BacklogTrend, Field(exclude=True)] = field(default_factory=BacklogTrend)
+
+    def on_tick(self, app: AppState, tick: Tick) -> list[Alert]:
+        if app.is_worker:
+            return self._watch_worker(app, tick)
+        if not app.throughput.seen:
+            return []
+        return self.act_on(app, _check_dead_letters(app.throughput), tick.at)
+
+    def on_resolved_elsewhere(self, app: AppState) -> None:
+        app.throughput.failed_share = 0.0
+
+    def raises(self, alert: Alert) -> bool:
+        return alert.signal in (_JUDGE_DOWN, _DEAD_LETTERS, _FALLING_BEHIND)
+
+    def resume(self, app: AppState, incident: Incident) -> bool:
+        if incident.alert.signal == _DEAD_LETTERS:
+            app.throughput.failed_share = incident.alert.current or 1
+        return Rule.resume(self, app, incident)
+
+    def _watch_worker(self, app: AppState, tick: Tick) -> list[Alert]:
+        """Raise one alert at a time. An outage outranks the backlog that it causes."""
+        failure = _check_outage(tick)
+        if not isinstance(failure, Symptom) and not app.throughput.has_recovered:
+            failure = _check_dead_letters(app.throughput)  # Of an app that has the worker's name.
+        backlog = self._check_backlog(tick)
+        is_failing = isinstance(failure, Symptom)
+        incident = self.incident(app)
+        if incident and incident.alert.signal == _FALLING_BEHIND:
+            if not is_failing:
+                return self.act_on(app, backlog, tick.at)
+            ended = self.resolve(app, tick.at, "The judge fails, and a new alert takes over")
+            return ended + self.act_on(app, failure, tick.at)
+        if incident or any(beat.judge_down_since for beat in tick.running):
+            self.backlog = BacklogTrend()
+        return self.act_on(app, failure if incident or is_failing else backlog, tick.at)
+
+    def _check_backlog(self, tick: Tick) -> Checkup:
+        scorers = [beat for beat in tick.running if beat.scores]
+        if not scorers:
+            return None
+        limit = tick.settings.judge_failing.behind_seconds
+        slowest = max(scorers, key=lambda beat: beat.waited_seconds)
+        waited = slowest.waited_seconds
+        lag = sum(beat.lag for beat in scorers)
+        self.backlog.add(Reading(tick.at, waited, lag))
+        if waited < limit / 2:
+            # A scorer that has just started does not know yet, and must not end the alert.
+            has_read = any(each.seen for beat in scorers for each in beat.apps.values())
+            return Recovery("Scoring has caught up") if has_read or not lag else None
+        if not self.backlog.is_falling_behind(limit):
+            return None
+        return Symptom(
+            severity="warning",
+            signal=_FALLING_BEHIND,
+            headline=f"Scoring is falling behind: records wait {duration_in_words(waited)} for the"
+            f" judge, and {lag:,} messages are queued, so alerts come late.",
+            since=tick.at - waited,
+            details=one_line(slowest.bottleneck or "Lower sampling.rate.", 300),
+            baseline=limit,
+            current=round(waited),
+        )
+
+
+def _check_outage(tick: Tick) -> Checkup:
+    down = [(beat.judge_down_since, beat) for beat in tick.running if beat.judge_down_since]
+    if not down:
+        # A scorer that has just started does not know yet, and must not end the alert.
+        has_scored = any(each.scored for beat in tick.running for each in beat.apps.values())
+        return Recovery("The judge answers again") if has_scored else None
+    since, beat = min(down, key=lambda pair: pair[0])
+    if (beat.at - since).total_seconds() < tick.settings.judge_failing.after_seconds:
+        return None
+    return Symptom(
+        severity="critical",
+        signal=_JUDGE_DOWN,
+        headline="The judge is down, and records wait in Kafka until it is back.",
+        since=since.timestamp(),
+        details=one_line(beat.judge_problem or "It does not answer.", 400),
+    )
+
+
+def _check_dead_letters(throughput: Throughput) -> Checkup:
+    if throughput.has_recovered:
+        return Recovery("Records are being scored again")
+    if not throughput.is_failing:
+        return None
+    return Symptom(
+        severity="critical",
+        signal=_DEAD_LETTERS,
+        headline=f"{throughput.failed_share:.0%} of the latest records could not be scored.",
+        since=throughput.failing_since,
+        details="The headers in the dead-letter topic say why.",
+        current=throughput.failed_share,
+    )

@@ -1,0 +1,45 @@
+"""What the watcher knows of one app. Every rule may read it, and keeps its own state besides."""
+
+from dataclasses import dataclass, field
+
+from monitor.explain.impact import RecentFailures
+from monitor.model.moments import faded_count
+from monitor.watching.baseline.judgings import Judgings
+from monitor.watching.incidents.open import Incidents
+from monitor.watching.stats.repeats import Repeats
+from monitor.watching.stats.seen_ids import SeenIds
+from monitor.watching.stats.sessions import SessionCorrelation
+from monitor.watching.stats.weights import WeightScale
+from monitor.watching.throughput import Throughput
+from monitor.watching.window import Window
+
+WORKER = "monitor"
+"""The app of the alerts that are about the worker itself."""
+
+
+@dataclass(slots=True)
+class AppState:
+    name: str
+    judged_at: float = 0.0  # When its newest result was judged.
+    offset: int = -1
+    revision: int = 0  # The number of checkpoints written.
+    count: int = 0  # Its results of any kind.
+    clock: float = 0.0  # The time of its newest record.
+    per_day: float = 0.0  # Its sampled results in about the day before `clock`.
+    seen_ids: SeenIds = field(default_factory=SeenIds)
+    scale: WeightScale = field(default_factory=WeightScale)
+    sessions: SessionCorrelation = field(default_factory=SessionCorrelation)
+    repeats: Repeats = field(default_factory=Repeats)
+    window: Window = field(default_factory=Window)
+    latest_failures: RecentFailures = field(default_factory=RecentFailures)
+    judgings: Judgings = field(default_factory=Judgings)
+    throughput: Throughput = field(default_factory=Throughput)
+    incidents: Incidents = field(default_factory=Incidents)
+
+    @property
+    def is_worker(self) -> bool:
+        return self.name == WORKER
+
+    def traffic(self, now: float) -> float:
+        """Return its sampled results in about the last day."""
+        return faded_count(self.per_day, self.clock, now)

@@ -1,0 +1,50 @@
+"""Keeps an app's latest results, from which a change is dated and explained."""
+
+from dataclasses import dataclass, field
+
+from monitor.explain.examples import Candidate, Excerpt, worst_examples
+from monitor.messages import Example
+from monitor.model.observation import Change, Observation
+from monitor.model.signals import FAIL
+from monitor.model.slices import Slice
+
+_OBSERVATIONS = 400
+_EXCERPTS = 30  # For each verdict.
+
+
+@dataclass(slots=True)
+class Window:
+    """The excerpts of failures are kept apart, so that passes don't push them out."""
+
+    observations: list[Observation] = field(default_factory=list)
+    failures: list[Candidate] = field(default_factory=list)
+    passes: list[Candidate] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for seen in self.every_observation():
+            seen.shrink()
+
+    def add(self, seen: Observation, excerpt: Excerpt) -> None:
+        if self.observations:
+            self.observations[-1].shrink()
+        self.observations.append(seen)
+        del self.observations[:-_OBSERVATIONS]
+        candidates = self.failures if seen.values[FAIL] else self.passes
+        candidates.append(Candidate(seen, excerpt))
+        del candidates[:-_EXCERPTS]
+
+    def every_observation(self) -> list[Observation]:
+        """List the latest, and then those that have an excerpt, which may be older."""
+        return self.observations + [each.seen for each in self.failures + self.passes]
+
+    def under(self, judging: str) -> list[Observation]:
+        return [row for row in self.observations if row.judging == judging]
+
+    def examples(self, change: Change, suspects: list[Slice]) -> list[Example]:
+        return worst_examples(self.passes + self.failures, change, suspects)
+
+    def offset_of(self, result_id: str) -> int | None:
+        for _, excerpt in self.failures + self.passes:
+            if excerpt.result_id == result_id:
+                return excerpt.offset
+        return None

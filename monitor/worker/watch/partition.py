@@ -1,0 +1,235 @@
+"""Watches the apps of one partition.
+
+It writes the alert, then the checkpoint, then the commit, so a crash loses nothing.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import islice
+
+from monitor.common.clock import utc_now
+from monitor.common.lease import wait_for_lease
+from monitor.common.logging import log
+from monitor.kafka.partition import AssignedPartition
+from monitor.kafka.partitioning import partition_for
+from monitor.kafka.reader import KafkaMessage, open_reader, parse
+from monitor.messages import Alert, Result
+from monitor.privacy.tombstones import Tombstones
+from monitor.state.forgotten import forgotten_results
+from monitor.watching.checkpoint.format import upgraded
+from monitor.watching.closer_look.planner import LookPlanner
+from monitor.watching.conversations import (
+    ConversationWatcher,
+    is_about_conversations,
+    no_longer_judged,
+)
+from monitor.watching.liveness import alive
+from monitor.watching.watcher import Watcher
+from monitor.worker.process_setup import release_freed_memory
+from monitor.worker.service import WorkerContext
+from monitor.worker.watch.alerts_topic import AlertsTopic
+from monitor.worker.watch.checkpoints import CheckpointReader, Checkpoints, Place, Saved
+from monitor.worker.watch.examples import with_feedback
+from monitor.worker.watch.looks import write_looks
+from monitor.worker.watch.pace import CheckpointPace
+from monitor.worker.watch.preexisting import Preexisting
+
+_TICK_SECONDS = 1
+_CALM_SECONDS = 5  # A backlog is over when no stale result has come for this long.
+_CALM_SECONDS_WITH_LAG = 300  # A busy scorer always has some lag, and may still send stale ones.
+_WRITES_AT_ONCE = 50
+_APPS_REMEMBERED = 16_384
+
+
+class PartitionWatch:
+    def __init__(
+        self,
+        context: WorkerContext,
+        partition: AssignedPartition,
+        alerts: AlertsTopic,
+        preexisting: Preexisting,
+    ) -> None:
+        config = context.config
+        self._config = config
+        self._bus = context.bus
+        self._state = context.state
+        self._partition = partition
+        self._alerts = alerts
+        self._preexisting = preexisting
+        self._has_conversations = partition.topic == config.kafka.topic("conversations")
+        watcher_class = ConversationWatcher if self._has_conversations else Watcher
+        self.watcher = watcher_class(
+            config.alerts,
+            updates=config.alerts.wants_updates,
+            reads_text=config.privacy.include_text,
+        )
+        self._planner = None
+        if config.sampling.closer_look and not self._has_conversations:
+            self._planner = LookPlanner(config.look_limits, self._state.looks)
+        self._place = Place(
+            "conversations" if self._has_conversations else "results", partition.number
+        )
+        self._checkpoints = Checkpoints(self._state, self._place)
+        self._owns = lru_cache(_APPS_REMEMBERED)(self._is_ours)  # Asked of every app, every second.
+        self._partitions: list[int] = []
+        self._end_at_start = 0  # A former owner may have read up to here.
+        self._read_through = partition.start - 1
+        self._stale_at = time.monotonic()  # When a result of a backlog last came.
+        self._has_alerted = False  # Since the last checkpoint.
+        self._tombstones = Tombstones()
+        self._tombstones_applied = 0
+
+    async def restore(self, reader: CheckpointReader) -> None:
+        partition = self._partition
+        partition.offsets.commit_up_to = partition.start
+        self._checkpoints = await reader.read(self._place)
+        self._partitions = await self._bus.partitions(partition.topic)
+        async with open_reader(self._bus, partition.topic) as results:
+            self._end_at_start = (await results.ranges())[partition.number].stop
+        saved = self._checkpoints.take_saved()
+        for app in sorted(saved):
+            await self._restore_app(app, saved.pop(app))  # Each is freed once it is unpacked.
+        await wait_for_lease()
+        await self._checkpoints.delete_leftovers()
+        await self._alerts.caught_up.wait()
+        for alert in self.firing_on_topic():
+            self.watcher.recall_words(alert)
+
+    async def run(self) -> None:
+        ticked_at = time.monotonic()
+        pace = CheckpointPace(ticked_at)
+        with self._alerts.listening(self.watcher.note_alert):
+            async for batch in self._partition.batches():
+                await wait_for_lease()
+                self._forget()
+                await self._observe(batch)
+                if time.monotonic() - ticked_at >= _TICK_SECONDS:
+                    await self._tick()
+                    ticked_at = time.monotonic()
+                if batch:
+                    self._partition.finish_through(self._read_through)
+                    pace.note_results(time.monotonic())
+                if self._has_alerted or pace.is_due(time.monotonic()):
+                    largest = await self._save()
+                    pace.note_saved(time.monotonic(), largest)
+            await self._save()
+
+    def firing_on_topic(self) -> list[Alert]:
+        """List the topic's firing alerts that are this partition's to end.
+
+        If conversations are turned off, their alerts fall to the results' partition.
+        """
+        ours = [alert for alert in self._alerts.firing() if self._owns(alert.app)]
+        if not self._config.conversations:
+            return ours
+        return [each for each in ours if is_about_conversations(each) == self._has_conversations]
+
+    def _is_ours(self, app: str) -> bool:
+        return partition_for(app, self._partitions) == self._partition.number
+
+    async def _restore_app(self, app: str, saved: Saved) -> None:
+        await asyncio.sleep(0)  # Hundreds of apps take seconds, and the group wants heartbeats.
+        if not self.watcher.restore(saved.data):
+            log.error("a checkpoint can't be read, so its app's baselines are learnt again")
+            await self._checkpoints.write(app, None, saved.offset)
+        elif saved.offset >= self._end_at_start:
+            log.warning("the results topic was made anew, and an app goes on from its checkpoint")
+            await self._checkpoints.write(
+                app, None, saved.offset
+            )  # Or its offset would win.
+            await self._checkpoints.write(app, upgraded(saved.data), self._read_through)
+        elif saved.is_old:
+            await self._checkpoints.write(app, upgraded(saved.data), saved.offset)
+        release_freed_memory()
+
+    def _forget(self) -> None:
+        if len(self._state.forgotten_results) != self._tombstones_applied:
+            self._tombstones_applied = len(self._state.forgotten_results)
+            self._tombstones = _ForgottenResults(forgotten_results(self._state))
+            self.watcher.forget(self._tombstones)
+
+    async def _observe(self, batch: Sequence[KafkaMessage]) -> None:
+        now = utc_now()
+        stale = timedelta(minutes=self._config.alerts.historical_after_minutes)
+        for message in batch:
+            if self._read_through < self._end_at_start <= message.offset:
+                await self._reconcile()  # Before a new result can page again.
+            result = parse(message, Result)
+            self._read_through = message.offset
+            if result is None or self._tombstones.covers(result):
+                continue
+            if now - result.at > stale:
+                self._stale_at = time.monotonic()
+            is_history = bool(result.critical) and self._preexisting.holds(message, result)
+            result = self._tombstones.clean_result(result)
+            if alerts := self.watcher.observe(result, now, message.offset, preexisting=is_history):
+                await self._publish(alerts)
+
+    async def _tick(self) -> None:
+        has_replayed = self._read_through + 1 >= self._end_at_start
+        if has_replayed:
+            await self._reconcile()
+        now = utc_now()
+        heartbeats = list(self._state.heartbeats.values())
+        await self._publish(self.watcher.tick(now, heartbeats, self._owns, self._is_caught_up(now)))
+        if has_replayed and self._planner:
+            looks = self._planner.plan(self.watcher.apps(), now, heartbeats, self._owns)
+            await write_looks(self._state.looks, looks)
+
+    def _is_caught_up(self, now: datetime) -> bool:
+        scorers = alive(list(self._state.heartbeats.values()), now)
+        wait = _CALM_SECONDS_WITH_LAG if any(each.lag for each in scorers) else _CALM_SECONDS
+        has_read_all = self._partition.offsets.next >= self._partition.end
+        return has_read_all and time.monotonic() - self._stale_at > wait
+
+    async def _reconcile(self) -> None:
+        """End the alerts that people have accepted, and match the rest to the alerts topic."""
+        now = utc_now()
+        for alert in self.watcher.firing():
+            if alert.id in self._state.accepted:
+                await self._publish(self.watcher.accept(alert.id, now))
+        firing = []
+        for alert in self.firing_on_topic():
+            if is_about_conversations(alert) and not self._has_conversations:
+                await self._publish([no_longer_judged(alert, now)])
+            else:
+                firing.append(alert)
+        await self._publish(self.watcher.reconcile(firing, self._alerts.is_resolved, now))
+
+    async def _publish(self, alerts: list[Alert]) -> None:
+        for alert in alerts:
+            self._has_alerted = True
+            app = self.watcher.app(alert.app)
+            if app and self._alerts.is_news(alert):
+                restored = self._end_at_start
+                alert = await with_feedback(alert, app.window, self._bus, self._partition, restored)
+            alert = self._tombstones.clean_alert(alert)
+            if alert.status == "firing" and not alert.is_update:
+                self.watcher.recall_words(alert)
+            await self._alerts.publish(alert)
+
+    async def _save(self) -> int:
+        """Write the changed checkpoints, allow the commit, and return the size of the largest."""
+        largest = 0
+        changed = self.watcher.checkpoints()
+        while some := list(islice(changed, _WRITES_AT_ONCE)):
+            await wait_for_lease()
+            writes = (self._checkpoints.write(app, data, self._read_through) for app, data in some)
+            await asyncio.gather(*writes)
+            largest = max(largest, *(len(data or b"") for _, data in some))
+        await wait_for_lease()
+        self._partition.offsets.commit_up_to = self._read_through + 1
+        self._has_alerted = False
+        return largest
+
+
+class _ForgottenResults(Tombstones):
+    def __init__(self, is_forgotten: Callable[[str], bool] | None) -> None:
+        super().__init__([""] if is_forgotten else [])
+        self._is_forgotten = is_forgotten
+
+    def has_result(self, result_id: str) -> bool:
+        return bool(self._is_forgotten and self._is_forgotten(result_id))
