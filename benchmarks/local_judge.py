@@ -18,9 +18,9 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from monitor.errors import Skipped
-from monitor.judging.local.case import PASS_MARK
 from monitor.judging.local.model import LocalModel
 from monitor.judging.local.sentences import sentences, words
+from monitor.judging.local.weighing import PASS_MARK
 from monitor.messages import Record
 from tests.support.basics import SHARED, wait_for
 from tests.support.kafka import ApacheKafka, Cluster, named_broker
@@ -86,13 +86,14 @@ async def judge(model, rows):
     return scored, seconds
 
 
-async def loaded(method):
-    await (model := LocalModel(method=method)).load()
+async def loaded():
+    model = LocalModel()
+    await model.load()
     return model
 
 
-async def agreement(sets, method):
-    model = await loaded(method)
+async def agreement(sets):
+    model = await loaded()
     for name, given in sets.items():
         scored, seconds = await judge(model, given)
         rows = [row | unseen_words(row) for row in scored]
@@ -108,24 +109,9 @@ async def agreement(sets, method):
             print(f"  {author or 'all'}: fails {failed(own)}, people {people:.0%}", flush=True)
 
 
-async def cpu(sets, _):
-    """Time both methods on the same records, taking turns so that load bears on both alike."""
-    models = {method: await loaded(method) for method in (1, 2)}
-    for name, rows in sets.items():
-        spent = dict.fromkeys(models, 0.0)
-        for start in range(0, len(rows), 8):
-            for method, model in models.items():
-                batch = rows[start : start + 8]
-                spent[method] += (await judge(model, batch))[1] * len(batch) / len(rows)
-        print(
-            f"{name}, {len(rows)} records: method 1 takes {spent[1]:.2f} CPU s each,"
-            f" and method 2 {spent[2]:.2f}, which is {spent[2] / spent[1]:.0%}"
-        )
-
-
-async def edits(sets, method):
+async def edits(sets):
     """Answer with three sentences of the context, and then change one of them."""
-    model = await loaded(method)
+    model = await loaded()
     changes = {
         "a changed number": (r"(?<= )\d+(?= [a-z])", lambda found: str(int(found[0]) + 7)),
         'an added "not"': (r"(?<= )(?:is|are|was|were|can|will) (?!not|n't)", r"\g<0>not "),
@@ -145,7 +131,7 @@ async def edits(sets, method):
                 print(f"{name}: fails {before} copies, and {after} with {change}", flush=True)
 
 
-async def worker(sets, method):
+async def worker(sets):
     """Send one model's answers and then another's to a worker with the default alert settings."""
     rows = [row for each in sets.values() for row in each]
     with (
@@ -158,7 +144,7 @@ async def worker(sets, method):
             Path(folder),
             cluster,
             None,
-            judge={"kind": "local", "method": method},
+            judge={"kind": "local"},
             rubric="groundedness",
             alerts={"receivers": [{"type": "webhook", "url": hook.url}]},
         )
@@ -183,14 +169,13 @@ async def worker(sets, method):
 
 
 def main():
-    parts = {part.__name__: part for part in (agreement, cpu, edits, worker)}
+    parts = {part.__name__: part for part in (agreement, edits, worker)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="labelled records, all of them judged")
     parser.add_argument("--measure", choices=parts, default="agreement")
     parser.add_argument("--set", choices=SETS, action="append", help="only this public set")
     parser.add_argument("--part", choices=("held-out", "tuning", "all"), help="of each file")
     parser.add_argument("--most", type=int, help="judge a seeded sample of this many of each")
-    parser.add_argument("--method", type=int, choices=(1, 2), default=2)
     arguments = parser.parse_args()
     public = [SHARED / "data" / f"{name}.jsonl" for name in arguments.set or SETS]
     part, sets = arguments.part or ("all" if arguments.files else "held-out"), {}
@@ -201,7 +186,7 @@ def main():
         rows = [row for row in rows if part == "all" or is_held_out(row) == (part == "held-out")]
         is_too_many = arguments.most and len(rows) > arguments.most
         sets[file.stem] = random.Random(0).sample(rows, arguments.most) if is_too_many else rows
-    asyncio.run(parts[arguments.measure](sets, arguments.method))
+    asyncio.run(parts[arguments.measure](sets))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ from monitor.cli.common import (
     FileArgument,
     JsonOption,
     OutputOption,
-    console,
     read_config,
 )
 from monitor.cli.file_run import GIVE_UP_AFTER_SECONDS, SECTIONS, FileRun, each
@@ -21,7 +20,7 @@ from monitor.errors import RecordError, UsageError
 from monitor.improving.cases import Case
 from monitor.improving.gate.decision import GateReport
 from monitor.improving.gate.formats import as_junit, as_markdown
-from monitor.improving.gate.golden import Baseline, judge_for, read_baseline, read_golden
+from monitor.improving.gate.golden import Baseline, read_baseline, read_golden
 from monitor.improving.refine.generator import Generator
 from monitor.intake.reader import Intake
 from monitor.judging.scorer import Scorer
@@ -84,14 +83,7 @@ def gate(
             cases, bad_lines = await read_golden(file, intake, generate)
         records = [case.record for case in cases]
         old = read_baseline(baseline, records) if baseline else []
-        judge = judge_for(old, settings.judge)
-        if judge.method != settings.judge.method:
-            console().print(
-                f"The baseline is from method {judge.method} of the local judge, so this run uses"
-                f" it too. To move to method {settings.judge.method}, --save with no --baseline."
-            )
-        scoring = settings.model_copy(update={"judge": judge})
-        scorer = Scorer(scoring, give_up_after=GIVE_UP_AFTER_SECONDS)
+        scorer = Scorer(settings, give_up_after=GIVE_UP_AFTER_SECONDS)
         generator = Generator(settings.refine.generator, scorer) if generate else None
         earlier = Baseline(baseline, old, records, scorer)
         score = partial(_score, scorer, generator, prompt)

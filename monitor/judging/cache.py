@@ -2,37 +2,50 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
+from typing import NamedTuple
 
-from monitor.common.lru import LruCache
+from cachetools import LRUCache
+
 from monitor.errors import MonitorError
+from monitor.judging.judges.protocol import Rated
 
-Value = TypeVar("Value")
+_Outcome = Rated | MonitorError | None
+"""None means that the caller who was asking the judge has been cancelled."""
 
 
-class Cache(Generic[Value]):
+class Found(NamedTuple):
+    rated: Rated
+    cached: bool
+    """Whether another caller paid for it."""
+
+
+class RatingCache:
     def __init__(self, size: int) -> None:
-        self._known: LruCache[str, Value] = LruCache(size)
-        # For each value that is being made, the other callers that wait for it.
-        self._under_way: dict[str, list[asyncio.Future[Value | MonitorError | None]]] = {}
+        self._known: LRUCache[str, Rated] = LRUCache(size)
+        # For each rating that is being asked for, the other callers that wait for it.
+        self._under_way: dict[str, list[asyncio.Future[_Outcome]]] = {}
 
-    async def get(self, key: str, make: Callable[[], Awaitable[Value]]) -> tuple[Value, bool]:
-        """Return the value, and whether another caller paid. Failures are shared but not kept."""
+    async def get(self, key: str, rate: Callable[[], Awaitable[Rated]]) -> Found:
+        """Return the known rating, or else ask for it. Failures are shared but not kept."""
         while key in self._under_way:
-            self._under_way[key].append(waiter := asyncio.get_running_loop().create_future())
-            shared = await waiter
-            if isinstance(shared, MonitorError):
-                raise shared.with_traceback(None)
-            if shared is not None:  # None: that caller was cancelled, so another takes over.
-                return shared, True
-        if (known := self._known.get(key)) is not None:
-            return known, True
+            waiter: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()
+            self._under_way[key].append(waiter)
+            outcome = await waiter
+            if isinstance(outcome, MonitorError):
+                raise outcome.with_traceback(None)
+            if outcome is not None:
+                return Found(outcome, cached=True)
+        if key in self._known:
+            return Found(self._known[key], cached=True)
+        return Found(await self._rate_for_all(key, rate), cached=False)
+
+    async def _rate_for_all(self, key: str, rate: Callable[[], Awaitable[Rated]]) -> Rated:
         self._under_way[key] = []
-        outcome: Value | MonitorError | None = None
+        outcome: _Outcome = None
         try:
-            outcome = value = await make()
-            self._known.put(key, value)
-            return value, False
+            outcome = await rate()
+            self._known[key] = outcome
+            return outcome
         except MonitorError as error:
             outcome = error
             raise

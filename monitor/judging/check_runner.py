@@ -20,12 +20,19 @@ class CheckRunner:
         """Return every check's result, running those that are not in `done`."""
         results = {}
         for check in rubric.checks:
-            problem = None if check.name in done else await self._problem(check, record)
-            if problem and check.type in ("python", "command") and record != redacted:
-                problem = "It failed. Its detail is withheld, as it could quote redacted text."
-            result = CheckResult(passed=False, detail=problem) if problem else _PASSED
-            results[check.name] = done.get(check.name, result)
+            if check.name in done:
+                results[check.name] = done[check.name]
+            else:
+                results[check.name] = await self._result(check, record, redacted)
         return results
+
+    async def _result(self, check: Check, record: Record, redacted: Redacted) -> CheckResult:
+        problem = await self._problem(check, record)
+        if not problem:
+            return _PASSED
+        if check.type in ("python", "command") and record != redacted:
+            problem = "It failed. Its detail is withheld, as it could quote redacted text."
+        return CheckResult(passed=False, detail=problem)
 
     async def _problem(self, check: Check, record: Record) -> str | None:
         try:

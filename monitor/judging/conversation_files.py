@@ -3,6 +3,7 @@
 import math
 from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from monitor.common.gather import Gatherer, GatherLimits, ItemGroup
 from monitor.errors import RecordError, Skipped
@@ -12,7 +13,11 @@ from monitor.privacy.redaction import Redactor
 
 # A file has an end, so only its size closes a session early.
 _LIMITS = GatherLimits(math.inf, math.inf, 10_000, 16 << 20, 512 << 20)
-_Turn = tuple[Conversation, Entry]
+
+
+class _Session(NamedTuple):
+    conversation: Conversation
+    first: Entry
 
 
 async def as_conversations(
@@ -22,20 +27,24 @@ async def as_conversations(
 
     A record with no session is a conversation by itself if its history holds an earlier reply.
     """
-    sessions: Gatherer[_Turn] = Gatherer(_LIMITS)
+    sessions: Gatherer[_Session] = Gatherer(_LIMITS)
     async for entry in entries:
-        if not (record := entry.record) or record.unit == "conversation":
+        if not entry.record or entry.record.unit == "conversation":
             yield entry
             continue
-        record = redactor.redact(record)  # Before a long message is cut, which could split a key.
+        # Before a long message is cut, which could split a key.
+        record = redactor.redact(entry.record)
         if record.session_id:
-            group = sessions.groups.get(key := f"{record.app}\n{record.session_id}")
-            turn = group.items[0] if group else (Conversation(), _without_record(entry))
-            sessions.add(key, turn, turn[0].add(record, entry.line), 0)
+            key = f"{record.app}\n{record.session_id}"
+            group = sessions.groups.get(key)
+            session = group.items[0] if group else _Session(Conversation(), _without_record(entry))
+            size = session.conversation.add(record, entry.line)
+            sessions.add(key, session, size, 0)
             while group := sessions.pop_due(0):
                 yield _entry_of(group)
         elif any(turn.role == "assistant" for turn in record.messages):
-            (conversation := Conversation()).add(record, entry.line)
+            conversation = Conversation()
+            conversation.add(record, entry.line)
             yield replace(entry, record=conversation.record())
         else:
             advice = "It has no session id and no history. Set intake.mapping.session_id."
@@ -48,7 +57,7 @@ def _without_record(entry: Entry) -> Entry:
     return replace(entry, fields=None, record=None)
 
 
-def _entry_of(group: ItemGroup[_Turn]) -> Entry:
+def _entry_of(group: ItemGroup[_Session]) -> Entry:
     conversation, first = group.items[0]
     try:
         return replace(first, record=conversation.record(cut_short=group.cut_short))

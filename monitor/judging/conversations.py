@@ -17,8 +17,10 @@ MAX_TURNS = 200
 _MAX_MESSAGE_CHARS = 12_000
 _MAX_CHARS = 400_000
 _INSTRUCTIONS = ("system", "developer")
-_BYTES_PER_RECORD, _BYTES_PER_MESSAGE = 1500, 250  # What Python takes beyond the text itself.
-_TEXTS = ("messages", "context", "tool_calls", "errors")
+# What Python takes beyond the text itself.
+_BYTES_PER_RECORD = 1500
+_BYTES_PER_MESSAGE = 250
+_BYTES_PER_REFERENCE = 8
 
 
 class _Message(NamedTuple):
@@ -41,8 +43,14 @@ class _Message(NamedTuple):
         return Turn(role=self.role, content=self.content, tool_calls=calls, name=self.name)
 
 
+class _Order(NamedTuple):
+    at: float
+    history_length: int
+    position: int
+
+
 class _Exchange(NamedTuple):
-    order: tuple[float, int, int]
+    order: _Order
     messages: list[_Message]
     """The record's history, and last its reply."""
 
@@ -53,7 +61,9 @@ class Conversation:
     def __init__(self) -> None:
         self._exchanges: list[_Exchange] = []
         self._shared: dict[_Message, _Message] = {}
-        self._last: tuple[tuple[float, int, int], Record] | None = None
+        self._last_order: _Order | None = None
+        self._labels: Record | None = None
+        """Its last record, without the text."""
         self._incomplete = False
 
     def add(self, record: Record, position: int) -> int:
@@ -62,15 +72,14 @@ class Conversation:
         size = _BYTES_PER_RECORD
         for index, message in enumerate(messages):
             messages[index] = self._shared.setdefault(message, message)
-            size += 8 if messages[index] is not message else _size_of(message)
+            size += _size_of(message) if messages[index] is message else _BYTES_PER_REFERENCE
         at = record.timestamp.timestamp() if record.timestamp else -math.inf
-        order = at, len(record.messages), position
+        order = _Order(at, len(record.messages), position)
         self._exchanges.append(_Exchange(order, messages))
         self._incomplete |= record.incomplete
-        if self._last is None or order >= self._last[0]:
-            no_text: dict[str, object] = {"input": None, "output": "", "reference": None}
-            no_text["logged_output"] = None
-            self._last = order, record.model_copy(update=no_text | {name: [] for name in _TEXTS})
+        if self._last_order is None or order >= self._last_order:
+            self._last_order = order
+            self._labels = _without_text(record)
         return size
 
     def record(self, earlier: Record | None = None, *, cut_short: bool = False) -> Record:
@@ -78,7 +87,7 @@ class Conversation:
 
         It has the model, tags and time of its last turn. Raises Skipped if turns are missing.
         """
-        assert self._last
+        assert self._labels
         transcript = _messages_of(earlier) if earlier else []
         exchanges = sorted(self._exchanges, key=lambda exchange: exchange.order)
         if earlier and earlier.timestamp:
@@ -87,7 +96,7 @@ class Conversation:
             exchanges = [
                 each
                 for each in exchanges
-                if each.order[0] > at or each.messages[-1].identity not in known
+                if each.order.at > at or each.messages[-1].identity not in known
             ]
             if not exchanges:
                 raise Skipped("already_judged", "Its turns are all in an earlier verdict.")
@@ -95,7 +104,7 @@ class Conversation:
             transcript += _new_part(exchange.messages, transcript)
         *history, reply = _within_limit(transcript)
         asked = next((each.content for each in reversed(history) if each.role == "user"), None)
-        last = self._last[1]
+        last = self._labels
         return last.model_copy(
             update={
                 "id": last.session_id or last.id,
@@ -109,14 +118,29 @@ class Conversation:
         )
 
 
+def _without_text(record: Record) -> Record:
+    blank: dict[str, object] = {
+        "input": None,
+        "output": "",
+        "reference": None,
+        "logged_output": None,
+    }
+    emptied: dict[str, object] = {
+        name: [] for name in ("messages", "context", "tool_calls", "errors")
+    }
+    return record.model_copy(update=blank | emptied)
+
+
 def turns_missing() -> Skipped:
     return Skipped("turns_missing", "Some turns of its session were not logged or not judged.")
 
 
 def _messages_of(record: Record) -> list[_Message]:
     messages = [_message(t.role, t.content, t.tool_calls, t.name) for t in record.messages]
-    if record.input and not _ends_with_request(messages, asked := _message("user", record.input)):
-        messages.append(asked)
+    if record.input:
+        asked = _message("user", record.input)
+        if not _ends_with_request(messages, asked):
+            messages.append(asked)
     messages += [_message("error", f"{each.step}: {each.message}") for each in record.errors]
     # A run lists all of its calls, which its messages then show beside their results.
     shown = record.unit == "run" and any(each.calls for each in messages)
@@ -126,8 +150,10 @@ def _messages_of(record: Record) -> list[_Message]:
 def _ends_with_request(history: list[_Message], asked: _Message) -> bool:
     """Say whether the history holds this request, rather than an earlier one in the same words."""
     at = _last_request(history)
-    answered = at is not None and history[-1].role == "assistant" and not history[-1].calls
-    return at is not None and history[at].identity == asked.identity and not answered
+    if at is None:
+        return False
+    answered = history[-1].role == "assistant" and not history[-1].calls
+    return history[at].identity == asked.identity and not answered
 
 
 def _message(
@@ -150,26 +176,36 @@ def _new_part(messages: list[_Message], transcript: list[_Message]) -> list[_Mes
     if not transcript:
         return messages
     *history, reply = [each for each in messages if each.role not in _INSTRUCTIONS]
-    if ends := [i for i, each in enumerate(history) if each.identity == transcript[-1].identity]:
-        return [*history[max(reversed(ends), key=_overlap(history, transcript)) + 1 :], reply]
+    ends = [i for i, each in enumerate(history) if each.identity == transcript[-1].identity]
+    if ends:
+        end = max(reversed(ends), key=_overlap(history, transcript))
+        return [*history[end + 1 :], reply]
     # The app sent no history, or did not keep our last reply as it was logged.
-    request = _last_request(history) or 0
+    new = history[_first_new_request(history, transcript) :]
+    return [*_without_known_steps(new, transcript), reply]
+
+
+def _first_new_request(history: list[_Message], transcript: list[_Message]) -> int:
+    """Find the first request after all that the transcript knows. Raises Skipped for a gap."""
+    last = _last_request(history) or 0
+    earlier = history[:last]
+    if not any(each.role == "assistant" for each in earlier):
+        return last
     known = {each.identity for each in transcript}
-    earlier = history[:request]
-    if any(each.role == "assistant" for each in earlier):
-        seen = [i for i, each in enumerate(earlier) if each.identity in known]
-        if not seen:
-            raise turns_missing()
-        request = next(
-            (i for i in range(seen[-1] + 1, request) if earlier[i].role == "user"), request
-        )
-    new = history[request:]
+    seen = [i for i, each in enumerate(earlier) if each.identity in known]
+    if not seen:
+        raise turns_missing()
+    return next((i for i in range(seen[-1] + 1, last) if earlier[i].role == "user"), last)
+
+
+def _without_known_steps(new: list[_Message], transcript: list[_Message]) -> list[_Message]:
+    """Drop what the transcript has of a request that goes on, as an agent's does."""
     asked = _last_request(transcript)
-    if new and asked is not None and new[0].identity == transcript[asked].identity:
-        steps = {each.identity for each in transcript[asked:]}
-        if transcript[-1].calls or any(each.identity in steps for each in new[1:]):
-            new = [each for each in new if each.identity not in steps]  # The request goes on.
-    return [*new, reply]
+    if not new or asked is None or new[0].identity != transcript[asked].identity:
+        return new
+    steps = {each.identity for each in transcript[asked:]}
+    goes_on = transcript[-1].calls or any(each.identity in steps for each in new[1:])
+    return [each for each in new if each.identity not in steps] if goes_on else new
 
 
 def _overlap(
@@ -187,11 +223,15 @@ def _overlap(
 
 def _within_limit(transcript: list[_Message]) -> list[_Message]:
     """Leave out the middle of a very long conversation. The goal and the outcome matter most."""
-    if sum(map(_size_of, transcript)) <= _MAX_CHARS:
+    if len(transcript) <= 2 or sum(map(_size_of, transcript)) <= _MAX_CHARS:
         return transcript
-    head, tail = (
-        sum(size <= _MAX_CHARS // 2 for size in accumulate(map(_size_of, side))) or 1
-        for side in (transcript, reversed(transcript))
-    )
+    head = _how_many_fit(transcript)
+    tail = _how_many_fit(transcript[::-1])
     gap = _Message("system", "[The middle of the conversation is left out, to fit.]")
-    return [*transcript[:head], gap, *transcript[-tail:]] if len(transcript) > 2 else transcript
+    return [*transcript[:head], gap, *transcript[-tail:]]
+
+
+def _how_many_fit(messages: list[_Message]) -> int:
+    """Count the leading messages that fit in half of the limit. The first always does."""
+    totals = accumulate(map(_size_of, messages))
+    return max(sum(total <= _MAX_CHARS // 2 for total in totals), 1)

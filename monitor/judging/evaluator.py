@@ -3,33 +3,29 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from pkgutil import resolve_name
 from typing import Self
 
 from monitor.common import metrics
-from monitor.common.refusals import is_refusal
-from monitor.common.text import short_digest
 from monitor.errors import RecordError, Skipped, UsageError
-from monitor.judging.cache import Cache
+from monitor.judging.cache import RatingCache
 from monitor.judging.check_runner import Checks
 from monitor.judging.judges.openai import OpenAIJudge
 from monitor.judging.judges.protocol import Judge, Rated, RatingRequest
 from monitor.judging.prompt import record_sections
 from monitor.judging.registry import JUDGES
+from monitor.judging.results import ResultBuilder, fingerprint
 from monitor.judging.rubric import Criterion, Rubric
 from monitor.judging.settings import JudgeSettings
 from monitor.llm.budget import Budget
 from monitor.llm.client import ModelClient
 from monitor.llm.fencing import Section
 from monitor.llm.keys import secret_of
-from monitor.llm.prices import Usage
 from monitor.llm.seal import Seal
-from monitor.messages import JudgeUse, Opinion, Record, Result, Sampling, stable_id
+from monitor.messages import Opinion, Record, Result
 from monitor.privacy.redaction import Redacted, RedactedText
-
-_FREE = Usage(0, 0, 0.0)
 
 
 class Evaluator:
@@ -49,8 +45,9 @@ class Evaluator:
         if other := settings.second:
             other_client = partial(new_client, other.beside(settings), section="judge.second")
             self._judges.append(OpenAIJudge(settings, other_client))
-        self._primary, self.client = self._judges[0], self._judges[0].client
-        self._cache: Cache[Rated] = Cache(settings.cache_size)
+        self._primary = self._judges[0]
+        self.client = self._primary.client
+        self._cache = RatingCache(settings.cache_size)
         self._accepted: dict[str, Rubric] = {}
         self._opened = AsyncExitStack()
 
@@ -67,12 +64,16 @@ class Evaluator:
 
     @property
     def model(self) -> str:
-        """Return the primary judge's name, which is empty when no model is set."""
+        """Return the primary judge's name, which is empty when no model is set.
+
+        Results carry it even when the second judge decided, as drift keeps a baseline by judge.
+        """
         return self._primary.name
 
     @property
     def down_since(self) -> datetime | None:
-        return min(filter(None, [c.health.down_since for c in self._clients()]), default=None)
+        times = [client.health.down_since for client in self._clients()]
+        return min(filter(None, times), default=None)
 
     @property
     def problem(self) -> str | None:
@@ -88,8 +89,9 @@ class Evaluator:
                 f"The check {commands[0]} of the rubric {rubric.name} runs a command on model"
                 " output, with no sandbox. To allow that, set `judge.allow_commands: true`."
             )
-        for judge in self._judges if rubric.criteria else []:
-            judge.accept(rubric)
+        if rubric.criteria:
+            for judge in self._judges:
+                judge.accept(rubric)
         self._accepted[rubric.version] = rubric
 
     def estimate_usd(self, record: Redacted, rubric: Rubric) -> float | None:
@@ -114,55 +116,23 @@ class Evaluator:
     ) -> Result:
         """Rate a record, and add the results of its checks. `fresh` skips the cache."""
         self.accept(rubric)
+        builder = ResultBuilder(record, rubric, checks)
         if record.is_unanswered:
-            return self._unanswered(record, rubric, checks)
+            return builder.unanswered(self.model)
         criteria = applicable_criteria(record, rubric)
-        sections = record_sections(record)
-        content = _fingerprint(sections)
         if not criteria:
-            share = sum(check.passed for check in checks.values()) / len(checks)
-            return self._result(record, content, rubric, checks, score=share)
-        key = rubric.version + content + "\n".join(rubric.causes)
-        if corrections:
-            shown: list[Section] = [("correction", text) for text in corrections]
-            sections = shown + sections
-            key = key + _fingerprint(shown)
-        rate = partial(self._rate, RatingRequest(record, sections, rubric, criteria))
+            return builder.checked()
+        shown: list[Section] = [("correction", text) for text in corrections]
+        request = RatingRequest(record, shown + builder.sections, rubric, criteria)
         if fresh or not self.settings.cache_size:
-            rated, cached = await rate(), False
-        else:
-            rated, cached = await self._cache.get(key, rate)
-        if cached:
+            return builder.rated(await self._rate(request), self.model, cached=False)
+        key = rubric.version + builder.content + "\n".join(rubric.causes)
+        if shown:
+            key += fingerprint(shown)
+        found = await self._cache.get(key, partial(self._rate, request))
+        if found.cached:
             metrics.judge_cache_hits.inc()
-        return self._result(record, content, rubric, checks, rated, cached=cached)
-
-    def check_failure(self, record: Redacted, rubric: Rubric, checks: Checks) -> Result | None:
-        """Build a failed Result with no score from the checks alone, or None if they all pass."""
-        if all(check.passed for check in checks.values()):
-            return None
-        result = self._result(record, _fingerprint(record_sections(record)), rubric, checks)
-        return result.model_copy(update={"sampling": Sampling(forced=True)})
-
-    def filtered(
-        self, record: Redacted, rubric: Rubric, checks: Checks, critical: list[str]
-    ) -> Result:
-        """Build a failed Result with no score, for a record that the judge's filter refused."""
-        result = self._result(record, _fingerprint(record_sections(record)), rubric, checks)
-        feedback = f"The judge's content filter refused this record.\n{result.feedback_text}"
-        verdict = {"review_result": "fail", "critical": critical + result.critical}
-        why = {"filtered": True, "feedback_text": feedback.strip()}
-        return result.model_copy(update=verdict | why | {"sampling": Sampling(forced=True)})
-
-    def _unanswered(self, record: Redacted, rubric: Rubric, checks: Checks) -> Result:
-        """Fail a run that gave no answer, with no call."""
-        content = _fingerprint(record_sections(record))
-        error = record.errors[-1]
-        result = self._result(record, content, rubric, checks, score=0.0)
-        # Drift keeps one baseline for each judge, and these failures belong in the judge's.
-        free = JudgeUse(model=self._primary.name, input_tokens=0, output_tokens=0, cost_usd=0.0)
-        feedback = f"The run gave no answer. The step {error.step} failed: {error.message}"
-        changes = {"review_result": "fail", "feedback_text": feedback}
-        return result.model_copy(update=changes | {"judge": free if rubric.criteria else None})
+        return builder.rated(found.rated, self.model, cached=found.cached)
 
     def _needed_judges(self) -> list[Judge]:
         """List the judges to open: none, if no model is named and the rubrics have only checks."""
@@ -175,7 +145,8 @@ class Evaluator:
 
     async def _rate(self, request: RatingRequest) -> Rated:
         """Ask the primary judge, and escalate to `judge.second` when the score is borderline."""
-        rated, rubric = await self._primary.rate(request), request.rubric
+        rubric = request.rubric
+        rated = await self._primary.rate(request)
         if not self.settings.second:
             return rated
         distance = abs(rubric.mean_score(rated.ratings) - rubric.pass_score)
@@ -189,77 +160,16 @@ class Evaluator:
         opinions = _opinion(primary.name, rated, rubric), _opinion(stronger.name, final, rubric)
         return replace(final, usage=rated.usage + final.usage, opinions=opinions)
 
-    def _result(
-        self,
-        record: Redacted,
-        content: str,
-        rubric: Rubric,
-        checks: Checks,
-        rated: Rated | None = None,
-        *,
-        score: float | None = None,
-        cached: bool = False,
-    ) -> Result:
-        failed = [check for check in rubric.checks if not checks[check.name].passed]
-        feedback = [f"Check {check.name} failed. {checks[check.name].detail}" for check in failed]
-        critical = [check.name for check in failed if check.critical]
-        passed = not failed
-        use = None
-        if rated:
-            ratings = rated.ratings
-            usage = _FREE if cached else rated.usage
-            score = rubric.mean_score(ratings)
-            too_low = rubric.below_floor(ratings)
-            passed = passed and score >= rubric.pass_score and not too_low
-            critical = [criterion.name for criterion in too_low if criterion.critical] + critical
-            feedback.append(rated.feedback)
-            # Always the primary judge's name: drift keeps one baseline per judge.
-            use = JudgeUse(
-                model=self._primary.name,
-                input_tokens=usage.input_tokens,
-                output_tokens=usage.output_tokens,
-                cost_usd=usage.cost_usd,
-                cached=cached,
-            )
-        return Result(
-            id=stable_id(record.app, record.id, content, rubric.version, use and use.model),
-            record=record,
-            review_result="pass" if passed else "fail",
-            score=score,
-            feedback_text="\n".join(filter(None, feedback)),
-            criteria=rated.criteria if rated else {},
-            checks=checks,
-            critical=critical,
-            # A failure by a check alone is not the judge's to explain.
-            cause=rated.cause
-            if rated and not passed and not rubric.passes(rated.ratings)
-            else None,
-            rubric=rubric.ref,
-            judge=use,
-            opinions=list(rated.opinions) if rated else [],
-            shortened=bool(rated and rated.shortened),
-            refused=is_refusal(record.output),
-            output_length=len(record.output),
-            has_context=any(map(str.strip, record.context)),
-            input_digest=short_digest(record.input) if record.input else None,
-            left_out={c.name: need for c in rubric.criteria if (need := c.lacks(record))},
-            judged_at=datetime.now(UTC),
-        )
-
 
 def applicable_criteria(record: Record, rubric: Rubric) -> list[Criterion]:
     """List the criteria whose needs the record meets, or raise Skipped if it meets none."""
     if record.is_unanswered:
         return []  # It fails whatever the rubric needs.
-    criteria = [c for c in rubric.criteria if not c.needs or not c.lacks(record)]
+    criteria = [criterion for criterion in rubric.criteria if not criterion.lacks(record)]
     if rubric.criteria and not criteria:
         need = rubric.criteria[0].lacks(record)
         raise Skipped(f"no_{need}", f"The rubric {rubric.name} needs the record's {need}.")
     return criteria
-
-
-def _fingerprint(sections: list[Section]) -> str:
-    return stable_id("".join([f"{name} {len(text)} {text}" for name, text in sections]))
 
 
 def _opinion(model: str, rated: Rated, rubric: Rubric) -> Opinion:

@@ -61,9 +61,12 @@ def record_sections(record: Redacted) -> list[Section]:
     if record.unit == "conversation":  # All of it is under judgement, not only the last reply.
         reply = Turn(role="assistant", content=record.output, tool_calls=record.tool_calls)
         return [("output", _transcript([*record.messages, reply]))]
-    calls = [("tool_calls", _calls(record.tool_calls))] if record.tool_calls else []
-    errors = [("errors", _errors(record.errors))] if record.errors else []
-    return [*background(record), *calls, *errors, ("output", record.output)]
+    sections = background(record)
+    if record.tool_calls:
+        sections.append(("tool_calls", _calls(record.tool_calls)))
+    if record.errors:
+        sections.append(("errors", _errors(record.errors)))
+    return [*sections, ("output", record.output)]
 
 
 def correction_texts(found: Sequence[CorrectionLike], redactor: Redactor) -> list[RedactedText]:
@@ -118,31 +121,47 @@ class RatingPrompt:
 def rating_prompt(
     rubric: Rubric, criteria: Sequence[Criterion], causes: tuple[str, ...] = ()
 ) -> RatingPrompt:
+    names = tuple(criterion.name for criterion in criteria)
+    system = _system_turn(rubric, criteria, causes)
+    return RatingPrompt(system, _schema(rubric, names, causes), names, causes)
+
+
+def _system_turn(rubric: Rubric, criteria: Sequence[Criterion], causes: tuple[str, ...]) -> str:
     low, high = rubric.scale
-    lines = [_CRITIC, rubric.instructions] if rubric.instructions else [_CRITIC]
-    lines.append(f"Rate each of these with a whole number from {low} (worst) to {high} (best).")
+    paragraphs = [_CRITIC]
+    if rubric.instructions:
+        paragraphs.append(rubric.instructions)
+    paragraphs.append(
+        f"Rate each of these with a whole number from {low} (worst) to {high} (best)."
+    )
     for criterion in criteria:
         levels = "".join(f"\n  {n}: {text}" for n, text in sorted(criterion.levels.items()))
-        lines.append(f"{criterion.name}: {criterion.question}{levels}")
-    names = tuple(criterion.name for criterion in criteria)
-    shape = ", ".join(f'"{name}": {{"reasoning": "...", "rating": N}}' for name in names)
+        paragraphs.append(f"{criterion.name}: {criterion.question}{levels}")
+    ratings = ", ".join(f'"{each.name}": {{"reasoning": "...", "rating": N}}' for each in criteria)
+    fields = [f'"criteria": {{{ratings}}}', '"feedback": "..."']
     if causes:
         choices = ", ".join(f'"{cause}"' for cause in causes)
-        lines.append(
+        paragraphs.append(
             f"Last, name the main cause of the faults that you found, as one of: {choices}."
             f' If you found no fault, write "{NO_CAUSE}".'
         )
-    ending = ', "cause": "..."' if causes else ""
-    lines.append("Reply with one JSON object and nothing else:")
-    lines.append(f'{{"criteria": {{{shape}}}, "feedback": "..."{ending}}}')
+        fields.append('"cause": "..."')
+    paragraphs.append("Reply with one JSON object and nothing else:")
+    paragraphs.append(f"{{{', '.join(fields)}}}")
+    return "\n\n".join(paragraphs)
+
+
+def _schema(rubric: Rubric, names: tuple[str, ...], causes: tuple[str, ...]) -> dict[str, Any]:
+    low, high = rubric.scale
     # Without maxLength a small model can ramble until it runs out of tokens.
     rated = object_schema(
         reasoning={"type": "string", "maxLength": 800},
         rating={"type": "integer", "enum": list(range(low, high + 1))},
     )
-    schema = object_schema(
-        criteria=object_schema(**dict.fromkeys(names, rated)),
-        feedback={"type": "string", "maxLength": 1200},
-        **({"cause": {"type": "string", "enum": [*causes, NO_CAUSE]}} if causes else {}),
-    )
-    return RatingPrompt("\n\n".join(lines), schema, names, causes)
+    fields = {
+        "criteria": object_schema(**dict.fromkeys(names, rated)),
+        "feedback": {"type": "string", "maxLength": 1200},
+    }
+    if causes:
+        fields["cause"] = {"type": "string", "enum": [*causes, NO_CAUSE]}
+    return object_schema(**fields)

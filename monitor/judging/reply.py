@@ -1,6 +1,7 @@
 """Finds the judge's own verdict in a reply. Anything doubtful is no score."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from monitor.common.text import whole_characters
@@ -23,30 +24,36 @@ def read_ratings(
     """Read each named criterion's rating, or raise RecordError. The rest may be missing."""
     verdict = find_object(reply, "criteria", shown)
     given = verdict["criteria"] if isinstance(verdict["criteria"], dict) else {}
-    low, high = rubric.scale
-    criteria = {}
-    for name in names:
-        if not isinstance(entry := given.get(name), dict):
-            raise unreadable(f"it does not rate {name}")
-        rating = entry.get("rating")
-        if isinstance(rating, str) and _NUMBER.fullmatch(rating):
-            rating = float(rating)
-        if (type(rating) is not int and type(rating) is not float) or not (
-            low <= rating <= high and rating == int(rating)
-        ):
-            raise unreadable(f"its rating of {name} is not a whole number from {low} to {high}")
-        criteria[name] = CriterionResult(
-            rating=int(rating),
-            score=rubric.score_of(rating),
-            reasoning=_text(entry.get("reasoning")),
-        )
+    criteria = {name: _criterion(name, given.get(name), rubric) for name in names}
     cause = _cause(_text(verdict.get("cause")), causes) if causes else None
     return Ratings(criteria, _text(verdict.get("feedback")), cause)
 
 
+def _criterion(name: str, entry: Any, rubric: Rubric) -> CriterionResult:
+    if not isinstance(entry, dict):
+        raise unreadable(f"it does not rate {name}")
+    low, high = rubric.scale
+    rating = _number(entry.get("rating"))
+    if rating is None or not low <= rating <= high or rating != int(rating):
+        raise unreadable(f"its rating of {name} is not a whole number from {low} to {high}")
+    reasoning = _text(entry.get("reasoning"))
+    return CriterionResult(rating=int(rating), score=rubric.score_of(rating), reasoning=reasoning)
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, str):
+        return float(value) if _NUMBER.fullmatch(value) else None
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return value if is_number else None
+
+
 def _cause(named: str, causes: tuple[str, ...]) -> str | None:
-    named = plain_cause(named)
-    return next((each for each in causes if plain_cause(each) == named), None)
+    return _by_plain_form(causes).get(plain_cause(named))
+
+
+@lru_cache(64)
+def _by_plain_form(causes: tuple[str, ...]) -> dict[str, str]:
+    return {plain_cause(cause): cause for cause in causes}
 
 
 def _text(value: Any) -> str:

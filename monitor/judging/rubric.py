@@ -28,6 +28,7 @@ from monitor.messages import Record, RubricRef, stable_id
 
 BUILT_IN = Path(__file__).with_name("rubrics")
 _SCALE = "it should be [low, high], at most 100 apart, such as [1, 10]."
+_POSSIBLE_PATH = re.compile(r"[^\s:,'\"\[\]{}]+")
 CAUSES = (
     "invented fact",
     "contradicts the context",
@@ -77,10 +78,11 @@ def _has(record: Record, need: Need) -> bool:
     if need == "tool_calls":
         return bool(record.tool_calls) or any(turn.tool_calls for turn in record.messages)
     value = getattr(record, need)
-    return any(text and not text.isspace() for text in (value if type(value) is list else [value]))
+    texts = value if isinstance(value, list) else [value]
+    return any(text and not text.isspace() for text in texts)
 
 
-def _error_at(key: Key, problem: str) -> ValidationError:
+def error_at(key: Key, problem: str) -> ValidationError:
     """Build a validation error with a key, so that the message can name the line."""
     return ValidationError.from_exception_data(
         "Rubric", [{"type": "value_error", "loc": key, "input": None, "ctx": {"error": problem}}]
@@ -111,7 +113,7 @@ class Rubric(Settings):
     checks: list[Check] = Field(default_factory=list)
     """Tests that cost no judge call. A failed one fails the record."""
     causes: list[Name] = Field(default_factory=list, max_length=20)
-    """With `judge.causes`, the list to pick from in place of the built-in one."""
+    """The causes that the judge picks from, in place of the built-in list."""
 
     @field_validator("scale", mode="before")
     @classmethod
@@ -131,22 +133,29 @@ class Rubric(Settings):
     def _validate(self) -> Self:
         low, high = self.scale
         if not 0 < high - low <= 100:
-            raise _error_at(("scale",), _SCALE)
+            raise error_at(("scale",), _SCALE)
+        self._check_names()
+        self._check_ratings()
+        return self
+
+    def _check_names(self) -> None:
         names: dict[Key, str] = {("criteria", i): c.name for i, c in enumerate(self.criteria)}
         names |= {("checks", i): check.name for i, check in enumerate(self.checks)}
         if not names:
             raise ValueError("the rubric judges nothing. Add criteria or checks.")
         for key, name in reversed(names.items()):
             if list(names.values()).count(name) > 1:
-                raise _error_at(key, f"two criteria or checks are called {name}. Rename one.")
+                raise error_at(key, f"two criteria or checks are called {name}. Rename one.")
+
+    def _check_ratings(self) -> None:
+        low, high = self.scale
         ratings: list[tuple[Key, float | None]] = [(("pass_at",), self.pass_at)]
         for index, criterion in enumerate(self.criteria):
             ratings.append((("criteria", index, "fail_below"), criterion.fail_below))
             ratings += [(("criteria", index, "levels"), level) for level in criterion.levels]
         for key, rating in ratings:
             if rating is not None and not low <= rating <= high:
-                raise _error_at(key, f"{rating:g} is off the scale. Use {low} to {high}.")
-        return self
+                raise error_at(key, f"{rating:g} is off the scale. Use {low} to {high}.")
 
     @cached_property
     def version(self) -> str:
@@ -160,8 +169,11 @@ class Rubric(Settings):
     @cached_property
     def cause_choices(self) -> tuple[str, ...]:
         """Return its causes, which always include "other", so that no answer is forced."""
-        has_other = "other" in map(plain_cause, self.causes)
-        return (*self.causes, *["other"] * (not has_other)) if self.causes else CAUSES
+        if not self.causes:
+            return CAUSES
+        if "other" in map(plain_cause, self.causes):
+            return tuple(self.causes)
+        return (*self.causes, "other")
 
     @cached_property
     def pass_score(self) -> float:
@@ -182,7 +194,8 @@ class Rubric(Settings):
 
     def mean_score(self, ratings: Mapping[str, float]) -> float:
         """Return the weighted mean of the criteria that were rated, from 0 to 1."""
-        total = weights = 0.0
+        total = 0.0
+        weights = 0.0
         for criterion in self.criteria:
             if criterion.name in ratings:
                 total += criterion.weight * ratings[criterion.name]
@@ -191,11 +204,8 @@ class Rubric(Settings):
 
     def below_floor(self, ratings: Mapping[str, float]) -> list[Criterion]:
         """List the criteria whose rating fails the record whatever the mean."""
-        return [
-            c
-            for c in self.criteria
-            if c.name in ratings and self._is_below_floor(c, ratings[c.name])
-        ]
+        rated = [criterion for criterion in self.criteria if criterion.name in ratings]
+        return [each for each in rated if self._is_below_floor(each, ratings[each.name])]
 
     def passes(self, ratings: Mapping[str, float]) -> bool:
         return self.mean_score(ratings) >= self.pass_score and not self.below_floor(ratings)
@@ -215,18 +225,21 @@ def rubric_path(name_or_path: str | Path) -> Path:
     path = built_in.get(str(name_or_path), Path(name_or_path))
     if not path.suffix and len(path.parts) <= 1 and not path.is_file():
         nearest = difflib.get_close_matches(path.name, built_in, n=1)
+        guess = f" Did you mean {nearest[0]}?" if nearest else ""
         raise UsageError(
-            f"There is no rubric called {name_or_path}. "
-            + (f"Did you mean {nearest[0]}? " if nearest else "")
-            + f"Give a YAML file's path, or one of: {', '.join(built_in)}."
+            f"There is no rubric called {name_or_path}.{guess}"
+            f" Give a YAML file's path, or one of: {', '.join(built_in)}."
         )
     return path
 
 
 def rubric_files(name_or_path: str) -> Iterator[Path]:
     """Yield a rubric's file and any that its checks may read, without running their code."""
+    path = Path(name_or_path)
     yield BUILT_IN / f"{name_or_path}.yaml"
-    yield (path := Path(name_or_path))
+    yield path
     with suppress(UsageError):
-        for word in re.findall(r"[^\s:,'\"\[\]{}]+", str(YamlFile(path).data.get("checks"))):
-            yield from (path.parent / word, path.parent / f"{word}.py")
+        checks = str(YamlFile(path).data.get("checks"))
+        for word in _POSSIBLE_PATH.findall(checks):
+            yield path.parent / word
+            yield path.parent / f"{word}.py"

@@ -2,13 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Self
 
+from monitor.common.clock import utc_now
 from monitor.errors import RecordError, Skipped, UsageError
 from monitor.judging.check_runner import CheckRunner, Checks
 from monitor.judging.evaluator import Evaluator, applicable_criteria
 from monitor.judging.prompt import CorrectionLike, correction_texts
+from monitor.judging.results import ResultBuilder
 from monitor.judging.rubric import Rubric, load_rubric
 from monitor.judging.sampling import Choice, SessionSizes, choose
 from monitor.judging.settings import ScoringSettings
@@ -84,12 +86,12 @@ class Scorer:
 
     def rubric_for(self, record: Record) -> Rubric:
         """Return the rubric that the sampling rules choose for the record."""
-        choice = choose(record, self._config.sampling, record.timestamp or datetime.now(UTC))
+        choice = choose(record, self._config.sampling, record.timestamp or utc_now())
         return self._rubric(record, choice)
 
     def chance_of(self, record: Record) -> float:
         """Return the record's chance of being in the base sample, however old it is."""
-        choice = choose(record, self._config.sampling, record.timestamp or datetime.now(UTC))
+        choice = choose(record, self._config.sampling, record.timestamp or utc_now())
         return 0.0 if choice.skip == "rule" else choice.sampling.probability
 
     def estimate_usd(self, record: Record, now: datetime) -> float | None:
@@ -170,7 +172,7 @@ class Scorer:
                     return self._finish(result, origin, choice.sampling, source)
                 except Skipped as reason:
                     skipped = reason
-        failed = self.evaluator.check_failure(redacted, rubric, checks)
+        failed = ResultBuilder(redacted, rubric, checks).check_failure()
         if not failed:
             raise skipped
         forced = choice.sampling.model_copy(update={"forced": True})
@@ -184,15 +186,12 @@ class Scorer:
         """
         rubric = self.rubric_for(record)
         filtered = isinstance(error, RecordError) and error.reason == "filtered"
-        unrated = [
-            c.name for c in rubric.criteria if filtered and c.critical and not c.lacks(record)
-        ]
+        unrated = _critical_criteria(record, rubric) if filtered else []
         if not (unrated or any(check.critical for check in rubric.checks)):
             return None
         redacted, checks = await self._redact_and_check(record, rubric)
-        failed = self.evaluator.check_failure(redacted, rubric, checks)
-        if unrated:
-            failed = self.evaluator.filtered(redacted, rubric, checks, unrated)
+        builder = ResultBuilder(redacted, rubric, checks)
+        failed = builder.filtered(unrated) if unrated else builder.check_failure()
         return self.redactor.for_storage(failed) if failed and failed.critical else None
 
     async def _redact_and_check(
@@ -217,7 +216,11 @@ class Scorer:
     def _finish(
         self, result: Result, origin: Origin, sampling: Sampling, source: Source | None = None
     ) -> Result:
-        if result.record.incomplete:  # An older watcher knows only this reason to leave one out.
+        if result.record.incomplete:
             sampling = sampling.model_copy(update={"forced": True})
         provenance = {"origin": origin, "sampling": sampling, "source": source}
         return self.redactor.for_storage(result.model_copy(update=provenance))
+
+
+def _critical_criteria(record: Record, rubric: Rubric) -> list[str]:
+    return [each.name for each in rubric.criteria if each.critical and not each.lacks(record)]

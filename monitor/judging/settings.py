@@ -1,12 +1,12 @@
 """The settings of the judge, and the config sections that scoring needs."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from monitor.common.settings import RubricName, Settings
-from monitor.judging.local.names import LATEST_METHOD, Method
 from monitor.judging.registry import JUDGES
+from monitor.judging.rubric import error_at
 from monitor.judging.sampling_settings import SamplingSettings
 from monitor.llm.settings import BudgetSettings, ModelSettings
 from monitor.privacy.settings import PrivacySettings
@@ -22,11 +22,9 @@ class JudgeSettings(ModelSettings):
     kind: Literal[*JUDGES] = "openai"  # type: ignore[valid-type]
     """`openai` is any OpenAI-compatible server. `local` is the built-in groundedness model, which
     needs no key."""
-    method: Method = LATEST_METHOD
-    """How the local judge scores. 1 is the earlier method, which fails most long answers."""
     call_per_criterion: bool = False
     """Rate each criterion in a call of its own instead of all in one."""
-    causes: bool = False
+    causes: bool = True
     """Have the judge name each failure's cause, in the same call, from the rubric's list."""
     cache_size: int = Field(5000, ge=0)
     """How many verdicts to remember, so that identical content is judged once. 0 turns it off."""
@@ -35,11 +33,16 @@ class JudgeSettings(ModelSettings):
     allow_commands: bool = False
     """Let a rubric's `command` checks run. They are not sandboxed."""
 
-    @field_validator("method", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _from_text(cls, method: object) -> object:
-        """Read a number, since a config file and the environment give every value as text."""
-        return int(method) if isinstance(method, str) and method.isdecimal() else method
+    def _has_no_method(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and "method" in keys:
+            raise error_at(
+                ("method",),
+                "this key is gone, and the local judge always uses what was method 2. Delete it."
+                " If it was 1, save a new baseline for the gate, and check your pass mark.",
+            )
+        return keys
 
 
 class ConversationSettings(Settings):
@@ -75,5 +78,6 @@ class ScoringSettings(Settings):
     def rubric_names(self) -> list[str]:
         """List the default rubric, and then each other that the config names."""
         named = [rule.rubric for rule in self.sampling.rules if rule.rubric]
-        named += [self.conversations.rubric] if self.conversations else []
+        if self.conversations:
+            named.append(self.conversations.rubric)
         return list(dict.fromkeys([self.rubric, *named]))

@@ -41,7 +41,7 @@ class Thinning(NamedTuple):
 class _Want(NamedTuple):
     has: float
     more: float
-    count: int
+    apps: int
 
 
 class Shares:
@@ -109,8 +109,8 @@ def _level(wants: Sequence[_Want], amount: float) -> float:
 
     The level is infinite if there is enough for all.
     """
-    changes = [(want.has, want.count) for want in wants]
-    changes += [(want.has + want.more, -want.count) for want in wants]
+    changes = [(want.has, want.apps) for want in wants]
+    changes += [(want.has + want.more, -want.apps) for want in wants]
     level = 0.0
     filling = 0
     for height, change in sorted(changes):

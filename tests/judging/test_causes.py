@@ -20,7 +20,7 @@ def score(tmp_path):
 
         (rubric := tmp_path / "rubric.yaml").write_text(RUBRIC + more)
         with ScriptedJudge(reply) as judge:
-            model = {"model": "m", "base_url": judge.url, "causes": True} | settings
+            model = {"model": "m", "base_url": judge.url} | settings
             async with Scorer(ScoringSettings(judge=model, rubric=str(rubric))) as scorer:
                 return await scorer.score(make_record(output=output)), judge.calls
 
@@ -51,7 +51,7 @@ async def test_only_a_failure_by_the_judge_has_a_cause(score):
     assert (passed.cause, checked.review_result, checked.cause) == (None, "fail", None)
 
 
-async def test_a_rubrics_own_causes_change_no_version_and_no_prompt_until_asked_for(score):
+async def test_a_rubrics_own_causes_change_no_version_and_no_prompt_that_asks_for_none(score):
     plain, [usual] = await score("unsafe", causes=False)
     off, [same] = await score("old price", more="causes: [Old price]", causes=False)
     on, calls = await score("old price", more="causes: [Old price]", call_per_criterion=True)

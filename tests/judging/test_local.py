@@ -6,9 +6,8 @@ import threading
 import pytest
 
 from monitor.errors import RecordError, Skipped
-from monitor.judging.local import method1, method2
-from monitor.judging.local.case import Answer
-from monitor.judging.local.method1 import MAX_CLAIMS
+from monitor.judging.local import weighing
+from monitor.judging.local.entailment import Chances
 from monitor.judging.local.model import LocalModel
 from monitor.judging.local.network import MAX_PROMPT_TOKENS
 from tests.support.basics import make_record
@@ -18,9 +17,9 @@ TRUE = "You can return unused items within 30 days."
 INVENTED = "Every return also earns a $50 voucher."
 
 
-@pytest.fixture(scope="module", params=[1, 2], ids="method {}".format)
-def model(request):
-    model = LocalModel(method=request.param)
+@pytest.fixture(scope="module")
+def model():
+    model = LocalModel()
     asyncio.run(model.load())
     yield model
     model.close()
@@ -84,8 +83,7 @@ async def test_the_evidence_is_found_at_the_end_of_a_long_context(model):
 async def test_a_long_output_is_flagged_and_its_likeliest_invention_still_judged(
     model, monkeypatch
 ):
-    for method in (method1, method2):
-        monkeypatch.setattr(method, "MAX_CLAIMS", 2)
+    monkeypatch.setattr(weighing, "MAX_CLAIMS", 2)
     output = f"{POLICY} {TRUE} {INVENTED}"
     support = await model.support(said(output))
     assert support.shortened
@@ -95,12 +93,12 @@ async def test_a_long_output_is_flagged_and_its_likeliest_invention_still_judged
 @pytest.mark.slow
 async def test_a_huge_record_costs_a_bounded_number_of_tokens(model, monkeypatch):
     monkeypatch.setattr(
-        model._network, "answers", lambda prompts: [Answer(0.1, 0.1)] * len(prompts)
+        model._network, "answers", lambda prompts: [Chances(0.1, 0.1)] * len(prompts)
     )
     blob = "".join(f"{n * 7919:x}" for n in range(150_000))
     support = await model.support(said(blob, [blob[::-1]]))
     assert support.shortened
-    assert support.input_tokens <= MAX_CLAIMS * (MAX_PROMPT_TOKENS + 1)
+    assert support.input_tokens <= 3 * (MAX_PROMPT_TOKENS + 1)
 
 
 async def test_waiting_records_share_a_batch_off_the_loop_and_keep_their_own_verdicts(

@@ -1,4 +1,4 @@
-"""A baseline that release 7324054 saved with the local judge still gates."""
+"""A baseline that release 7324054 saved with the local judge still opens."""
 
 import json
 from pathlib import Path
@@ -15,26 +15,18 @@ def read(file):
 
 
 @pytest.mark.slow
-def test_the_gate_judges_by_its_baselines_method_until_a_new_one_is_saved(tmp_path):
+def test_the_gate_says_that_it_is_from_another_judge_and_saves_a_new_one(tmp_path):
     old = read(BASELINE)
     (tmp_path / "monitor.yaml").write_text("judge: {kind: local}\nrubric: groundedness\n")
     (tmp_path / "golden.jsonl").write_text("\n".join(json.dumps(each["record"]) for each in old))
 
-    def gate(*options):
-        done = run_monitor("gate", "golden.jsonl", "--save", "run.jsonl", *options, cwd=tmp_path)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return read(tmp_path / "run.jsonl"), done.stderr
+    refused = run_monitor("gate", "golden.jsonl", "--baseline", BASELINE, cwd=tmp_path)
+    assert refused.returncode == 2
+    assert "from another judge, google/flan-t5-base, and" in " ".join(refused.stderr.split())
 
-    # Other CPUs round int8 a little differently.
-    same, said = gate("--baseline", BASELINE, "--max-drop", "0.2")
-    assert "method 1" in said
-    assert [each["id"] for each in same] == [each["id"] for each in old]
-    assert [e["score"] for e in same] == pytest.approx([e["score"] for e in old], abs=0.05)
-
-    new, _ = gate()
+    saved = run_monitor("gate", "golden.jsonl", "--save", "run.jsonl", cwd=tmp_path)
+    assert saved.returncode == 0, saved.stdout + saved.stderr
+    new = read(tmp_path / "run.jsonl")
     assert {each["judge"]["model"] for each in new} == {"google/flan-t5-base (method 2)"}
     assert [each["review_result"] for each in old] == ["pass", "fail", "fail"]
     assert [each["review_result"] for each in new] == ["pass", "fail", "pass"]
-
-    (tmp_path / "monitor.yaml").write_text("judge: {kind: local, method: 1}\nrubric: groundedness")
-    assert [each["id"] for each in gate()[0]] == [each["id"] for each in old]

@@ -13,7 +13,6 @@ kafka:
 
 judge:
   model: gpt-5.4-mini           # the key is read from OPENAI_API_KEY
-  causes: true                  # name why each failure failed, in the same call
   # base_url: http://localhost:8000/v1   # any OpenAI-compatible server
   # For a judge with no key, set `kind: local`, remove `model`, and use `rubric: groundedness`.
 

@@ -126,7 +126,8 @@ class Calibration(Stored):
 
 def in_random_sample(result: Result) -> bool:
     """Say whether a result is in the base sample, which alone is audited."""
-    return result.origin != "canary" and not (result.sampling.forced or result.sampling.is_added)
+    is_outside = result.sampling.forced or result.sampling.is_added or result.record.incomplete
+    return result.origin != "canary" and not is_outside
 
 
 def calibrate(labelled: Sequence[Labelled], unlabelled: Iterable[Unlabelled] = ()) -> Calibration:

@@ -18,10 +18,8 @@ from monitor.improving.gate.decision import Fault, GateReport, Matched, decide
 from monitor.improving.matching import match, unique_cases
 from monitor.intake.files.rows import read_messages
 from monitor.intake.reader import Intake
-from monitor.judging.local.names import method_named
 from monitor.judging.rubric import Rubric
 from monitor.judging.scorer import Scorer
-from monitor.judging.settings import JudgeSettings
 from monitor.messages import Record, Result, RubricRef
 
 _FIX = "Make one from outputs that you trust: monitor gate GOLDEN --save {file}"
@@ -45,13 +43,6 @@ async def read_golden(
         )
         raise UsageError(f"{file} holds no case to score.{why}")
     return cases, bad_lines
-
-
-def judge_for(baseline: Sequence[Result], judge: JudgeSettings) -> JudgeSettings:
-    """Return the judge's settings, with the local judge set to the method of the baseline."""
-    name = next((result.judge.model for result in baseline if result.judge), "")
-    method = method_named(name, judge.model) if judge.kind == "local" else None
-    return judge.model_copy(update={"method": method}) if method else judge
 
 
 class Baseline:

@@ -89,13 +89,12 @@ class RegexCheck(BaseCheck):
         if self.must_match and _find_either_form(self.must_match, output) is None:
             return f"The output must match {self.must_match.pattern}"
         banned = self.must_not_match
-        if banned and (at := _find_either_form(banned, output)) is not None:
+        if not banned:
+            return None
+        at = _find_either_form(banned, output)
+        if at is not None:
             return f"The output must not match {banned.pattern} but does at character {at + 1}."
-        if (
-            banned
-            and (whole := record.logged_output)
-            and _find_either_form(banned, whole) is not None
-        ):
+        if record.logged_output and _find_either_form(banned, record.logged_output) is not None:
             return f"The output must not match {banned.pattern} but its logged_output does."
         return None
 
@@ -143,7 +142,8 @@ class LengthCheck(BaseCheck):
         return self._needs_one_of("min", "max")
 
     async def problem(self, record: Record) -> str | None:
-        length = (count_words if self.unit == "words" else len)(_composed(record.output))
+        output = _composed(record.output)
+        length = count_words(output) if self.unit == "words" else len(output)
         if self.min is not None and length < self.min:
             return f"The output has {length} {self.unit}; it needs at least {self.min}."
         if self.max is not None and length > self.max:

@@ -105,7 +105,8 @@ class CommandCheck(BaseCheck):
             file = Path(folder, self.file_name)
             await asyncio.to_thread(file.write_bytes, record.output.encode(errors="replace"))
             status = await self._run(str(file), printed.fileno())
-            printed.seek(max(0, printed.seek(0, os.SEEK_END) - DETAIL_CHARS))
+            size = printed.seek(0, os.SEEK_END)
+            printed.seek(max(0, size - DETAIL_CHARS))
             tail = printed.read(DETAIL_CHARS).decode(errors="replace").replace(f"{folder}/", "")
         if status == 0:
             return None

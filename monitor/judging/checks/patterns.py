@@ -20,15 +20,22 @@ _READ_DIFFERENTLY = re.compile(r"\{,|\[:|\\B")
 
 def find(pattern: re.Pattern[str], text: str) -> int | None:
     """Return where Python's `search` first matches, using linear-time RE2 where it agrees."""
-    source = pattern.pattern
-    if (linear := _linear(source)) and not (
-        ("$" in source and text.endswith("\n"))
-        or (_UNICODE_AWARE.search(source) and _BEYOND_ASCII.search(text))
-    ):
+    linear = _linear(pattern.pattern)
+    if linear and _engines_agree(pattern.pattern, text):
         with suppress(UnicodeEncodeError):
-            return int(match.start()) if (match := linear.search(text)) else None
+            return _start_of(linear.search(text))
     with time_limit():
-        return found.start() if (found := pattern.search(text)) else None
+        return _start_of(pattern.search(text))
+
+
+def _engines_agree(source: str, text: str) -> bool:
+    if "$" in source and text.endswith("\n"):
+        return False
+    return not (_UNICODE_AWARE.search(source) and _BEYOND_ASCII.search(text))
+
+
+def _start_of(match: Any) -> int | None:
+    return int(match.start()) if match else None
 
 
 @cache

@@ -11,7 +11,7 @@ from monitor.messages import CriterionResult
 
 class LocalJudge(Judge):
     def __init__(self, settings: JudgeSettings, new_client: NewClient) -> None:
-        self._model = LocalModel(settings.model, settings.method, settings.cache_size)
+        self._model = LocalModel(settings.model, settings.cache_size)
         self.name = self._model.name
 
     async def open(self) -> None:
@@ -31,7 +31,8 @@ class LocalJudge(Judge):
         await self._model.support(PROBES[0])
 
     async def rate(self, request: RatingRequest) -> Rated:
-        support, rubric = await self._model.support(request.record), request.rubric
+        rubric = request.rubric
+        support = await self._model.support(request.record)
         low, high = rubric.scale
         rating = round(low + support.score * (high - low), 6)
         rated = CriterionResult(

@@ -22,9 +22,7 @@ def edit_between(claim: list[str], originals: Sequence[list[str]]) -> str | None
         for original, matcher, size in zip(originals, matchers, copied, strict=False)
         if size == max(copied)
     ]
-    if not all(edits):
-        return None
-    return edits[0]
+    return edits[0] if all(edits) else None
 
 
 def _edit(claim: list[str], original: list[str], matcher: SequenceMatcher[str]) -> str | None:

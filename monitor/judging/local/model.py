@@ -1,21 +1,19 @@
-"""Runs a method of the local judge, and its model, on the records that wait."""
+"""Runs the local judge's model on the records that wait."""
 
 import asyncio
 import os
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 
 from monitor.common.concurrency import in_daemon_thread
 from monitor.errors import RecordError, Skipped, require_extra
-from monitor.judging.local.case import MAX_CHARS, Answer, Case, quoted
-from monitor.judging.local.method1 import WeakestSentence
-from monitor.judging.local.method2 import WeighedClaims
-from monitor.judging.local.names import DEFAULT_MODEL, LATEST_METHOD, Method, judge_name
+from monitor.judging.local.entailment import Chances
 from monitor.judging.local.network import Network, Prompt
+from monitor.judging.local.weighing import MAX_CHARS, METHOD, WeighedClaims, quoted
 from monitor.messages import Record
 
-_METHODS: dict[Method, Callable[[Record], Case]] = {1: WeakestSentence, 2: WeighedClaims}
+DEFAULT_MODEL = "google/flan-t5-base"
 _BATCH_RECORDS = 16
 
 
@@ -29,17 +27,20 @@ class Support:
     shortened: bool
 
 
+@dataclass(frozen=True)
+class _Waiter:
+    record: Record
+    support: asyncio.Future[Support]
+
+
 class LocalModel:
     """Runs the model off the event loop. Records that wait for it are judged as one batch."""
 
-    def __init__(
-        self, model: str | None = None, method: Method = LATEST_METHOD, cache_size: int = 0
-    ) -> None:
-        self.name = judge_name(model, method)
+    def __init__(self, model: str | None = None, cache_size: int = 0) -> None:
         self._model = model or DEFAULT_MODEL
-        self._method = _METHODS[method]
+        self.name = f"{self._model} (method {METHOD})"
         self._cache_size = cache_size
-        self._waiting: deque[tuple[Record, asyncio.Future[Support]]] = deque()
+        self._waiting: deque[_Waiter] = deque()
         self._runner: asyncio.Task[None] | None = None
         self._network: Network | None = None
 
@@ -59,53 +60,65 @@ class LocalModel:
     def close(self) -> None:
         self._network = None
         while self._waiting:
-            self._waiting.pop()[1].cancel()
+            self._waiting.pop().support.cancel()
 
     async def support(self, record: Record) -> Support:
         assert self._network, "call load() first"
-        answer: asyncio.Future[Support] = asyncio.get_running_loop().create_future()
-        self._waiting.append((record, answer))
+        waiter = _Waiter(record, asyncio.get_running_loop().create_future())
+        self._waiting.append(waiter)
         if not self._runner or self._runner.done():
             self._runner = asyncio.create_task(self._run(self._network))
-        return await answer
+        return await waiter.support
 
     async def _run(self, network: Network) -> None:
         while self._waiting:
-            taken = [self._waiting.popleft() for _ in range(_BATCH_RECORDS) if self._waiting]
-            batch = [(record, answer) for record, answer in taken if not answer.done()]
-            outcomes = await asyncio.to_thread(
-                self._judge, network, [record for record, _ in batch]
-            )
-            for (_, answer), outcome in zip(batch, outcomes, strict=True):
-                if answer.done():
+            batch = self._next_batch()
+            records = [waiter.record for waiter in batch]
+            outcomes = await asyncio.to_thread(_judge_or_blame, network, records)
+            for waiter, outcome in zip(batch, outcomes, strict=True):
+                if waiter.support.done():
                     continue
                 if isinstance(outcome, Support):
-                    answer.set_result(outcome)
+                    waiter.support.set_result(outcome)
                 else:
-                    answer.set_exception(outcome)
+                    waiter.support.set_exception(outcome)
 
-    def _judge(self, network: Network, records: list[Record]) -> list[Support | RecordError]:
-        try:
-            cases = [_unreadable(record) or self._method(record) for record in records]
-            prompts = [
-                [] if isinstance(case, Skipped) else list(map(network.prompt, case.questions))
-                for case in cases
-            ]
-            answers = iter(network.answers([p.tokens for own in prompts for p in own]))
-            return [
-                case
-                if isinstance(case, Skipped)
-                else _support(case, own, [next(answers) for _ in own])
-                for case, own in zip(cases, prompts, strict=True)
-            ]
-        except Exception as error:
-            if len(records) > 1:  # Only the record at fault should fail.
-                return [self._judge(network, [record])[0] for record in records]
-            problem = (
-                f"The local model failed on this record ({type(error).__name__}). If it fails on"
-                " all of them, check judge.model and the free memory. Otherwise, please report it."
-            )
-            return [RecordError("judge_error", problem)]
+    def _next_batch(self) -> list[_Waiter]:
+        size = min(len(self._waiting), _BATCH_RECORDS)
+        taken = [self._waiting.popleft() for _ in range(size)]
+        return [waiter for waiter in taken if not waiter.support.done()]
+
+
+def _judge_or_blame(network: Network, records: list[Record]) -> list[Support | RecordError]:
+    """Judge a batch. If that fails, judge each record alone, so that only one at fault fails."""
+    try:
+        return _judge(network, records)
+    except Exception as error:
+        if len(records) > 1:
+            return [_judge_or_blame(network, [record])[0] for record in records]
+        problem = (
+            f"The local model failed on this record ({type(error).__name__}). If it fails on"
+            " all of them, check judge.model and the free memory. Otherwise, please report it."
+        )
+        return [RecordError("judge_error", problem)]
+
+
+def _judge(network: Network, records: list[Record]) -> list[Support | RecordError]:
+    skips = [_unreadable(record) for record in records]
+    readable = [record for record, skip in zip(records, skips, strict=True) if not skip]
+    supports = iter(_supports(network, readable))
+    return [skip or next(supports) for skip in skips]
+
+
+def _supports(network: Network, records: list[Record]) -> list[Support]:
+    """Put the prompts of all the records through the model together."""
+    weighed = [WeighedClaims(record) for record in records]
+    prompts = [[network.prompt(each) for each in claims.entailments] for claims in weighed]
+    answers = iter(network.answers([prompt.tokens for own in prompts for prompt in own]))
+    return [
+        _support(claims, own, list(islice(answers, len(own))))
+        for claims, own in zip(weighed, prompts, strict=True)
+    ]
 
 
 def _unreadable(record: Record) -> Skipped | None:
@@ -129,10 +142,10 @@ def _is_latin(text: str) -> bool:
     return 2 * sum(letter < "\u0250" for letter in letters) >= len(letters)
 
 
-def _support(case: Case, prompts: list[Prompt], answers: list[Answer]) -> Support:
-    score, reasoning, unsupported = case.conclude(answers)
+def _support(claims: WeighedClaims, prompts: list[Prompt], answers: list[Chances]) -> Support:
+    score, reasoning, unsupported = claims.conclude(answers)
     named = " and ".join(map(quoted, unsupported[:3]))
-    feedback = named and f"Remove or correct what the context does not support: {named}"
+    feedback = f"Remove or correct what the context does not support: {named}" if named else ""
     tokens = sum(len(prompt.tokens) for prompt in prompts)
-    shortened = case.shortened or any(prompt.shortened for prompt in prompts)
+    shortened = claims.shortened or any(prompt.shortened for prompt in prompts)
     return Support(score, reasoning, feedback, tokens, shortened)

@@ -3,9 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
-from monitor.common.lru import LruCache
+from cachetools import LRUCache
+
 from monitor.errors import UsageError
-from monitor.judging.local.case import Answer, Question
+from monitor.judging.local.entailment import Chances, Entailment
 from monitor.judging.local.weights import converted_model
 from monitor.messages import stable_id
 
@@ -42,29 +43,30 @@ class Network:
                 f"The model in {folder} can't be loaded ({error}). Delete the folder and try again."
             ) from None
         self._tokenizer.no_truncation()
-        self._known: LruCache[str, Answer] = LruCache(remembered)
+        self._known: LRUCache[str, Chances] = LRUCache(remembered)
 
-    def prompt(self, question: Question) -> Prompt:
-        passage = self._tokens(question.passage)
-        asking = self._tokens(_QUESTION.format(question.sentence))
+    def prompt(self, entailment: Entailment) -> Prompt:
+        passage = self._tokens(entailment.passage)
+        asking = self._tokens(_QUESTION.format(entailment.sentence))
         excess = max(0, len(passage) + len(asking) - MAX_PROMPT_TOKENS)
         tokens = passage[: max(0, len(passage) - excess)] + asking
         return Prompt([*tokens[-MAX_PROMPT_TOKENS:], "</s>"], excess > 0)
 
-    def answers(self, prompts: list[list[str]]) -> list[Answer]:
+    def answers(self, prompts: list[list[str]]) -> list[Chances]:
         """Return the answer to each prompt.
 
         Answers are remembered, since a product says the same thing to many different questions.
         """
         keys = [stable_id(*prompt) for prompt in prompts]
-        answers = {key: known for key in keys if (known := self._known.get(key))}
+        answers = {key: self._known[key] for key in keys if key in self._known}
         new = {key: prompt for key, prompt in zip(keys, prompts, strict=True) if key not in answers}
         for key, answer in zip(new, self._ask(list(new.values())), strict=True):
             answers[key] = answer
-            self._known.put(key, answer)
+            if self._known.maxsize:
+                self._known[key] = answer
         return [answers[key] for key in keys]
 
-    def _ask(self, prompts: list[list[str]]) -> list[Answer]:
+    def _ask(self, prompts: list[list[str]]) -> list[Chances]:
         import numpy as np
 
         replies: list[Any] = self._translator.translate_batch(
@@ -80,9 +82,9 @@ class Network:
         for reply in replies:
             logits = np.asarray(reply.logits[0][0]).ravel()[self._choices]
             odds = np.exp(logits - logits.max())
-            answers.append(
-                Answer(*(float(part.sum() / odds.sum()) for part in (odds[:2], odds[3:])))
-            )
+            yes = odds[:2].sum() / odds.sum()
+            no = odds[3:].sum() / odds.sum()
+            answers.append(Chances(float(yes), float(no)))
         if not all(math.isfinite(answer.yes) for answer in answers):
             raise FloatingPointError
         return answers

@@ -1,6 +1,6 @@
 """Splits text into sentences, and leaves out those that are only manners.
 
-Method 1 uses all of this, so a change here would move the scores of saved baselines.
+A change here would move the scores of saved baselines.
 """
 
 import re
@@ -69,5 +69,5 @@ def without_courtesies(split: Sequence[str]) -> list[str]:
             found.append(fragment)
             fragment = ""
     if fragment:
-        found[-1:] = [" ".join([*found[-1:], fragment])]
+        found.append(f"{found.pop()} {fragment}" if found else fragment)
     return found

@@ -118,8 +118,10 @@ def _t5_spec(config: dict[str, Any], weights: dict[str, Any]) -> Any:
         relative_attention_bias=True,
         rms_norm=True,
     )
-    spec.config.bos_token = spec.config.decoder_start_token = "<pad>"
-    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = weights["shared.weight"]
+    spec.config.bos_token = "<pad>"
+    spec.config.decoder_start_token = "<pad>"
+    spec.encoder.embeddings[0].weight = weights["shared.weight"]
+    spec.decoder.embeddings.weight = weights["shared.weight"]
     spec.decoder.projection.weight = weights["lm_head.weight"]
     for side, stack in (("encoder", spec.encoder), ("decoder", spec.decoder)):
         stack.scale_embeddings = False

@@ -1,24 +1,29 @@
-"""Method 2 of the local judge: words find the doubtful claims, and the model reads a few of them.
+"""Weighs an output's claims: words find the doubtful ones, and the model reads a few of those.
 
 The signs of invention add up to a risk. None of them grows with the number of supported
 sentences, so length alone fails no answer. docs/local-judge.md says how the weights were chosen.
-A change to them, or to how claims are found, moves scores and so needs a new method number.
+A change to them, or to how claims are found, moves scores and so needs a new `METHOD`.
 """
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from monitor.judging.local.case import MAX_CHARS, PASS_MARK, Answer, Conclusion, Question, quoted
+from monitor.common.text import one_line
 from monitor.judging.local.claims import claims_of
+from monitor.judging.local.entailment import Chances, Entailment
 from monitor.judging.local.evidence import Claim, Evidence
 from monitor.judging.local.terms import is_number
 from monitor.messages import Record
 
+METHOD = 2  # It is part of the judge's name, since scores compare only under one method.
+PASS_MARK = 0.5
+MAX_CHARS = 500_000
 MAX_CLAIMS = 100  # Of a longer output, the claims with the most unseen words are judged.
 _FEW_CLAIMS = 3  # Of an answer with no more, the model reads each that is not a plain copy.
 _DOUBT_TO_ASK = (0.2, 0.3)  # Of a longer one it reads the two most doubtful, if they pass these.
 _PLAINLY_NOVEL = 1.6  # Above this novelty, the model's doubt of a longer answer is presumed.
-_PRESUMED = Answer(yes=0.1, no=0.0)
+_PRESUMED = Chances(yes=0.1, no=0.0)
 _PASSAGE_WORDS = 60
 _ONLY_PASSAGE_WORDS = 140
 
@@ -39,7 +44,16 @@ _FAILING_RISK = 3.5
 _SLOPE = 1.2
 
 
+class Conclusion(NamedTuple):
+    score: float
+    reasoning: str
+    unsupported: Sequence[str] = ()
+    """The sentences to name in the feedback, worst first."""
+
+
 class WeighedClaims:
+    """One record, before and after the model has read its `entailments`. It calls no model."""
+
     def __init__(self, record: Record) -> None:
         results = [turn.content for turn in record.messages if turn.role == "tool"]
         said = [turn.content for turn in record.messages if turn.role == "user"]
@@ -58,9 +72,12 @@ class WeighedClaims:
         self._is_plain = len(claims) > _FEW_CLAIMS and _novelty(claims) > _PLAINLY_NOVEL
         self._asked = [] if self._is_plain else _doubtful(self._claims)
         words = _ONLY_PASSAGE_WORDS if len(claims) == 1 else _PASSAGE_WORDS
-        self.questions = [Question(evidence.passage_for(c, words), c.sentence) for c in self._asked]
+        self.entailments = [
+            Entailment(evidence.passage_for(claim, words), claim.sentence) for claim in self._asked
+        ]
 
-    def conclude(self, answers: Sequence[Answer]) -> Conclusion:
+    def conclude(self, answers: Sequence[Chances]) -> Conclusion:
+        """Score the record, given the model's answer to each of `entailments`."""
         if not self._claims:
             return Conclusion(1.0, "The output claims nothing.")
         risk = _risk(self._claims, [_PRESUMED] if self._is_plain else answers) - self._allowance
@@ -75,6 +92,10 @@ class WeighedClaims:
         return Conclusion(score, reasoning, named if score < PASS_MARK else [])
 
 
+def quoted(sentence: str) -> str:
+    return f'"{one_line(sentence, 300)}"'
+
+
 def _doubtful(claims: list[Claim]) -> list[Claim]:
     """Choose the claims for the model to read, given all of them with the most doubtful first."""
     limits = [0.0] * _FEW_CLAIMS if len(claims) <= _FEW_CLAIMS else _DOUBT_TO_ASK
@@ -86,7 +107,7 @@ def _novelty(claims: Sequence[Claim]) -> float:
     return math.log1p(sum(sorted(claim.novelty for claim in claims)[-3:]))
 
 
-def _risk(claims: Sequence[Claim], answers: Sequence[Answer]) -> float:
+def _risk(claims: Sequence[Claim], answers: Sequence[Chances]) -> float:
     length = sum(len(claim.terms) for claim in claims)
     unsourced = sum(claim.unsourced for claim in claims) / (length + 3)
     signs = (
@@ -101,13 +122,13 @@ def _risk(claims: Sequence[Claim], answers: Sequence[Answer]) -> float:
     return signs * (1 + _SHORT_BOOST * shortness) + _EDIT * any(claim.edit for claim in claims)
 
 
-def _blame(claim: Claim, answer: Answer | None) -> float:
+def _blame(claim: Claim, answer: Chances | None) -> float:
     """Say how much of the risk is this claim's, to choose those that the feedback names."""
     model = _NOT_YES * (1 - answer.yes) + _NO * answer.no if answer else 0
     return _novelty([claim]) + model + _EDIT * bool(claim.edit)
 
 
-def _describe(claim: Claim, answer: Answer | None) -> str:
+def _describe(claim: Claim, answer: Chances | None) -> str:
     faults = [f"it copies a sentence of the context but {claim.edit}"] if claim.edit else []
     if claim.unseen:
         faults.append(f"the context lacks {len(claim.unseen)} of its key words")

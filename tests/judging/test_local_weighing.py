@@ -1,15 +1,17 @@
-"""What method 2 decides from words alone, and how it weighs the model's answers."""
+"""What the local judge decides from words alone, and how it weighs the model's answers."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.judging.local.case import Answer
+from monitor.config.loading import load_config
+from monitor.errors import UsageError
 from monitor.judging.local.claims import claims_of
+from monitor.judging.local.entailment import Chances
 from monitor.judging.local.evidence import Evidence
-from monitor.judging.local.method2 import WeighedClaims
-from monitor.judging.local.names import judge_name, method_named
+from monitor.judging.local.model import LocalModel
 from monitor.judging.local.terms import terms
+from monitor.judging.local.weighing import WeighedClaims
 from monitor.messages import Turn
 from tests.support.basics import make_record
 
@@ -25,7 +27,7 @@ def case_of(output, context=(POLICY,), **fields):
 
 
 def conclude(case, yes):
-    return case.conclude([Answer(yes, 0)] * len(case.questions))
+    return case.conclude([Chances(yes, 0)] * len(case.entailments))
 
 
 @pytest.mark.parametrize(
@@ -85,14 +87,14 @@ def test_an_edit_fails_a_long_answer_whatever_the_model_and_the_question_say(edi
 
 def test_copied_sentences_cost_no_question_and_length_takes_nothing_from_them():
     short, long = (case_of(" ".join(AISLES[:count]), AISLES) for count in (1, 60))
-    assert short.questions == long.questions == []
+    assert short.entailments == long.entailments == []
     assert conclude(long, 0).score >= conclude(short, 0).score > 0.5
 
 
 def test_length_does_not_fail_a_paraphrase_or_raise_its_cost():
     reworded = [sentence.replace("stocks", "carries") for sentence in AISLES]
     short, long = (case_of(" ".join(reworded[:count]), AISLES) for count in (4, 60))
-    assert len(long.questions) == len(short.questions)
+    assert len(long.entailments) == len(short.entailments)
     assert conclude(long, 0.8).score == pytest.approx(conclude(short, 0.8).score, abs=0.01)
     assert conclude(long, 0.8).score > 0.5
 
@@ -106,7 +108,7 @@ def test_length_does_not_fail_a_paraphrase_or_raise_its_cost():
 )
 def test_one_invention_among_many_copies_fails_the_answer(invented, is_asked):
     case = case_of(" ".join([*AISLES[:30], invented, *AISLES[30:]]), AISLES)
-    assert [question.sentence for question in case.questions] == [invented] * is_asked
+    assert [question.sentence for question in case.entailments] == [invented] * is_asked
     score, _, unsupported = conclude(case, 0.05)
     assert (score < 0.5, unsupported) == (True, [invented])
 
@@ -122,7 +124,7 @@ def test_one_invention_among_many_copies_fails_the_answer(invented, is_asked):
     ],
 )
 def test_the_model_reads_what_users_and_tools_have_stated(fields, is_evidence):
-    (question,) = case_of("Your kayak order 4471 ships on Monday.", **fields).questions
+    (question,) = case_of("Your kayak order 4471 ships on Monday.", **fields).entailments
     assert "Monday" in question.passage
     assert ("4471" in question.passage) == is_evidence
 
@@ -132,7 +134,13 @@ def test_any_text_gets_a_score_from_0_to_1(output, source, asked, yes):
     assert 0 <= conclude(case_of(output, [source], input=asked), yes).score <= 1
 
 
-def test_a_name_tells_the_method_of_the_same_model_only():
-    assert judge_name(None, 1) == "google/flan-t5-base" != judge_name(None, 2)
-    assert [method_named(judge_name("a/b", each), "a/b") for each in (1, 2)] == [1, 2]
-    assert method_named(judge_name("a/b", 1), None) is None
+def test_the_judge_keeps_the_name_that_stored_baselines_have():
+    assert LocalModel().name == "google/flan-t5-base (method 2)"
+    assert LocalModel("a/b").name == "a/b (method 2)"
+
+
+@pytest.mark.parametrize("method", [1, 2])
+def test_a_config_that_names_a_method_is_told_what_to_do(tmp_path, method):
+    (tmp_path / "monitor.yaml").write_text(f"judge:\n  kind: local\n  method: {method}\n")
+    with pytest.raises(UsageError, match=r"line 3.*judge\.method.*Delete it"):
+        load_config(str(tmp_path / "monitor.yaml"))
