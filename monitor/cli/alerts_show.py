@@ -44,7 +44,7 @@ async def _analysis(config: Config, alert_id: str) -> Analysis:
             if stored := await database.read(incidents.starting_with, alert_id):
                 return await database.read(stored_analysis, _the_one(stored, alert_id))
     async with connect(config) as bus:
-        known = incidents_in(alert for _, alert in await alert_history(bus))
+        known = incidents_in(await alert_history(bus))
         incident = _the_one(
             [each for each in known if each.alert.id.startswith(alert_id)], alert_id
         )

@@ -100,5 +100,5 @@ async def _from_worker(config: Config, start: datetime) -> Report:
         earlier = datetime.fromtimestamp(max(0, period.previous.since), UTC)
         async for result in results_on_topics(bus, earlier):
             gathered.add(result)
-        incidents = incidents_in(alert for _, alert in await alert_history(bus))
+        incidents = incidents_in(await alert_history(bus))
     return gathered.report(period.since, incidents, period.until)

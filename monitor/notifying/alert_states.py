@@ -1,6 +1,5 @@
 """Works out which alerts are firing, from their messages in order."""
 
-from monitor.common.lru import LruCache
 from monitor.messages import Alert
 
 
@@ -11,15 +10,17 @@ class AlertStates:
         self.firing: dict[str, Alert] = {}
         """The first message of each alert that is firing."""
         self._updates: dict[str, Alert] = {}
-        self._messages: LruCache[tuple[str, str], Alert] = LruCache(remembered)
+        self._remembered = remembered
+        self._messages: dict[tuple[str, str], Alert] = {}  # By id and status, oldest first.
 
     def is_news(self, alert: Alert) -> bool:
-        if alert.status == "firing" and (known := self.latest(alert.id)):
+        known = self.latest(alert.id)
+        if alert.status == "firing" and known:
             return alert.update > known.update
         return not self.is_resolved(alert.id)
 
     def is_resolved(self, alert_id: str) -> bool:
-        return (alert_id, "resolved") in self._messages.entries
+        return (alert_id, "resolved") in self._messages
 
     def latest(self, alert_id: str) -> Alert | None:
         """Return the newest message of an alert that is firing."""
@@ -28,13 +29,22 @@ class AlertStates:
     def add(self, alert: Alert) -> None:
         if not self.is_news(alert):
             return
-        self._messages.put((alert.id, alert.status), alert)
+        self._keep(alert)
         if alert.status == "resolved":
             self.firing.pop(alert.id, None)
             self._updates.pop(alert.id, None)
-        elif self.firing.setdefault(alert.id, alert) is not alert:
+        elif alert.id in self.firing:
             self._updates[alert.id] = alert
+        else:
+            self.firing[alert.id] = alert
 
     def messages(self) -> list[Alert]:
         """Return the latest firing message and the resolution of each alert, oldest first."""
-        return list(self._messages.entries.values())
+        return list(self._messages.values())
+
+    def _keep(self, alert: Alert) -> None:
+        key = (alert.id, alert.status)
+        self._messages.pop(key, None)
+        self._messages[key] = alert
+        if len(self._messages) > self._remembered:
+            del self._messages[next(iter(self._messages))]

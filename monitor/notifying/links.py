@@ -7,6 +7,7 @@ from pydantic import field_validator
 
 from monitor.common.settings import Settings
 from monitor.messages import Alert, Example
+from monitor.privacy.pseudonyms import is_hashed
 
 _TRACE_ID = "{trace_id}"
 # The id may stand only after the host, so that a logged id can't choose where a link leads.
@@ -30,9 +31,9 @@ class LinkSettings(Settings):
         """Return a trace's address. An id that redaction replaced leads nowhere, so it has none."""
         if not (self.trace_url and trace_id and trace_id.strip(".")):
             return None
-        escaped = quote(trace_id, safe="", errors="replace")
-        is_hidden = trace_id.startswith("redacted-")
-        return None if is_hidden else self.trace_url.replace(_TRACE_ID, escaped)
+        if is_hashed(trace_id):
+            return None
+        return self.trace_url.replace(_TRACE_ID, quote(trace_id, safe="", errors="replace"))
 
 
 def with_links(alert: Alert, public_url: str | None, links: LinkSettings | None = None) -> Alert:
@@ -40,9 +41,13 @@ def with_links(alert: Alert, public_url: str | None, links: LinkSettings | None 
     pages = f"{public_url.rstrip('/')}/review" if public_url else None
 
     def linked(example: Example) -> Example:
-        trace = (links and links.to_trace(example.trace_id)) or example.trace_url
-        item = pages and f"{pages}/items/{quote(example.result_id, safe='')}"
-        return example.model_copy(update={"url": item or example.url or trace, "trace_url": trace})
+        trace_url = example.trace_url
+        if links:
+            trace_url = links.to_trace(example.trace_id) or trace_url
+        url = example.url or trace_url
+        if pages:
+            url = f"{pages}/items/{quote(example.result_id, safe='')}"
+        return example.model_copy(update={"url": url, "trace_url": trace_url})
 
     url = f"{pages}/incidents/{quote(alert.id, safe='')}" if pages else alert.url
     return alert.model_copy(update={"url": url, "examples": list(map(linked, alert.examples))})

@@ -62,9 +62,10 @@ async def send(session: aiohttp.ClientSession, post: Post) -> DeliveryFailure | 
 
 def _explain(post: Post, status: int, body: bytes) -> str:
     # A body may echo the request, so only a bare code like Slack's `no_service` is shown.
-    code = f" ({body.decode()})" if re.fullmatch(rb"[a-z]+(_[a-z]+)+", body) else ""
-    if post.reason and (reason := post.reason(body)):
-        code = f" ({reason})"
+    reason = post.reason(body) if post.reason else ""
+    if not reason and re.fullmatch(rb"[a-z]+(_[a-z]+)+", body):
+        reason = body.decode()
+    code = f" ({reason})" if reason else ""
     if status >= 500 or status == 429:
         fix = "It is down or busy."
     elif status in (400, 401, 403):

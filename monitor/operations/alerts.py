@@ -5,10 +5,10 @@ from datetime import timedelta
 from monitor.common.clock import utc_now
 from monitor.errors import MonitorError, UsageError
 from monitor.kafka.bus import Bus
-from monitor.kafka.reader import KafkaMessage, open_reader, parse
 from monitor.messages import Alert, AlertKind, stable_id
 from monitor.notifying.alert_states import AlertStates
 from monitor.notifying.silences import Silence
+from monitor.state.alert_history import read_alert_history
 from monitor.state.rows import Mark
 from monitor.state.tables import State
 
@@ -16,8 +16,9 @@ LONGEST_SILENCE = timedelta(days=30)
 
 
 async def list_alerts(bus: Bus, *, resolved_too: bool = False) -> list[Alert]:
-    states = AlertStates(remembered=len(history := await alert_history(bus)))
-    for _, alert in history:
+    history = await alert_history(bus)
+    states = AlertStates(remembered=len(history))
+    for alert in history:
         states.add(alert)
     latest = {alert.id: alert for alert in states.messages()}
     return [alert for alert in latest.values() if resolved_too or alert.status == "firing"]
@@ -78,10 +79,8 @@ async def _write(bus: Bus, silence: Silence) -> Silence:
     return silence
 
 
-async def alert_history(bus: Bus) -> list[tuple[KafkaMessage, Alert]]:
-    """Return every message of the alerts topic, oldest first."""
-    topic = bus.settings.topic("alerts")
-    if topic not in await bus.topics():
-        return []
-    async with open_reader(bus, topic) as reader:
-        return [(each, alert) async for each in reader.read() if (alert := parse(each, Alert))]
+async def alert_history(bus: Bus) -> list[Alert]:
+    """Return the messages of all alerts, oldest first. The older ones have no quotes."""
+    state = State(bus)
+    await state.load()
+    return [each.alert for each in await read_alert_history(bus, state.alert_copies.values())]

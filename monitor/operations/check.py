@@ -14,7 +14,7 @@ from monitor.intake.reader import Intake
 from monitor.judging.rubric import load_rubric
 from monitor.judging.scorer import Scorer
 from monitor.kafka.bus import Bus
-from monitor.notifying.dispatcher import AlertDispatcher
+from monitor.notifying.courier import Courier
 from monitor.operations.membership import clash_with_running
 from monitor.operations.survey import Survey, survey
 from monitor.pipeline.canaries import read_canaries
@@ -184,8 +184,8 @@ async def _check_receivers(config: Config, send: bool) -> AsyncIterator[Finding]
         if not send:
             yield Finding("note", "alerts", f"{receiver.name}: try it with --send-test-alert")
             continue
-        async with AlertDispatcher(receiver) as dispatcher:
-            problem = await dispatcher.send_test()
+        async with Courier(receiver) as courier:
+            problem = await courier.send_test()
         outcome = problem or "took a test alert"
         yield Finding("fail" if problem else "ok", "alerts", f"{receiver.name}: {outcome}")
 

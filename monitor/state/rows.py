@@ -4,13 +4,21 @@ from pydantic import ConfigDict
 
 from monitor.common.clock import utc_now
 from monitor.kafka.offsets import Commit
-from monitor.messages import Stored, Time
+from monitor.messages import Alert, Stored, Time
 
 
 class Mark(Stored):
     """Says when something happened. Its key says what."""
 
     at: Time
+
+
+class AlertCopy(Stored):
+    """One message of an alert, without its examples and keywords."""
+
+    at: Time
+    """When the message was published."""
+    alert: Alert
 
 
 class Position(Stored):

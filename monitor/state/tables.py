@@ -5,6 +5,7 @@ from monitor.kafka.own_retention import Notice
 from monitor.messages import Heartbeat
 from monitor.notifying.silences import Silence
 from monitor.state.rows import (
+    AlertCopy,
     ForgottenResults,
     Mark,
     Member,
@@ -16,6 +17,8 @@ from monitor.state.rows import (
 from monitor.state.topic import StateTopic
 from monitor.themes.stored import StoredThemes
 from monitor.watching.closer_look.look import Look
+
+ALERT_COPY_DAYS = 365
 
 
 class State(StateTopic):
@@ -53,10 +56,16 @@ class State(StateTopic):
         self.looks = self.declare("look", Look)
         """By app: its raised sample rate."""
 
+        self.alert_copies = self.declare("alert", AlertCopy, kept_days=ALERT_COPY_DAYS)
+        """By ALERT/MESSAGE: what is left of it once the alerts topic has let it go."""
         self.accepted = self.declare("accept", Mark, kept_days=30)
         """By alert: that its new level is to be taken as normal."""
         self.silences = self.declare("silence", Silence, kept_days=60)
         """By a hash of its app and kind: the deliveries to hold back."""
         self.receivers = self.declare("receiver", Mark)
         """By name: when it was first configured."""
+        self.open_pages = self.declare("open-page", Mark)
+        """By RECEIVER/ALERT: that it was told of the alert, and not yet of its end."""
+        self.page_logs = self.declare("page-log", Mark)
+        """By RECEIVER/PARTITION: since when `open_pages` has been kept."""
         self.forgotten_results = self.declare("forgotten", ForgottenResults, kept_days=30)

@@ -12,6 +12,8 @@ from monitor.worker.score.themes import ThemeAssigning
 from monitor.worker.service import Service, WorkerContext
 from monitor.worker.services.scoring import Scoring
 from monitor.worker.services.topic_retention import TopicRetention
+from monitor.worker.watch.alert_copies import AlertCopying
+from monitor.worker.watch.deliveries import Delivering
 from monitor.worker.watch.exporting import Exporting
 from monitor.worker.watch.role import WatchRole
 
@@ -27,7 +29,12 @@ def build_services(context: WorkerContext, roles: Collection[str]) -> list[Servi
     if _CALL_A_MODEL.intersection(roles):
         services += _with_a_judge(context, roles)
     if "watch" in roles:
-        services += [Exporting(context), WatchRole(context)]
+        services += [
+            AlertCopying(context),
+            Delivering(context),
+            Exporting(context),
+            WatchRole(context),
+        ]
     return services
 
 

@@ -7,10 +7,12 @@ from contextlib import AsyncExitStack
 from prometheus_client import disable_created_metrics
 
 from monitor.common.concurrency import cancel, first_error, until
+from monitor.common.labels import BoundedLabel
 from monitor.common.logging import log
 from monitor.config.roles import DEFAULT_ROLES
 from monitor.config.sections import Config
 from monitor.operations.membership import Membership
+from monitor.privacy.outbound import OutboundMask
 from monitor.web.server import health_app, serving
 from monitor.worker.assembly import build_services
 from monitor.worker.service import WorkerContext
@@ -25,6 +27,7 @@ async def run_worker(
 ) -> None:
     """Run the roles until `stop`, and then drain them. A broker that is down is waited for."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
+    BoundedLabel.mask_with(OutboundMask(config.privacy.patterns).name)
     context = WorkerContext(config, stop or asyncio.Event())
     with first_error():
         async with AsyncExitStack() as resources:

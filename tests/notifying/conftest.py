@@ -1,6 +1,7 @@
 import pytest
 
-from monitor.notifying import dispatcher
+from monitor.common.retry import Backoff
+from monitor.notifying import courier
 from tests.support.receiver import Receiver
 
 
@@ -12,4 +13,4 @@ def hook():
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(dispatcher, "FIRST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(courier, "BACKOFF", Backoff(0.01, 60))

@@ -5,6 +5,7 @@ from pydantic import TypeAdapter
 from monitor.messages import Alert
 from monitor.notifying.dispatcher import AlertDispatcher
 from monitor.notifying.settings import AnyReceiver
+from monitor.privacy.outbound import OutboundMask
 
 TYPES = ["webhook", "slack", "pagerduty", "alertmanager"]
 
@@ -15,8 +16,10 @@ def receiver_of(url, type="webhook", **keys):
     return TypeAdapter(AnyReceiver).validate_python({"type": type, "url": url} | keys)
 
 
-def courier(url, type="webhook", desk_url=None, **keys):
-    return AlertDispatcher(receiver_of(url, type, **keys), desk_url=desk_url)
+def courier(url, type="webhook", desk_url=None, patterns=None, **keys):
+    return AlertDispatcher(
+        receiver_of(url, type, **keys), OutboundMask(patterns), desk_url=desk_url
+    )
 
 
 def make_alert(**fields):

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from monitor.notifying import dispatcher as dispatcher_module
+from monitor.notifying import resending
 from tests.notifying.helpers import courier, make_alert
 from tests.support.basics import eventually
 from tests.support.monitoring import Alertmanager
@@ -57,7 +57,7 @@ async def test_a_resolution_is_repeated_for_a_while(hook, monkeypatch, repeat_se
     def posts(alert_id):
         return [each for [each] in hook.alerts if each["labels"]["alert_id"] == alert_id]
 
-    monkeypatch.setattr(dispatcher_module, "REPEAT_RESOLVED_SECONDS", repeat_seconds)
+    monkeypatch.setattr(resending, "REPEAT_RESOLVED_SECONDS", repeat_seconds)
     async with courier(hook.url, "alertmanager", resend_seconds=0.02) as sender:
         sender.remember(make_alert(id="clock"))
         await sender.deliver(make_alert(status="resolved"))

@@ -5,7 +5,8 @@ import pytest
 
 from monitor.common import metrics
 from monitor.common.concurrency import cancel
-from tests.notifying.helpers import TYPES, courier, make_alert
+from monitor.notifying.courier import Courier
+from tests.notifying.helpers import TYPES, courier, make_alert, receiver_of
 from tests.support.basics import eventually, free_port
 from tests.support.logs import capture_logs
 from tests.support.receiver import Receiver
@@ -123,7 +124,7 @@ async def test_an_alert_must_pass_every_filter(hook):
 
 @pytest.mark.parametrize("type", TYPES)
 async def test_the_test_alert_ignores_filters_and_is_tried_once(hook, type):
-    async with courier(hook.url, type, apps=["other"]) as sender:
+    async with Courier(receiver_of(hook.url, type, apps=["other"])) as sender:
         assert await sender.send_test() is None
         hook.status, hook.reply = 404, b"no_service"
         assert await sender.send_test() == "It answered 404 (no_service). Check its url."
@@ -132,7 +133,7 @@ async def test_the_test_alert_ignores_filters_and_is_tried_once(hook, type):
 
 async def test_each_way_of_failing_is_named(hook):
     async def problem(url, **keys):
-        async with courier(url, **keys) as sender:
+        async with Courier(receiver_of(url, **keys)) as sender:
             return await sender.send_test()
 
     with socket.create_server(("127.0.0.1", 0)) as silent:
@@ -159,5 +160,5 @@ async def test_logs_hold_no_url_and_no_logged_text(hook, quick_retries, type):
 
 async def test_pagerdutys_reason_for_a_refusal_is_shown(hook):
     hook.status, hook.reply = 400, b'{"errors": ["Length of \'routing_key\' is incorrect"]}'
-    async with courier(hook.url, "pagerduty") as sender:
+    async with Courier(receiver_of(hook.url, "pagerduty")) as sender:
         assert "Length of 'routing_key' is incorrect" in await sender.send_test()

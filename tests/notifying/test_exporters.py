@@ -13,6 +13,7 @@ from monitor.common import metrics
 from monitor.common.retry import Backoff
 from monitor.notifying.exporters import sender
 from monitor.notifying.settings import AnyExporter
+from monitor.privacy.outbound import OutboundMask
 from tests.support.basics import clean_environment, free_port, make_record, make_result, wait_for
 from tests.support.otel import many_spans, span_id
 from tests.support.receiver import Receiver
@@ -35,7 +36,9 @@ RESULTS = [
 
 async def export(hook, type, results=RESULTS, **keys):
     keys |= {"type": type, "endpoint": hook.url.removesuffix("hook"), **KEYS.get(type, {})}
-    async with sender.ScoreSender(TypeAdapter(AnyExporter).validate_python(keys)) as exporter:
+    async with sender.ScoreSender(
+        TypeAdapter(AnyExporter).validate_python(keys), OutboundMask()
+    ) as exporter:
         await exporter.export(results)
         await exporter.export(results)
 

@@ -59,7 +59,7 @@ async def test_an_alert_whose_relative_has_ended_pages_by_itself(hook):
     assert heard == ["trigger drift", "resolve drift", "trigger low", "resolve low"]
 
 
-async def test_two_pages_that_an_earlier_release_opened_are_both_resolved(hook):
+async def test_two_pages_that_are_already_open_are_both_resolved(hook):
     heard = await events(hook, [ended(DRIFT), ended(LOW)], remembered=[DRIFT, LOW])
     assert heard == ["resolve drift", "resolve low"]
 

@@ -1,5 +1,7 @@
 import pytest
 
+from monitor.kafka.bus import Bus
+from monitor.kafka.settings import KafkaSettings
 from tests.support.receiver import Receiver
 from tests.support.scripted_judge import ScriptedJudge
 
@@ -14,3 +16,10 @@ def judge():
 def hook():
     with Receiver() as hook:
         yield hook
+
+
+@pytest.fixture
+async def bus(apache):
+    async with Bus(KafkaSettings(**apache.settings)) as bus:
+        await bus.create_own_topics()
+        yield bus

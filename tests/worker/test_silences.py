@@ -6,17 +6,14 @@ from datetime import timedelta
 from functools import partial
 
 import pytest
-from pydantic import TypeAdapter
 
 from monitor.common.concurrency import cancel
+from monitor.config.sections import Config
 from monitor.errors import UsageError
-from monitor.kafka.bus import Bus
-from monitor.kafka.consumer import Consumer
-from monitor.kafka.settings import KafkaSettings
-from monitor.notifying.settings import AnyReceiver
 from monitor.operations.alerts import list_silences, silence_alerts, unsilence_alerts
-from monitor.state.tables import State
-from monitor.worker.watch.deliveries import deliver
+from monitor.worker.service import WorkerContext
+from monitor.worker.watch.alert_copies import AlertCopying
+from monitor.worker.watch.deliveries import Delivering
 from tests.notifying.helpers import make_alert
 from tests.support.basics import eventually, run_monitor
 from tests.support.workers import write_config
@@ -24,27 +21,23 @@ from tests.support.workers import write_config
 HOUR = timedelta(hours=1)
 
 
-@pytest.fixture
-async def bus(apache):
-    async with Bus(KafkaSettings(**apache.settings)) as bus:
-        await bus.create_own_topics()
-        yield bus
-
-
 @asynccontextmanager
-async def replica(bus, hook):
-    keys = {"type": "pagerduty", "url": hook.url, "routing_key": "k"}
-    receiver, state = TypeAdapter(AnyReceiver).validate_python(keys), State(bus)
-    handler, stop = partial(deliver, bus, state, receiver, None), asyncio.Event()
-    consumer = Consumer(bus, "pager", [bus.settings.topic("alerts")], handler)
-    async with asyncio.TaskGroup() as tasks:
-        following = tasks.create_task(state.follow())
-        await state.caught_up.wait()
-        running = tasks.create_task(consumer.run(stop))
+async def replica(bus, hook, name="pager"):
+    """Run what delivers and copies alerts, with no watcher that could end them."""
+    receiver = {"type": "pagerduty", "name": name, "url": hook.url, "routing_key": "k"}
+    config = Config(kafka=bus.settings, alerts={"receivers": [receiver]})
+    context = WorkerContext(config, asyncio.Event())
+    Delivering(context)
+    (consumer,) = context.consumers
+    async with context.bus, asyncio.TaskGroup() as tasks:
+        following = tasks.create_task(context.state.follow())
+        await context.state.caught_up.wait()
+        copying = tasks.create_task(AlertCopying(context).run())
+        running = tasks.create_task(consumer.run(context.stop))
         yield consumer
-        stop.set()
+        context.stop.set()
         await running
-        await cancel(following)
+        await cancel(copying, following)
 
 
 async def publish(bus, *lines, **fields):
@@ -89,8 +82,9 @@ async def test_a_silence_ends_by_itself_and_a_page_stays_joined(bus, hook, apach
         await publish(bus, "resolved drift", "firing next")
         await hears(hook, "trigger drift", "trigger next")
     await publish(bus, "resolved low", kind="low_quality", related_to="drift")
-    async with replica(bus, hook):
+    async with replica(bus, hook) as consumer:
         await hears(hook, "trigger drift", "trigger next", "resolve drift")
+        await eventually(lambda: consumer.lag == 0)
     assert apache.committed(f"{apache.prefix}.pager", apache.topic("alerts")) == {0: 5}
 
 

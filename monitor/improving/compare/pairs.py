@@ -84,7 +84,7 @@ def _with_slices(case: Case, slice_by: Sequence[str], output: str) -> Record:
         for name in slice_by
         if (value := case.fields.get(name.lower().replace(" ", "_"))) not in (None, "")
     }
-    update = {
+    update: dict[str, object] = {
         "tags": case.record.tags | tags,
         "output": output,
         "tool_calls": [],

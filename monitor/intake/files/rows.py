@@ -173,7 +173,9 @@ def _values(file: str) -> Iterator[Parsed]:
                 data = raw.read(MAX_DOCUMENT_CHARS)
                 yield 1, data, len(data)
                 return
-            stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP) else raw
+            stream: Any = raw
+            if stream.peek(2).startswith(GZIP):
+                stream = gzip.GzipFile(fileobj=raw)
             for parsed in _text_values(file, _lines(file, stream)):
                 line = parsed[0]
                 yield parsed

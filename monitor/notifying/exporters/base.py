@@ -12,6 +12,7 @@ from monitor.common.settings import Settings
 from monitor.messages import Result, stable_id
 from monitor.notifying.post import Post
 from monitor.notifying.receivers.base import Headers, OneOrMore, ReceiverName, Url
+from monitor.privacy.outbound import OutboundMask
 
 FINAL = (400, 413, 422)
 _LONGEST_EXPLANATION = 4000
@@ -62,24 +63,31 @@ class Exporter(Settings):
     def build(self, evaluations: Sequence[Evaluation]) -> Iterator[tuple[Post, int]]:
         """Yield each request with the number of scores in it. Leave out what can't be attached."""
 
-    def evaluations_of(self, result: Result) -> list[Evaluation]:
+    def evaluations_of(self, result: Result, mask: OutboundMask) -> list[Evaluation]:
+        """List the scores to send of a Result, with all that they hold of the log masked."""
         if result.origin == "canary" or (self.apps and result.record.app not in self.apps):
             return []
-        name = result.rubric.name
-        words = self._words
+        result = mask.labels_of(result)
         whole = Evaluation(
-            result.id, name, result.score, result.review_result, words(result.feedback_text), result
+            id=result.id,
+            name=result.rubric.name,
+            score=result.score,
+            label=result.review_result,
+            explanation=self._explanation(result.feedback_text, mask),
+            result=result,
         )
+        if not self.criteria:
+            return [whole]
         parts = [
             Evaluation(
-                stable_id(result.id, key),
-                f"{name}.{key}",
-                it.score,
-                None,
-                words(it.reasoning),
-                result,
+                id=stable_id(result.id, name),
+                name=f"{whole.name}.{name}",
+                score=criterion.score,
+                label=None,
+                explanation=self._explanation(criterion.reasoning, mask),
+                result=result,
             )
-            for key, it in (result.criteria if self.criteria else {}).items()
+            for name, criterion in result.criteria.items()
         ]
         return [whole, *parts]
 
@@ -88,8 +96,8 @@ class Exporter(Settings):
         base, mark, query = self.endpoint.get_secret_value().partition("?")
         return SecretStr(base.rstrip("/").removesuffix(path) + path + mark + query)
 
-    def _words(self, text: str) -> str | None:
-        return text[:_LONGEST_EXPLANATION] if text and self.explanations else None
+    def _explanation(self, text: str, mask: OutboundMask) -> str | None:
+        return mask.text(text)[:_LONGEST_EXPLANATION] if text and self.explanations else None
 
 
 def otel_id(identifier: str | None, digits: int) -> str | None:

@@ -28,7 +28,8 @@ class PhoenixExporter(Exporter):
                 "trace": otel_id(each.trace_id, 32),
                 "session": each.result.record.session_id,
             }
-            if kind := next(filter(targets.get, targets), None):
+            kind = next((kind for kind, target in targets.items() if target), None)
+            if kind:
                 annotations[kind].append({f"{kind}_id": targets[kind], **_annotation(each)})
         headers = dict(self.headers)
         if self.api_key:

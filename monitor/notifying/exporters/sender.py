@@ -4,14 +4,16 @@ import asyncio
 from collections.abc import Iterable
 from typing import Self
 
+from cachetools import LRUCache
+
 from monitor.common import metrics
 from monitor.common.logging import log
-from monitor.common.lru import LruCache
 from monitor.common.retry import Backoff, retry
 from monitor.messages import Result
-from monitor.notifying.exporters.base import Exporter
+from monitor.notifying.exporters.base import Evaluation, Exporter
 from monitor.notifying.post import Post
 from monitor.notifying.sending import DeliveryFailure, open_session, send
+from monitor.privacy.outbound import OutboundMask
 
 BACKOFF = Backoff(1, 60)
 _BATCH = 100
@@ -22,9 +24,10 @@ _REMEMBERED = 10_000
 class ScoreSender:
     """An async context manager, which all the partitions of one exporter share."""
 
-    def __init__(self, exporter: Exporter) -> None:
+    def __init__(self, exporter: Exporter, mask: OutboundMask) -> None:
         self._exporter = exporter
-        self._sent: LruCache[str, bool] = LruCache(_REMEMBERED)
+        self._mask = mask
+        self._sent: LRUCache[str, bool] = LRUCache(_REMEMBERED)
         self._turns = asyncio.Semaphore(_REQUESTS_AT_ONCE)
         self._counts = {
             outcome: metrics.exported_scores.labels(exporter.name, outcome)
@@ -40,16 +43,21 @@ class ScoreSender:
 
     async def export(self, results: Iterable[Result]) -> None:
         """Return once each score has been taken, or refused for good."""
-        fresh = {result.id: result for result in results if not self._sent.get(result.id)}
-        scores = [each for it in fresh.values() for each in self._exporter.evaluations_of(it)]
+        fresh = {result.id: result for result in results if result.id not in self._sent}
+        scores = []
+        for result in fresh.values():
+            scores += self._exporter.evaluations_of(result, self._mask)
         for start in range(0, len(scores), _BATCH):
-            posts = list(self._exporter.build(batch := scores[start : start + _BATCH]))
-            self._counts["no_target"].inc(len(batch) - sum(count for _, count in posts))
-            async with asyncio.TaskGroup() as requests:
-                for post, count in posts:
-                    requests.create_task(self._deliver(post, count))
-        for result_id in fresh:
-            self._sent.put(result_id, True)
+            await self._export_batch(scores[start : start + _BATCH])
+        self._sent.update(dict.fromkeys(fresh, True))
+
+    async def _export_batch(self, scores: list[Evaluation]) -> None:
+        posts = list(self._exporter.build(scores))
+        with_a_target = sum(count for _, count in posts)
+        self._counts["no_target"].inc(len(scores) - with_a_target)
+        async with asyncio.TaskGroup() as requests:
+            for post, count in posts:
+                requests.create_task(self._deliver(post, count))
 
     async def _deliver(self, post: Post, count: int) -> None:
         about = log.bind(exporter=self._exporter.name, scores=count)

@@ -70,8 +70,10 @@ class Receiver(Settings):
         return False
 
     def wants(self, alert: Alert) -> bool:
+        """Say whether an alert passes the filters. One that was found in a backlog never does."""
         return (
-            (not self.apps or alert.app in self.apps)
+            not alert.historical
+            and (not self.apps or alert.app in self.apps)
             and (not self.kinds or alert.kind in self.kinds)
             and (not self.severities or alert.severity in self.severities)
         )

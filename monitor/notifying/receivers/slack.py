@@ -11,6 +11,7 @@ from monitor.notifying.receivers.base import Receiver, ReceiverName, Url
 from monitor.notifying.wording import MOST_EXAMPLES, describe, facts, headline, links, web_address
 
 FINAL = frozenset(range(400, 500)) - {408, 429}
+_LONGEST_LINK = 800
 _SIGNS = {"critical": "🔴", "warning": "🟠", "info": "🔵"}
 
 
@@ -29,21 +30,17 @@ class SlackReceiver(Receiver):
         return True
 
     def build(self, alert: Alert, now: datetime) -> Post:
-        firing = alert.status == "firing"
-        state = f"{_SIGNS[alert.severity]} {alert.severity.title()}" if firing else "✅ Resolved"
-        state += ", update" if alert.is_update else ""
-        title = f"{state}: {alert.kind.replace('_', ' ')}"
+        title = _title(alert)
         fields = [_plain(f"{name.title()}: {text}", 500) for name, text in facts(alert).items()]
         blocks: list[dict[str, Any]] = [
             {"type": "header", "text": _plain(title, 150)},
             {"type": "section", "text": _plain(headline(alert), 2000), "fields": fields},
         ]
-        for example in alert.examples[:MOST_EXAMPLES] if firing else []:
-            elements = [_plain(describe(example), 800), *_links(links(example))]
-            blocks.append({"type": "context", "elements": elements})
-        page = {"Open the incident": url} if (url := web_address(alert.url)) else {}
-        footer = [*_links(page), _plain(f"Alert {alert.id}", 200)]
-        blocks.append({"type": "context", "elements": footer})
+        if alert.status == "firing":
+            for example in alert.examples[:MOST_EXAMPLES]:
+                elements = [_plain(describe(example), 800), *_links(links(example))]
+                blocks.append({"type": "context", "elements": elements})
+        blocks.append({"type": "context", "elements": _footer(alert)})
         message = {
             "text": _fit(f"{title} in {headline(alert)}", 1000),
             "blocks": blocks,
@@ -58,11 +55,26 @@ def _plain(text: str, limit: int) -> dict[str, Any]:
     return {"type": "plain_text", "text": _fit(text, limit), "emoji": False}
 
 
+def _title(alert: Alert) -> str:
+    kind = alert.kind.replace("_", " ")
+    if alert.status == "resolved":
+        return f"✅ Resolved: {kind}"
+    state = f"{_SIGNS[alert.severity]} {alert.severity.title()}"
+    return f"{state}, update: {kind}" if alert.is_update else f"{state}: {kind}"
+
+
+def _footer(alert: Alert) -> list[dict[str, Any]]:
+    url = web_address(alert.url)
+    page = _links({"Open the incident": url}) if url else []
+    return [*page, _plain(f"Alert {alert.id}", 200)]
+
+
 def _links(urls: dict[str, str]) -> list[dict[str, Any]]:
+    targets = {label: _escape(url).replace("|", "%7C") for label, url in urls.items()}
     return [
         {"type": "mrkdwn", "text": f"<{target}|{label}>", "verbatim": True}
-        for label, url in urls.items()
-        if len(target := _escape(url).replace("|", "%7C")) < 800
+        for label, target in targets.items()
+        if len(target) < _LONGEST_LINK
     ]
 
 
@@ -76,4 +88,7 @@ def _fit(text: str, limit: int) -> str:
     if len(escaped) <= limit:
         return escaped
     kept = escaped[: limit - 1]
-    return (kept[: kept.rfind("&")] if kept.rfind("&") > kept.rfind(";") else kept) + "…"
+    last_entity = kept.rfind("&")
+    if last_entity > kept.rfind(";"):
+        kept = kept[:last_entity]
+    return kept + "…"

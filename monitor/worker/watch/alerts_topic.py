@@ -12,19 +12,24 @@ from monitor.kafka.reader import KafkaMessage, open_reader, parse
 from monitor.messages import Alert
 from monitor.notifying.alert_states import AlertStates
 from monitor.notifying.links import with_links
+from monitor.state.alert_history import read_alert_history
+from monitor.state.tables import State
 
 _MESSAGES_REMEMBERED = 2000
 
 
 class AlertsTopic:
-    def __init__(self, bus: Bus, config: Config) -> None:
+    def __init__(self, bus: Bus, state: State, config: Config) -> None:
         self.caught_up = asyncio.Event()
         self._bus = bus
+        self._copies = state.alert_copies
         self._config = config
         self._states = AlertStates(_MESSAGES_REMEMBERED)
         self._listeners: list[Callable[[Alert], None]] = []
 
     async def follow(self) -> None:
+        for published in await read_alert_history(self._bus, self._copies.values()):
+            self._states.add(published.alert)  # An alert may fire for longer than it is kept.
         async with open_reader(self._bus, self._config.kafka.topic("alerts")) as reader:
             await reader.follow(self._take, self.caught_up)
 

@@ -1,121 +1,135 @@
-"""Takes the alerts topic to one receiver, and holds back what a silence covers.
+"""Feeds each receiver from the alerts topic, as part of the `watch` role."""
 
-An alert that the receiver has not been told of keeps its offset unfinished. So whoever takes the
-partition over reads it again, and an earlier release, which knows no silences, delivers it.
-"""
-
-from collections import defaultdict
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 
 from monitor.common import metrics
 from monitor.common.clock import utc_now
-from monitor.common.logging import log
-from monitor.kafka.bus import Bus
+from monitor.common.concurrency import drain
 from monitor.kafka.partition import AssignedPartition
 from monitor.kafka.reader import KafkaMessage, parse
 from monitor.messages import Alert
 from monitor.notifying.dispatcher import AlertDispatcher
 from monitor.notifying.receivers.base import Receiver
-from monitor.operations.alerts import alert_history
+from monitor.notifying.takeover import EarlierMessage, pages_opened_by, take_over
+from monitor.privacy.outbound import OutboundMask
+from monitor.state.alert_history import Published, published_at, read_alert_history
 from monitor.state.rows import Mark
-from monitor.state.tables import State
+from monitor.state.table import Table
+from monitor.worker.service import Service, WorkerContext
 
-_STILL_NEWS = timedelta(hours=1)
-
-
-async def deliver(
-    bus: Bus,
-    state: State,
-    receiver: Receiver,
-    desk_url: str | None,
-    partition: AssignedPartition,
-) -> None:
-    """Deliver to one receiver. Each has a consumer group, so its outage delays only itself."""
-    finished = partition.offsets.finished_ahead()
-    history = [(m, a) for m, a in await alert_history(bus) if m.partition == partition.number]
-    added = state.receivers.get(receiver.name)
-    if added is None:
-        added = Mark(at=utc_now())
-        await state.receivers.put(receiver.name, added)
-    # A receiver that was added is told what was firing then, not the past year's incidents.
-    long_before = (added.at - _STILL_NEWS).timestamp() * 1000
-    over = {a.id for m, a in history if a.status == "resolved" and m.timestamp < long_before}
-    async with AlertDispatcher(receiver, desk_url=desk_url) as dispatcher:
-        for message, alert in history:
-            if message.offset < partition.start or any(message.offset in run for run in finished):
-                dispatcher.remember(alert)
-        del history
-        deliveries = _Deliveries(dispatcher, state, partition)
-        read_through = partition.start - 1
-        held = metrics.alerts_silenced.labels(receiver.name)
-        try:
-            async for batch in partition.batches():
-                for message in batch:
-                    if partition.closing:
-                        return
-                    if (news := parse(message, Alert)) and news.id not in over:
-                        await deliveries.take(news, message)
-                    partition.offsets.finish(read_through := message.offset)
-                if partition.is_read_through(read_through):  # Or its resolution may be next.
-                    await deliveries.release_silenced()
-                held.set(len(deliveries.silenced))
-        finally:
-            held.set(0)
+_DRAIN_SECONDS = 5
 
 
-class _Deliveries:
-    def __init__(
-        self, dispatcher: AlertDispatcher, state: State, partition: AssignedPartition
-    ) -> None:
-        self.silenced: dict[str, list[Alert]] = {}  # By id, the first message held and the last.
-        self._dispatcher = dispatcher
-        self._state = state
-        self._partition = partition
-        self._unfinished: defaultdict[str, list[int]] = defaultdict(list)
+@dataclass
+class StoredPageLog:
+    """One receiver's open pages, on the state topic."""
 
-    async def take(self, alert: Alert, message: KafkaMessage) -> None:
-        dispatcher = self._dispatcher
-        held = self.silenced.get(alert.id, [])
-        if alert.status == "resolved":
-            self.silenced.pop(alert.id, None)
-            if held and not dispatcher.has_heard(alert.id):
-                dispatcher.remember(alert)  # It began and ended within the silence.
-            else:
-                await dispatcher.deliver(alert)
-        elif held:
-            held[1:] = [max(held[-1], alert, key=lambda each: each.update)]
-        elif dispatcher.would_send(alert) and self._is_silenced(alert, message.timestamp / 1000):
-            log.info("an alert is held back by a silence", alert=alert.id)
-            self.silenced[alert.id] = [alert]
-        else:
-            await dispatcher.deliver(alert)
-        if not alert.is_update:  # An update is not worth a repeat.
-            self._partition.offsets.hold(message.offset)
-            self._unfinished[alert.id].append(message.offset)
-        self._finish_offsets()
+    table: Table[Mark]
+    receiver_name: str
 
-    async def release_silenced(self) -> None:
-        for alert_id, held in list(self.silenced.items()):
-            if not (self._partition.closing or self._is_silenced(held[0])):
-                for alert in held:
-                    await self._dispatcher.deliver(alert)
-                del self.silenced[alert_id]
-                self._finish_offsets()
+    def open_ids(self) -> set[str]:
+        return set(self.table.under(f"{self.receiver_name}/"))
 
-    def _is_silenced(self, alert: Alert, published: float = 0) -> bool:
-        """Say whether a silence covers the alert now, or did when it was published."""
-        now = utc_now()
-        return any(
-            silence.covers(alert, now)
-            or (
-                silence.covers(alert, silence.at)
-                and silence.at.timestamp() <= published < silence.until.timestamp()
+    async def opened(self, alert_id: str) -> None:
+        await self.table.put(f"{self.receiver_name}/{alert_id}", Mark(at=utc_now()))
+
+    async def closed(self, alert_id: str) -> None:
+        await self.table.delete(f"{self.receiver_name}/{alert_id}")
+
+
+class Delivering(Service):
+    """Each receiver has a consumer group of its own, so that its outage delays only itself."""
+
+    def __init__(self, context: WorkerContext) -> None:
+        super().__init__(context)
+        self._state = context.state
+        self._mask = OutboundMask(self.config.privacy.patterns)
+        kafka = self.config.kafka
+        for receiver in self.config.alerts.receivers:
+            context.consume(
+                receiver.name,
+                [kafka.topic("alerts")],
+                partial(self._consume, receiver),
+                drain=partial(drain, min(_DRAIN_SECONDS, kafka.drain_seconds)),
             )
-            for silence in self._state.silences.values()
-        )
 
-    def _finish_offsets(self) -> None:
-        for alert_id in list(self._unfinished):
-            if alert_id not in self.silenced and not self._dispatcher.keeps_back(alert_id):
-                for offset in self._unfinished.pop(alert_id):
-                    self._partition.offsets.release(offset)
+    async def _consume(self, receiver: Receiver, partition: AssignedPartition) -> None:
+        page_log = StoredPageLog(self._state.open_pages, receiver.name)
+        dispatcher = AlertDispatcher(
+            receiver,
+            self._mask,
+            desk_url=self.config.review.public_url,
+            silences=self._state.silences.values,
+            page_log=page_log,
+        )
+        silenced = metrics.alerts_silenced.labels(receiver.name)
+        async with dispatcher:
+            await self._take_over(receiver, partition, dispatcher, page_log)
+            try:
+                async for batch in partition.batches():
+                    await _deliver(batch, dispatcher, partition)
+                    silenced.set(dispatcher.silenced)
+            finally:
+                silenced.set(0)
+
+    async def _take_over(
+        self,
+        receiver: Receiver,
+        partition: AssignedPartition,
+        dispatcher: AlertDispatcher,
+        page_log: StoredPageLog,
+    ) -> None:
+        # Before any wait, since the tracker drops these as the consumer reads on.
+        finished = [range(partition.start), *partition.offsets.finished_ahead()]
+        await self._state.catch_up()  # With all that the former owner logged.
+        everything = await read_alert_history(self.context.bus, self._state.alert_copies.values())
+        published = [each for each in everything if each.partition == partition.number]
+        passed = [each for each in published if _is_passed(each, finished)]
+        await self._begin_log(receiver, partition, passed, page_log)
+        history = [
+            EarlierMessage(each.alert, each.at, _is_passed(each, finished)) for each in published
+        ]
+        await take_over(dispatcher, history, page_log.open_ids(), await self._added_at(receiver))
+
+    async def _begin_log(
+        self,
+        receiver: Receiver,
+        partition: AssignedPartition,
+        passed: list[Published],
+        page_log: StoredPageLog,
+    ) -> None:
+        """Start the log, once, with the pages that version 0.1 opened. It kept only offsets."""
+        key = f"{receiver.name}/{partition.number}"
+        if key in self._state.page_logs:
+            return
+        is_new_receiver = not partition.resumed and all(each.offset is None for each in passed)
+        if not is_new_receiver:
+            for alert_id in pages_opened_by([each.alert for each in passed], receiver):
+                await page_log.opened(alert_id)
+        await self._state.read_through(await self._state.page_logs.put(key, Mark(at=utc_now())))
+
+    async def _added_at(self, receiver: Receiver) -> datetime:
+        added = self._state.receivers.get(receiver.name)
+        if added is None:
+            added = Mark(at=utc_now())
+            await self._state.receivers.put(receiver.name, added)
+        return added.at
+
+
+def _is_passed(message: Published, finished: list[range]) -> bool:
+    return message.offset is None or any(message.offset in offsets for offsets in finished)
+
+
+async def _deliver(
+    batch: list[KafkaMessage], dispatcher: AlertDispatcher, partition: AssignedPartition
+) -> None:
+    for message in batch:
+        if partition.closing:
+            return
+        if alert := parse(message, Alert):
+            await dispatcher.deliver(alert, published_at(message))
+        partition.offsets.finish(message.offset)
+    if partition.lag == 0 and not partition.closing:  # Or a held alert's resolution may be next.
+        await dispatcher.release_silenced()

@@ -8,6 +8,7 @@ from monitor.kafka.partition import AssignedPartition
 from monitor.kafka.reader import parse
 from monitor.messages import Result
 from monitor.notifying.exporters.sender import ScoreSender
+from monitor.privacy.outbound import OutboundMask
 from monitor.worker.service import Service, WorkerContext
 
 _DRAIN_SECONDS = 5
@@ -21,7 +22,8 @@ class Exporting(Service):
         kafka = self.config.kafka
         topics = [kafka.topic("results")]
         topics += [kafka.topic("conversations")] if self.config.conversations else []
-        self._senders = {each.name: ScoreSender(each) for each in self.config.exporters}
+        mask = OutboundMask(self.config.privacy.patterns)
+        self._senders = {each.name: ScoreSender(each, mask) for each in self.config.exporters}
         for name, sender in self._senders.items():
             context.consume(
                 f"export.{name}",

@@ -4,27 +4,22 @@ from collections import Counter
 from functools import partial
 
 from monitor.common import metrics
-from monitor.common.concurrency import drain
 from monitor.kafka.partition import AssignedPartition
 from monitor.state.first_start import note_first_start
 from monitor.worker.service import Service, WorkerContext
 from monitor.worker.watch.alerts_topic import AlertsTopic
 from monitor.worker.watch.checkpoints import CheckpointReader
-from monitor.worker.watch.deliveries import deliver
 from monitor.worker.watch.partition import PartitionWatch
 from monitor.worker.watch.preexisting import Preexisting
 
-_DELIVERY_DRAIN_SECONDS = 5
 _FETCH_BYTES = 256 << 10
 
 
 class WatchRole(Service):
-    """It also delivers the alerts, with a consumer group for each receiver."""
-
     def __init__(self, context: WorkerContext) -> None:
         super().__init__(context)
         kafka = self.config.kafka
-        self._alerts = AlertsTopic(context.bus, self.config)
+        self._alerts = AlertsTopic(context.bus, context.state, self.config)
         self._checkpoints = CheckpointReader(context.state)
         self._watches: list[PartitionWatch] = []
         results = context.consume(
@@ -37,11 +32,6 @@ class WatchRole(Service):
         self._preexisting = Preexisting(context.state, self.config, results.group)
         if self.config.conversations:
             context.consume("watch.conversations", [kafka.topic("conversations")], self._watch)
-        desk_url = self.config.review.public_url
-        briefly = partial(drain, min(_DELIVERY_DRAIN_SECONDS, kafka.drain_seconds))
-        for receiver in self.config.alerts.receivers:
-            handler = partial(deliver, context.bus, context.state, receiver, desk_url)
-            context.consume(receiver.name, [kafka.topic("alerts")], handler, drain=briefly)
 
     async def run(self) -> None:
         await self._alerts.follow()
