@@ -15,6 +15,7 @@ from monitor.watching.roster import Roster
 from monitor.watching.rules.events import Arrival, Tick
 from monitor.watching.rules.registry import rule_classes
 from monitor.watching.settings import WatchSettings
+from monitor.watching.spending import spending
 from monitor.watching.state import WORKER, AppState
 from monitor.watching.throughput import Counts
 
@@ -86,13 +87,21 @@ class Watcher:
         if owns(WORKER):
             self._roster.establish(WORKER)
         running = liveness.alive(heartbeats, now)
-        spending = liveness.spending(heartbeats, now)
-        # An outage and a spent budget explain a silence, and have alerts of their own.
+        # An outage explains a silence, and has an alert of its own.
         is_judge_down = any(beat.judge_down_since for beat in running)
-        if self._excused_at is None or is_judge_down or (spending and spending.is_running_out):
+        if self._excused_at is None or is_judge_down:
             self._excused_at = now.timestamp()
         excused_ago = now.timestamp() - self._excused_at
-        tick = Tick(now, self._settings, heartbeats, running, caught_up, excused_ago)
+        tick = Tick(
+            now,
+            self._settings,
+            heartbeats,
+            running,
+            caught_up,
+            excused_ago,
+            spending(heartbeats, now),
+            self._updates,
+        )
         alerts = []
         for name, app in self._roster.established.items():
             if owns(name) and (raised := app.tick(tick)):

@@ -121,6 +121,38 @@ def test_thinning_that_comes_and_goes_is_one_alert_until_the_budget_is_raised():
     assert "thinned to 40%" in alerts[0].summary
 
 
+def thinned(now, lasting, **fields):
+    """A heartbeat from the slope, where an app is on its way to the thinning that lasts."""
+    spend = {"burst": {"thinning": 0.99, "lasting_thinning": lasting}, "support": {}}
+    return beat(now, daily_usd=10, spent_usd=8, thinning=0.99, app_spend=spend, **fields)
+
+
+def test_the_budget_alert_names_the_app_and_follows_its_thinning():
+    lasting = [0.3, 0.29, 0.2, 0.012, 0.011, 0.0001, 0.0001]
+    first = make_watcher(updates=True)
+    alerts = run(lambda now: [thinned(now, lasting[now])], range(4), first)
+    successor = restarted(first, updates=True)
+    alerts += run(lambda now: [thinned(now, lasting[now])], range(4, 7), successor)
+    alerts += run(lambda now: [beat(now, daily_usd=10, spent_usd=8)], range(7, 60), successor)
+    assert [(alert.update, alert.status) for alert in alerts] == [(n, "firing") for n in range(4)]
+    assert len({alert.id for alert in alerts}) == 1
+    assert "thinned to 30% of the usual for burst. Any other app keeps" in alerts[0].summary
+    assert "to 1.2% of the usual for burst" in alerts[1].news
+    assert "to 0.01% of the usual for burst" in alerts[2].news
+    assert alerts[3].news.startswith("No app is thinned")
+    assert not any("99%" in alert.summary or "support" in alert.summary for alert in alerts)
+    assert len(run(lambda now: [thinned(now, lasting[now])], range(7))) == 1
+
+
+@pytest.mark.parametrize(("thinned_app", "pages"), [("burst", True), ("support", False)])
+def test_thinning_excuses_only_the_silence_of_the_app_that_is_thinned(thinned_app, pages):
+    def beats(now):
+        spend = {thinned_app: {"thinning": 0.01, "lasting_thinning": 0.01}}
+        return [beat(now, 10 * min(now, 10), daily_usd=10, thinning=0.01, app_spend=spend)]
+
+    assert ("no_traffic" in [alert.kind for alert in run(beats, range(60))]) == pages
+
+
 def test_a_replay_or_a_replica_with_another_budget_does_not_flap_the_alert():
     def beats(now):
         worker = beat(now, 10 * now, spent_usd=9.5, daily_usd=10)

@@ -9,6 +9,7 @@ from monitor.messages import Heartbeat, Result
 from monitor.model.observation import Observation
 from monitor.watching.baseline.series import DriftContext
 from monitor.watching.settings import WatchSettings
+from monitor.watching.spending import Spending
 
 
 @dataclass(slots=True)
@@ -49,7 +50,10 @@ class Tick:
     caught_up: bool
     """No backlog of results is left."""
     excused_seconds_ago: float
-    """The time since a restart, an outage or a spent budget last explained a lack of results."""
+    """The time since a restart or an outage last explained a lack of results."""
+    spending: Spending | None
+    updates: bool
+    """Whether open alerts get updates."""
 
     @property
     def at(self) -> float:

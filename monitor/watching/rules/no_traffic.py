@@ -29,6 +29,8 @@ class NoTraffic(Rule):
     usual_gap: float = 0.0
     accepted_gap: float = 0.0
     skipped_since_scored: int = 0
+    thinned_at: float = 0.0
+    """When the budget, which has an alert of its own, last explained a lack of results."""
     history: TrafficHistory = field(default_factory=TrafficHistory)
 
     def on_counts(self, app: AppState, new: Counts, settings: WatchSettings) -> None:
@@ -50,6 +52,8 @@ class NoTraffic(Rule):
     def on_tick(self, app: AppState, tick: Tick) -> list[Alert]:
         if not tick.settings.no_traffic.enabled:
             return self.resolve(app, tick.at, "The alert was turned off")
+        if tick.spending and tick.spending.explains_silence_of(app.name):
+            self.thinned_at = tick.at
         if app.throughput.seen:
             return self.act_on(app, self._check_silence(app, tick), tick.at)
         if app.is_worker:
@@ -65,7 +69,8 @@ class NoTraffic(Rule):
         usual = max(_USUAL_GAPS * self.usual_gap, _ACCEPTED_GAPS * self.accepted_gap)
         if silent < max(60 * after_minutes, usual):
             return Recovery("Records are being scored again")
-        if tick.excused_seconds_ago < 60 * min(_GRACE_MINUTES, after_minutes):
+        excused_ago = min(tick.excused_seconds_ago, tick.at - self.thinned_at)
+        if excused_ago < 60 * min(_GRACE_MINUTES, after_minutes):
             return None
         if app.throughput.seen < ENOUGH_RECORDS or app.throughput.is_failing:
             return None
