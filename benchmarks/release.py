@@ -11,14 +11,14 @@ import psutil
 from benchmarks.rig import Rig, broker_address, cpu_seconds, records
 from tests.support.basics import MONITOR, wait_for
 from tests.support.workers import Worker
-from tests.upgrade.release import install_release
+from tests.upgrade.release import LAST, install
 
 WARM_UP, RECORDS = 2000, 20_000
 
 
 def main(roles):
     with broker_address() as address, Rig(address, 0) as old, Rig(address, 0) as new:
-        programs = {old: install_release(), new: MONITOR}
+        programs = {old: install(LAST), new: MONITOR}
         workers = {
             rig: rig.enter_context(Worker(rig.config, *roles, program=program))
             for rig, program in programs.items()

@@ -32,25 +32,24 @@ def metrics(page):
         yield f"{name.strip('`')} {kind} {{{', '.join(sorted(labels.split(', ')))}}}"
 
 
-def fields(schema, path, definitions, closed):
-    """Yield each key and its types. A `closed` enum may gain no value: old readers would fail."""
+def fields(schema, path, definitions):
+    """Yield each key and its types, or each value of an enum."""
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]]
     for member in schema.get("anyOf") or schema.get("oneOf") or ():
-        yield from fields(member, path, definitions, closed)
+        yield from fields(member, path, definitions)
     if values := schema.get("enum") or ("const" in schema and [schema["const"]]):
-        values = sorted(map(str, values))
-        yield from (f"{path} = {each}" for each in ([" | ".join(values)] if closed else values))
+        yield from (f"{path} = {each}" for each in values)
     elif kinds := schema.get("type"):
         yield from (f"{path}: {kind}" for kind in ([kinds] if isinstance(kinds, str) else kinds))
     properties = schema.get("properties", {})
     if kind := properties.get("type", {}).get("const"):
         path = f"{path}({kind})"
     for name, inner in properties.items():
-        yield from fields(inner, f"{path}.{name}", definitions, closed)
+        yield from fields(inner, f"{path}.{name}", definitions)
     for key in ("items", "additionalProperties"):
         if isinstance(schema.get(key), dict):
-            yield from fields(schema[key], f"{path}[]", definitions, closed)
+            yield from fields(schema[key], f"{path}[]", definitions)
 
 
 def defined_names(module):
@@ -96,9 +95,14 @@ def python_api(name):
 def routes():
     """Yield the routes as the release declares them. Today's are asked of a running worker."""
     for file in Path("monitor").rglob("*.py"):
-        prefix = re.search(r'APIRouter\(prefix="(.*?)"', text := file.read_text())
-        for method, path in re.findall(r'@(?:router|app)\.(get|post)\("(.*?)"', text):
-            yield f"{method.upper()} {prefix[1] if prefix else ''}{path}"
+        prefix = ""
+        for line in file.read_text().splitlines():
+            if "pages.router(" in line:
+                prefix = "/review"
+            elif "APIRouter(" in line:
+                prefix = "".join(re.findall(r'prefix="(.*?)"', line))
+            elif route := re.search(r'@(?:router|app)\.(get|post|delete)\("(.*?)"', line):
+                yield f"{route[1].upper()} {prefix}{route[2]}"
 
 
 def interface(names):
@@ -117,9 +121,9 @@ def interface(names):
     }
     for file, text in files.items():
         if (name := file.removesuffix(".json")) != file:
-            schema, is_message = json.loads(text), name not in SETTINGS
-            keys = fields(schema, name, schema.get("$defs"), closed=is_message)
-            found["messages" if is_message else "settings"] += keys
+            schema = json.loads(text)
+            keys = fields(schema, name, schema.get("$defs"))
+            found["settings" if name in SETTINGS else "messages"] += keys
     return {part: sorted(set(promises)) for part, promises in found.items()}
 
 

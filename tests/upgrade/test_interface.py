@@ -1,22 +1,36 @@
-"""Today's product keeps every public name of the release. It may add others."""
+"""Today's product keeps every public name of the last release. It may add others."""
 
 import json
 import re
 import subprocess
 import sys
+import urllib.error
+import urllib.request
 from functools import cache
 from pathlib import Path
 
 import pytest
 
-from tests.support.basics import ROOT
-from tests.support.scripted_judge import ScriptedJudge
+from tests.support.basics import ROOT, wait_for
 from tests.support.workers import Worker, write_config
-from tests.upgrade import release
+from tests.upgrade.deployment import TOKEN, Models
+from tests.upgrade.release import LAST, install
 
 HERE = Path(__file__).parent
-PINNED = json.loads((HERE / f"interface-{release.COMMIT}.json").read_text())
+PINNED = json.loads((HERE / f"interface-{LAST.commit}.json").read_text())
+# The key was removed on purpose. A Note was a row of the state topic, which is internal.
+GONE = re.compile(r"config\.judge\.method\b|note\b")
 PLACEHOLDERS = {"name": "desk.css", "kind": "golden"}
+
+# What the release's manual shows only in prose, in reference/http.md and reference/messages.md.
+RESULT_FILTERS = [
+    *("q=kettle", "app=shop", "model=m", "theme=t", "cause=other", "tag=a=b", "criterion=c"),
+    *("trace_id=t", "session_id=s", "user_id=u", "since=6h", "until=1h", "verdict=fail"),
+    *("feedback=up", "sampled=true", "kind=answer", "kind=conversation", "kind=canary", "limit=5"),
+]
+ALERT_FILTERS = ["app=shop", "status=firing", "since=6h", "until=1h", "limit=5"]
+TRACE_FIELDS = {"id", "app", "review", "judge_review", "created_memory_id", "problem"}
+LETTER_HEADERS = ["reason", "error", "source", "timestamp", "headers", "version"]
 
 pytestmark = pytest.mark.xdist_group("interface")
 
@@ -29,8 +43,8 @@ def interface_of(python, checkout, *names):
 
 @pytest.mark.slow
 def test_the_snapshot_is_what_the_release_has():
-    release.install_release()
-    assert interface_of(release.PYTHON, release.SOURCE) == PINNED
+    install(LAST)
+    assert interface_of(LAST.python, LAST.source) == PINNED
 
 
 @pytest.mark.parametrize(
@@ -38,22 +52,58 @@ def test_the_snapshot_is_what_the_release_has():
 )
 def test_nothing_that_was_released_is_gone(part):
     today = interface_of(sys.executable, ROOT, *PINNED["names"])
-    assert PINNED[part]
-    assert sorted(set(PINNED[part]) - set(today[part])) == []
+    promised = {promise for promise in PINNED[part] if not GONE.match(promise)}
+    assert promised
+    assert sorted(promised - set(today[part])) == []
 
 
-def test_every_released_route_is_served(embedded, tmp_path):
-    def is_served(route):
-        """Without a token, a route that exists refuses or redirects."""
-        method, path = route.split()
-        path = re.sub(r"{(\w+).*?}", lambda match: PLACEHOLDERS.get(match[1], "x"), path)
-        return worker.get(path, b"" if method == "POST" else None)[0] not in (0, 404, 405, 500)
+def is_served(worker, route):
+    """Without a token, a route that exists refuses or redirects."""
+    method, path = route.split()
+    path = re.sub(r"{(\w+).*?}", lambda match: PLACEHOLDERS.get(match[1], "x"), path)
+    request = urllib.request.Request(worker.url + path, method=method)
+    try:
+        with urllib.request.urlopen(request, timeout=60):
+            return True
+    except urllib.error.HTTPError as error:
+        return error.code not in (404, 405, 500)
+
+
+def test_every_released_route_is_served_with_its_filters_and_fields(embedded, tmp_path):
+    def api(path, body=None):
+        status, text = worker.get(f"/v1/{path}", body, TOKEN)
+        assert status in (200, 201, 202), (path, status, text)
+        return json.loads(text)
 
     embedded.create()
-    with ScriptedJudge() as judge:
-        embeddings = {"kind": "openai", "model": "m", "base_url": judge.url, "api_key": "k"}
-        sections = {"http": {"token": "secret"}, "review": {"memories": {"embeddings": embeddings}}}
-        config = write_config(tmp_path, embedded, judge.url, **sections)
+    embedded.send([{"app": "shop", "input": "Which kettle?", "output": "This one."}])
+    embedded.send([b"no log"], headers={"name": b"value"})
+    with Models() as models:
+        review = {"memories": {"embeddings": models.embeddings}}
+        config = write_config(tmp_path, embedded, models.url, http={"token": TOKEN}, review=review)
         with Worker(config, "score", "review") as worker:
-            assert [route for route in PINNED["routes"] if not is_served(route)] == []
-            assert not any(map(is_served, ["GET /v1/none", "GET /review/none", "POST /healthz"]))
+            assert [route for route in PINNED["routes"] if not is_served(worker, route)] == []
+            for route in ["GET /v1/none", "GET /review/none", "POST /healthz"]:
+                assert not is_served(worker, route)
+
+            (result,) = wait_for(lambda: api("results")["results"])
+            assert {"id", "record", "review_result", "user_feedback"} <= result.keys()
+            for query in RESULT_FILTERS:
+                assert {"results", "next_cursor"} <= api(f"results?{query}").keys()
+            for query in ALERT_FILTERS:
+                assert {"alerts", "next_cursor"} <= api(f"alerts?{query}").keys()
+            assert api("judge", {"input": "2 + 2?", "output": "4"})["review_result"] == "pass"
+
+            posted = {"task": "Why?", "final_response": "So.", "app": "shop", "model": "m"}
+            posted |= {"trajectory": [], "context": ["So."], "retrieved_memory_ids": []}
+            posted |= {"metadata": {"user_id": "u"}, "review_result": "pass", "feedback_text": "Ok"}
+            trace = api("traces", posted)
+            verdict = {"result": "fail", "feedback_text": "Say more.", "reviewer": "ada"}
+            reviewed = api(f"traces/{trace['id']}/review", verdict)
+            for answer in (trace, reviewed, api(f"traces/{trace['id']}")):
+                assert answer.keys() >= TRACE_FIELDS
+            augmented = api("memories/augment", {"task": "Why?", "app": "shop", "limit": 5})
+            assert {"augmented_task", "memories"} <= augmented.keys()
+
+            (letter,) = wait_for(lambda: embedded.messages("dead-letters"))
+    assert {f"monitor-{name}" for name in LETTER_HEADERS} <= dict(letter.headers()).keys()
