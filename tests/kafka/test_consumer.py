@@ -11,8 +11,12 @@ from confluent_kafka.admin import NewPartitions
 
 from monitor.kafka.bus import Bus, TooLarge
 from monitor.kafka.consumer import Consumer
+from monitor.kafka.protocol import TopicIdsRequest
 from monitor.kafka.reader import TopicMadeAnew, open_reader
 from monitor.kafka.settings import KafkaSettings
+from monitor.state.known_topics import StoredKnownTopics
+from monitor.state.rows import ReadTopic
+from monitor.state.table import scratch_table
 from tests.support.basics import eventually
 from tests.support.logs import capture_logs
 
@@ -38,11 +42,13 @@ class Role:
 
 
 @asynccontextmanager
-async def consuming(cluster, role, from_latest=False, **settings):
+async def consuming(cluster, role, from_latest=False, known=None, **settings):
     stop = asyncio.Event()
     settings = KafkaSettings(**cluster.settings | {"drain_seconds": 0.5} | settings)
     async with Bus(settings) as bus, asyncio.TaskGroup() as tasks:
-        consumer = Consumer(bus, None, [cluster.input], role, from_latest=from_latest)
+        consumer = Consumer(
+            bus, None, [cluster.input], role, from_latest=from_latest, known_topics=known
+        )
         tasks.create_task(consumer.run(stop))
         await asyncio.wait_for(consumer.ready.wait(), 60)
         yield consumer
@@ -293,3 +299,36 @@ async def test_a_reader_follows_a_topic_made_anew_and_refuses_to_finish_a_range_
         following.cancel()
         with pytest.raises(TopicMadeAnew, match="Run this again"):
             await anext(reader.read({0: range(3)}))
+
+
+async def test_a_topic_that_appears_or_is_made_anew_in_a_stop_is_read_whole_without_ids(
+    apache, monkeypatch
+):
+    def unsupported(*_):
+        raise NotImplementedError  # As aiokafka says that the broker lacks this version.
+
+    monkeypatch.setattr(TopicIdsRequest, "prepare", unsupported)
+    known = StoredKnownTopics(scratch_table(ReadTopic))
+    async with consuming(apache, Role(), from_latest=True, known=known):
+        pass
+    for make, values in ((apache.create, numbers(0, 3)), (apache.make_anew, numbers(3, 9))):
+        make()
+        apache.send(values)
+        async with consuming(apache, role := Role(), from_latest=True, known=known):
+            await eventually(lambda it=role, wanted=values: it.finished == wanted)
+        assert role.resumed == [False]
+
+
+async def test_a_group_whose_offsets_are_gone_starts_as_a_new_one_and_says_so(apache):
+    known = StoredKnownTopics(scratch_table(ReadTopic))
+    apache.create()
+    async with consuming(apache, Role(), from_latest=True, known=known):
+        pass
+    apache.admin.delete_consumer_groups([apache.prefix])[apache.prefix].result(60)
+    apache.send(["old"])
+    with capture_logs() as logs:
+        async with consuming(apache, role := Role(), from_latest=True, known=known):
+            apache.send(["new"])
+            await eventually(lambda: role.finished == ["new"])
+    (error,) = [line["event"] for line in logs if line["log_level"] == "error"]
+    assert "offsets were deleted, or have expired" in error

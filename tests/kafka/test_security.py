@@ -13,11 +13,16 @@ import trustme
 from confluent_kafka.admin import AclBinding
 from cryptography.hazmat.primitives import serialization
 
+from monitor.common.clock import utc_now
 from monitor.errors import Unreachable, UsageError
 from monitor.kafka.bus import Bus
+from monitor.kafka.own_retention import Notice, bound_own_topics
+from monitor.kafka.retention import configs_of
 from monitor.kafka.settings import KafkaSettings
-from tests.support.basics import make_record, missing_service, wait_for
+from monitor.state.table import scratch_table
+from tests.support.basics import eventually, make_record, missing_service, wait_for
 from tests.support.kafka import ApacheKafka, Cluster, can_run_apache_kafka
+from tests.support.logs import capture_logs
 from tests.support.scripted_judge import ScriptedJudge
 from tests.support.workers import Worker, write_config
 
@@ -159,6 +164,18 @@ def worker_login(secure):
     }
 
 
+async def test_a_retention_that_the_acls_keep_us_from_setting_is_left_and_named(secure):
+    with closing(Cluster(secure.broker.address)) as cluster:
+        cluster.create(results := cluster.topic("results"))
+        allow(cluster, "topic", results, "literal", "read", "describe_configs")
+        async with Bus(KafkaSettings(**cluster.settings | worker_login(secure))) as bus:
+            await eventually(lambda: configs_of(bus, [results]))
+            with capture_logs() as logs:
+                await bound_own_topics(bus, scratch_table(Notice), utc_now())
+        assert cluster.config_of(results) == {}
+    assert ["Grant the AlterConfigs ACL" in line["event"] for line in logs] == [True]
+
+
 def test_over_scram_and_tls_a_missing_acl_is_named_and_the_documented_ones_suffice(
     secure, tmp_path
 ):
@@ -173,6 +190,7 @@ def test_over_scram_and_tls_a_missing_acl_is_named_and_the_documented_ones_suffi
             wait_for(lambda: "Read ACL on that group" in worker.log)
             allow(cluster, "group", cluster.prefix, "prefixed", "read")
             (result,) = wait_for(lambda: cluster.read("results"))
+            wait_for(lambda: "Grant the DescribeConfigs ACL" in worker.log)
             worker.stop()
     assert result["record"]["id"] == "r-0"
     assert "horse" not in worker.log

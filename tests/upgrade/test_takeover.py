@@ -5,6 +5,7 @@ story has a step under the release, and one under today's code.
 """
 
 import json
+from urllib.parse import urlencode
 
 import pytest
 
@@ -28,12 +29,13 @@ def database_url(request, tmp_path):
 
 
 class Incidents:
-    """
-    | app  | under the release                   | today                            |
-    | shop | fires                               | goes on, and then resolves       |
-    | mail | fires, under a silence if it has any | is paged once the silence ends  |
-    | chat | fires and resolves                  | stays in the history             |
-    | wiki | learns a baseline                   | fires on that baseline           |
+    """Each app has one story.
+
+    | app  | under the release                 | today                          |
+    | shop | fires                             | goes on, and then resolves     |
+    | mail | fires, under a silence if it can  | is paged once the silence ends |
+    | chat | fires and resolves                | stays in the history           |
+    | wiki | learns a baseline                 | fires on that baseline         |
     """
 
     def __init__(self, has_silences):
@@ -85,8 +87,19 @@ class Reviews:
         site.assert_kept(self.trace, "shop", self.LESSON)
         site.review("wiki", "Name the warranty.")
         assert len(site.cluster.read("reviews")) == 2
-        (found,) = wait_for(lambda: site.stored("q=kettle+17"))
-        assert found["record"]["input"].endswith(" 17?")
+        oldest = site.results("shop")[0]
+        search = urlencode({"q": oldest["record"]["input"]})
+        assert [each["id"] for each in wait_for(lambda: site.stored(search))] == [oldest["id"]]
+
+
+class Retention:
+    def before(self, site):
+        assert "retention.ms" not in site.cluster.config_of(site.cluster.topic("results"))
+
+    def after(self, site):
+        week = {"retention.ms": "604800000", "segment.ms": "86400000"}
+        for topic in map(site.cluster.topic, ("results", "reviews", "revisions", "alerts")):
+            wait_for(lambda it=topic: site.cluster.config_of(it) == week)
 
 
 class Runs:
@@ -189,15 +202,12 @@ def take_over(release, site, stories):
     assert sorted(each["record"]["id"] for each in results) == sorted(site.sent)
     assert site.models.count == len(results) + len(site.cluster.read("conversations"))
     assert site.cluster.messages("dead-letters") == []
-    for name in ("results", "alerts", "reviews", "revisions"):
-        kept = site.cluster.config_of(site.cluster.topic(name))
-        assert (kept["retention.ms"], kept["segment.ms"]) == ("604800000", "86400000"), name
 
 
 def test_the_first_release_is_taken_over(apache, database_url, tmp_path):
     with Models() as models, Receiver() as hook:
         site = Deployment(tmp_path, apache, models, hook, database_url)
-        take_over(FIRST, site, [Incidents(has_silences=False), Reviews()])
+        take_over(FIRST, site, [Incidents(has_silences=False), Reviews(), Retention()])
 
 
 def test_the_last_release_is_taken_over(apache, database_url, tmp_path):
@@ -211,6 +221,6 @@ def test_the_last_release_is_taken_over(apache, database_url, tmp_path):
         # A run is judged 10 seconds after its root, so the other stories go on meanwhile.
         traces, sessions = Runs(), Sessions()
         stories = [traces, sessions, Thumbs(), ForgottenUser(), Themes()]
-        take_over(LAST, site, [*stories, Incidents(has_silences=True), Reviews()])
+        take_over(LAST, site, [*stories, Incidents(has_silences=True), Reviews(), Retention()])
     traces.at_the_end(site)
     sessions.at_the_end(site)
