@@ -166,12 +166,23 @@ class Watcher:
                 app.state.revision += 1
             yield name, pack(app) if app else None
 
-    def restore(self, checkpoint: bytes) -> bool:
-        """Load an app's checkpoint of any known version. Return False if it can't be read."""
+    def restore(self, checkpoint: bytes, *, offsets_hold: bool = True) -> bool:
+        """Load an app's checkpoint of any known version. Return False if it can't be read.
+
+        Its offsets don't hold if it is from another partition, or the topic was made anew.
+        """
         app = unpack(checkpoint)
-        if app:
-            self._roster.put_back(app)
-        return app is not None
+        if app is None:
+            return False
+        if not offsets_hold:
+            app.state.offset = -1
+        self._roster.put_back(app)
+        return True
+
+    def note_change(self, name: str) -> None:
+        """Have an app's checkpoint written again."""
+        if app := self._roster.find(name):
+            self._roster.note_change(app)
 
     def firing(self) -> list[Alert]:
         return [alert for state in self.apps() for alert in state.incidents.firing()]

@@ -2,15 +2,21 @@
 
 import json
 import random
+import re
 import sys
+import zlib
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from confluent_kafka.admin import NewPartitions
 
-from monitor.messages import Alert
+from monitor.kafka.partitioning import partition_for
+from monitor.messages import Alert, stable_id
 from tests.support.basics import ROOT, make_record, make_result, run_monitor, wait_for
 from tests.support.workers import Worker, write_config
 
+STORED = ROOT / "tests/stored"
+APP_KEY = "watcher/v3/results/0/app/support"
 # The real program, but it dies at one of the writes that follow its first alert.
 CRASHING = """
 import os, sys
@@ -53,6 +59,11 @@ def config(tmp_path, apache, hook):
     receivers = [{"type": "webhook", "url": hook.url}]
     alerts = {"receivers": receivers, "low_quality": {"max_fail_rate": 0.9}}
     return write_config(tmp_path, apache, None, alerts=alerts, kafka={"session_timeout_seconds": 3})
+
+
+def checkpoints(apache):
+    newest = {message.key().decode(): message.value() for message in apache.messages("state")}
+    return {key: value for key, value in newest.items() if value is not None}
 
 
 def wait_until_watched(apache, count):
@@ -148,4 +159,66 @@ def test_a_review_process_does_not_pass_for_a_scorer(tmp_path, apache, judge, ho
     assert "no scorer is running" in alert["summary"]
 
 
+def test_examples_from_before_a_restart_have_the_judges_words_which_no_checkpoint_holds(
+    config, apache, hook
+):
+    def failed(number):
+        return make_result(number, passed=False, score=number / 10_000, feedback_text=f"W{number}!")
 
+    topic = apache.topic("results")
+    with Worker(config, "watch") as worker:
+        apache.send(results(0, 1000, 0.05) + [failed(n) for n in range(1000, 1003)], topic)
+        wait_until_watched(apache, 1003)
+        worker.stop()
+    with Worker(config, "watch") as worker:
+        apache.send([failed(n) for n in range(1003, 1015)], topic)
+        (alert,) = wait_for(lambda: hook.alerts)
+        worker.stop()
+    assert [each["feedback_text"] for each in alert["examples"]] == ["W1000!", "W1001!", "W1002!"]
+    assert not re.search(rb"W\d+!", zlib.decompress(checkpoints(apache)[APP_KEY][2:]))
+
+
+def test_old_checkpoints_move_to_the_new_keys_and_their_alerts_end(config, apache, hook):
+    state, topic = apache.topic("state"), apache.topic("results")
+    apache.create(state, config={"cleanup.policy": "compact"})
+    apache.send([b"filler"] * 3, topic)
+    for key, data, offset in (
+        (b"checkpoint/0/support", (STORED / "v1/checkpoint.bin").read_bytes(), "2"),
+        (b"checkpoint/v2/0/support", b"2:left behind by a rollback", "1"),
+    ):
+        apache.send([data], state, key=key, headers={"offset": offset})
+    with Worker(config, "watch") as worker:
+        wait_for(lambda: APP_KEY in checkpoints(apache))
+        worker.stop()
+    assert not [key for key in checkpoints(apache) if key.startswith("checkpoint/")]
+    with Worker(config, "watch"):
+        apache.send(results(700, 2000, 0.03), topic)
+        wait_for(lambda: apache.read("alerts"))
+    fired = [json.loads(line) for line in (STORED / "v1/alerts.jsonl").read_text().splitlines()]
+    assert {(each["id"], "resolved") for each in fired} <= {
+        (each["id"], each["status"]) for each in apache.read("alerts")
+    }
+
+
+@pytest.mark.parametrize("accident", ["gains partitions", "is made anew"])
+def test_a_baseline_is_kept_when_the_results_topic(config, apache, hook, accident):
+    topic = apache.topic("results")
+    # They are judged first, so that nothing but the topic's id says that they are new.
+    late = results(1000, 1015, 1) + results(1015, 2100, 0.5)
+    with Worker(config, "watch") as worker:
+        apache.send(results(0, 1000, 0.05), topic)
+        wait_until_watched(apache, 1000)
+        worker.stop()
+    if accident == "is made anew":
+        apache.make_anew(topic)
+        partition = 0
+    else:
+        apache.admin.create_partitions([NewPartitions(topic, 5)])[topic].result(60)
+        wait_for(lambda: len(apache.partitions(topic)) == 5)
+        partition = partition_for("support", list(range(5)))
+        assert partition != 0
+    apache.send(late, topic, partition=partition)
+    with Worker(config, "watch"):
+        (alert,) = wait_for(lambda: hook.alerts)
+    assert alert["baseline"] == pytest.approx(0.05, abs=0.03)
+    assert alert["id"] in {stable_id("support", "drift", each.id) for each in late[:15]}

@@ -47,12 +47,6 @@ def unpack(checkpoint: bytes) -> WatchedApp | None:
     return WatchedApp(stored.state, {kind: getattr(stored, kind) for kind in rule_classes()})
 
 
-def upgraded(checkpoint: bytes) -> bytes | None:
-    """Return a checkpoint in the present version, or None if it can't be read."""
-    app = unpack(checkpoint)
-    return pack(app) if app else None
-
-
 def _migrated(text: bytes, version: int) -> bytes:
     if version == VERSION:
         return text

@@ -3,23 +3,19 @@
 It writes the alert, then the checkpoint, then the commit, so a crash loses nothing.
 """
 
-import asyncio
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
-from itertools import islice
 
 from monitor.common.clock import utc_now
 from monitor.common.lease import wait_for_lease
-from monitor.common.logging import log
 from monitor.kafka.partition import AssignedPartition
 from monitor.kafka.partitioning import partition_for
 from monitor.kafka.reader import KafkaMessage, open_reader, parse
 from monitor.messages import Alert, Result
 from monitor.privacy.tombstones import Tombstones
 from monitor.state.forgotten import forgotten_results
-from monitor.watching.checkpoint.format import upgraded
 from monitor.watching.closer_look.planner import LookPlanner
 from monitor.watching.conversations import (
     ConversationWatcher,
@@ -28,10 +24,11 @@ from monitor.watching.conversations import (
 )
 from monitor.watching.liveness import alive
 from monitor.watching.watcher import Watcher
-from monitor.worker.process_setup import release_freed_memory
 from monitor.worker.service import WorkerContext
 from monitor.worker.watch.alerts_topic import AlertsTopic
-from monitor.worker.watch.checkpoints import CheckpointReader, Checkpoints, Place, Saved
+from monitor.worker.watch.checkpoint_keys import Headers, Place
+from monitor.worker.watch.checkpoint_reader import CheckpointReader
+from monitor.worker.watch.checkpointing import Checkpointing
 from monitor.worker.watch.examples import with_feedback
 from monitor.worker.watch.looks import write_looks
 from monitor.worker.watch.pace import CheckpointPace
@@ -40,7 +37,6 @@ from monitor.worker.watch.preexisting import Preexisting
 _TICK_SECONDS = 1
 _CALM_SECONDS = 5  # A backlog is over when no stale result has come for this long.
 _CALM_SECONDS_WITH_LAG = 300  # A busy scorer always has some lag, and may still send stale ones.
-_WRITES_AT_ONCE = 50
 _APPS_REMEMBERED = 16_384
 
 
@@ -72,7 +68,7 @@ class PartitionWatch:
         self._place = Place(
             "conversations" if self._has_conversations else "results", partition.number
         )
-        self._checkpoints = Checkpoints(self._state, self._place)
+        self._checkpointing = Checkpointing(self._state, self.watcher, self._place)
         self._owns = lru_cache(_APPS_REMEMBERED)(self._is_ours)  # Asked of every app, every second.
         self._partitions: list[int] = []
         self._end_at_start = 0  # A former owner may have read up to here.
@@ -85,15 +81,11 @@ class PartitionWatch:
     async def restore(self, reader: CheckpointReader) -> None:
         partition = self._partition
         partition.offsets.commit_up_to = partition.start
-        self._checkpoints = await reader.read(self._place)
         self._partitions = await self._bus.partitions(partition.topic)
+        found = await reader.read(self._place, len(self._partitions))
         async with open_reader(self._bus, partition.topic) as results:
             self._end_at_start = (await results.ranges())[partition.number].stop
-        saved = self._checkpoints.take_saved()
-        for app in sorted(saved):
-            await self._restore_app(app, saved.pop(app))  # Each is freed once it is unpacked.
-        await wait_for_lease()
-        await self._checkpoints.delete_leftovers()
+        await self._checkpointing.restore(found, self._position(), self._end_at_start)
         await self._alerts.caught_up.wait()
         for alert in self.firing_on_topic():
             self.watcher.recall_words(alert)
@@ -130,20 +122,8 @@ class PartitionWatch:
     def _is_ours(self, app: str) -> bool:
         return partition_for(app, self._partitions) == self._partition.number
 
-    async def _restore_app(self, app: str, saved: Saved) -> None:
-        await asyncio.sleep(0)  # Hundreds of apps take seconds, and the group wants heartbeats.
-        if not self.watcher.restore(saved.data):
-            log.error("a checkpoint can't be read, so its app's baselines are learnt again")
-            await self._checkpoints.write(app, None, saved.offset)
-        elif saved.offset >= self._end_at_start:
-            log.warning("the results topic was made anew, and an app goes on from its checkpoint")
-            await self._checkpoints.write(
-                app, None, saved.offset
-            )  # Or its offset would win.
-            await self._checkpoints.write(app, upgraded(saved.data), self._read_through)
-        elif saved.is_old:
-            await self._checkpoints.write(app, upgraded(saved.data), saved.offset)
-        release_freed_memory()
+    def _position(self) -> Headers:
+        return Headers(self._read_through, self._partition.topic_id, len(self._partitions))
 
     def _forget(self) -> None:
         if len(self._state.forgotten_results) != self._tombstones_applied:
@@ -213,14 +193,7 @@ class PartitionWatch:
 
     async def _save(self) -> int:
         """Write the changed checkpoints, allow the commit, and return the size of the largest."""
-        largest = 0
-        changed = self.watcher.checkpoints()
-        while some := list(islice(changed, _WRITES_AT_ONCE)):
-            await wait_for_lease()
-            writes = (self._checkpoints.write(app, data, self._read_through) for app, data in some)
-            await asyncio.gather(*writes)
-            largest = max(largest, *(len(data or b"") for _, data in some))
-        await wait_for_lease()
+        largest = await self._checkpointing.save(self._position())
         self._partition.offsets.commit_up_to = self._read_through + 1
         self._has_alerted = False
         return largest

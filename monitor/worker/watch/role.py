@@ -8,7 +8,7 @@ from monitor.kafka.partition import AssignedPartition
 from monitor.state.first_start import note_first_start
 from monitor.worker.service import Service, WorkerContext
 from monitor.worker.watch.alerts_topic import AlertsTopic
-from monitor.worker.watch.checkpoints import CheckpointReader
+from monitor.worker.watch.checkpoint_reader import CheckpointReader
 from monitor.worker.watch.partition import PartitionWatch
 from monitor.worker.watch.preexisting import Preexisting
 
