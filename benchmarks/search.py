@@ -20,9 +20,10 @@ from datetime import UTC, datetime
 import psutil
 import sqlalchemy as sa
 
+from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
 from monitor.common.concurrency import cancel
 from monitor.store import tables
-from monitor.store.facets import DAY, HOUR, Tally
+from monitor.store.facets import Tally
 from monitor.store.search import position_of
 from monitor.worker.process_setup import tune_process
 from tests.reviewing.replica import WordCounts, endpoint, open_replica
@@ -30,7 +31,7 @@ from tests.reviewing.results import make_alert
 from tests.support.basics import make_record, make_result
 from tests.support.postgres import Postgres
 
-BLOCK, BLOCKS = 6 * HOUR, 120
+BLOCK, BLOCKS = 6 * HOUR_SECONDS, 120
 WORDS = [f"w{rank}" + "abcdefg"[: rank % 5] for rank in range(30_000)]
 ZIPF = list(itertools.accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 chance = random.Random(1)
@@ -94,24 +95,22 @@ def copy_back(db, count):
         renamed = {name: f"{name} || '.{block}'" for name in ids}
         copy(tables.results, seq=seq, position=position, at=f"at - {back}", **renamed)
         copy(tables.search, position=position, terms=f"terms || ' old{block}'")
-        copy(tables.rollups, f"WHERE grain < {DAY}", period=f"period - {back}")
-    db.exec_driver_sql(f"DELETE FROM rollups WHERE grain = {DAY}")
+        copy(tables.rollups, f"WHERE grain < {DAY_SECONDS}", period=f"period - {back}")
+    db.exec_driver_sql(f"DELETE FROM rollups WHERE grain = {DAY_SECONDS}")
     insert(
         tables.rollups,
-        f"rollups WHERE grain = {HOUR} GROUP BY 2, 3, 4, 5",
-        grain=str(DAY),
-        period=f"period / {DAY} * {DAY}",
+        f"rollups WHERE grain = {HOUR_SECONDS} GROUP BY 2, 3, 4, 5",
+        grain=str(DAY_SECONDS),
+        period=f"period / {DAY_SECONDS} * {DAY_SECONDS}",
         updated_at="max(updated_at)",
         **{each.name: f"sum({each.name})" for each in fields(Tally)},
     )
-    for statement in (
-        "DELETE FROM unindexed",
+    db.exec_driver_sql(
         "INSERT INTO search_index (search_index) VALUES ('rebuild')"
         if on_sqlite
         else "SET maintenance_work_mem = '1GB';"
-        " CREATE INDEX search_terms ON search USING gin (terms); ANALYZE",
-    ):
-        db.exec_driver_sql(statement)
+        " CREATE INDEX search_terms ON search USING gin (terms); ANALYZE"
+    )
 
 
 def requests(count):
@@ -183,7 +182,7 @@ async def measure(replica, count, rounds):
 
 
 async def fill(replica, count):
-    start = time.time() // HOUR * HOUR - BLOCK
+    start = time.time() // HOUR_SECONDS * HOUR_SECONDS - BLOCK
     block = [result(n, start + BLOCK * n / count) for n in range(count)]
     size = sum(len(each.model_dump_json()) for each in block) / count
     began = cpu_seconds()
@@ -192,16 +191,16 @@ async def fill(replica, count):
         f"Results of {size:,.0f} bytes: {count / (cpu_seconds() - began):,.0f} stored a CPU-second"
     )
     await replica.reviewing.database.write(copy_back, count)
-    await replica.reviewing.database.empty_log()
+    await replica.reviewing.database.reclaim()
 
     def ago(seconds):
         return datetime.fromtimestamp(time.time() - seconds, UTC)
 
-    long = {"id": "long", "started_at": ago(13 * DAY + 1000)}
+    long = {"id": "long", "started_at": ago(13 * DAY_SECONDS + 1000)}
     await replica.add(
-        make_alert(id="open", started_at=ago(6 * HOUR), at=ago(5 * HOUR)),
-        make_alert(**long, at=ago(13 * DAY)),
-        make_alert(**long, at=ago(10 * DAY), status="resolved"),
+        make_alert(id="open", started_at=ago(6 * HOUR_SECONDS), at=ago(5 * HOUR_SECONDS)),
+        make_alert(**long, at=ago(13 * DAY_SECONDS)),
+        make_alert(**long, at=ago(10 * DAY_SECONDS), status="resolved"),
     )
     print(f"{count * BLOCKS:,} results after {cpu_seconds():.0f} CPU-seconds", flush=True)
 

@@ -21,6 +21,7 @@ AlertKind = Literal[
     "judge_failing",
     "no_traffic",
     "budget",
+    "storage",
 ]
 Unit = Literal["call", "run", "conversation"]
 Thumb = Literal["up", "down"]

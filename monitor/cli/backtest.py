@@ -12,7 +12,6 @@ from monitor.errors import UsageError
 from monitor.messages import Alert
 from monitor.notifying.links import with_links
 from monitor.privacy.redaction import Redactor
-from monitor.reporting.backtest_chart import chart
 from monitor.reporting.gathered import GatheredResults
 from monitor.store.incident import incidents_in
 from monitor.themes.files import with_themes
@@ -30,7 +29,7 @@ def backtest(
         Path | None,
         typer.Option(
             "--chart",
-            help="Also draw the signals and alerts. A .svg file gets the chart, and a .html file"
+            help="Also draw the pass rates and alerts. A .svg file gets the chart, and a .html file"
             " gets a whole report.",
         ),
     ] = None,
@@ -48,28 +47,24 @@ def backtest(
     run = Backtest(
         settings,
         datetime.now(UTC),
-        history=chart_path is not None,
         updates=updates,
         reads_text=has_text,
     )
     results = ResultFile(file)
     gathered = GatheredResults()
     alerts = list[Alert]()
-    explains = bool(chart_path and chart_path.suffix.lower() == ".html")
     gc.freeze()  # What was imported need not be searched for garbage again and again.
     with json_lines(output) as write:
         for result in with_themes(results, config.themes, Redactor(config.privacy)):
             for alert in run.add(result):
                 write(with_links(alert, config.review.public_url, config.links))
                 alerts.append(alert)
-            if explains:
+            if chart_path:
                 gathered.add(result)
         if results.problems and not run.results:
             raise results.holds_none()
     if chart_path:
-        drawn = chart(run.histories, settings.low_quality.max_fail_rate)
-        if explains and run.results:
-            drawn = gathered.report(None, incidents_in(alerts)).render(".html", signals=drawn)
+        drawn = gathered.report(None, incidents_in(alerts)).render(chart_path.suffix.lower())
         write_text(chart_path, drawn.encode("ascii", "xmlcharrefreplace").decode())
     console().print(run.summary())
     results.exit_if_unreadable()

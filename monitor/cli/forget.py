@@ -5,10 +5,10 @@ import typer
 
 from monitor.cli.common import ConfigOption, JsonOption, read_config
 from monitor.cli.outputs import write_text
-from monitor.cli.sources import SECTIONS, connect, review_database
+from monitor.cli.sources import SECTIONS, review_database
 from monitor.errors import UsageError, require_extra
-from monitor.privacy.redaction import Redactor
-from monitor.store.selection import spellings
+from monitor.privacy.tombstones import Scope
+from monitor.reviewing.forgetting import Forgotten, Subject
 
 
 def forget(
@@ -22,23 +22,22 @@ def forget(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Delete what is stored of one user or session, and say what could not be reached.
+    """Delete what is stored of one user or session, and say by when the last copy is gone.
 
-    Exits with 1 if the database or the checkpoints were not reached.
+    Exits with 1 if the database or Kafka was not reached.
     """
-    if bool(user.strip()) == bool(session.strip()):
+    user = user.strip()
+    session = session.strip()
+    if bool(user) == bool(session):
         raise UsageError("Name whom to forget with either --user ID or --session ID.")
-    config = read_config(config_path, *SECTIONS)
+    subject = Subject(Scope.USER, user) if user else Subject(Scope.SESSION, session)
+    config = read_config(config_path, *SECTIONS, "intake")
     require_extra("review", "sqlalchemy", "alembic")
     from monitor.operations import forget as forgetting
-    from monitor.reviewing.forgetting import Forgotten, Subject
-
-    ids = spellings(user.strip() or session.strip(), Redactor(config.privacy).pseudonym)
-    subject = Subject("user" if user.strip() else "session", ids)
 
     async def work() -> Forgotten:
         async with review_database(config) as database:
-            return await forgetting.forget(config, database, connect(config), subject, dry_run)
+            return await forgetting.forget(config, database, subject, dry_run)
 
     report = asyncio.run(work())
     write_text(None, (report.model_dump_json() if as_json else report.describe()) + "\n")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from monitor.errors import UsageError
 
+MINUTE_SECONDS = 60
 HOUR_SECONDS = 3600
 DAY_SECONDS = 86_400
 DAY_HOURS = 24

@@ -11,7 +11,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from monitor.messages import Alert
 from monitor.notifying.receivers.webhook import WebhookReceiver
 from monitor.web.auth import same_secret
-from monitor.web.logins import COOKIE, Logins
+from monitor.web.pages.logins import COOKIE, Logins
 
 HOST = "127.0.0.1"
 

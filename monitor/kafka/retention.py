@@ -100,7 +100,3 @@ def in_words(time: KeepingTime) -> str:
     if time > timedelta(days=2):
         return f"up to {math.ceil(time / timedelta(days=1))} days"
     return f"up to {math.ceil(time / timedelta(hours=1))} hours"
-
-
-async def retention_of(bus: Bus, topics: Sequence[str]) -> dict[str, str]:
-    return {topic: in_words(time) for topic, time in (await keeping_times(bus, topics)).items()}

@@ -37,6 +37,11 @@ async def accept_alert(bus: Bus, id_or_start: str) -> Alert:
             "This alert comes from people's reviews, and ends once they agree again. It can't be"
             " accepted. To stop its deliveries, use `monitor alerts silence`."
         )
+    if found[0].kind == "storage":
+        raise MonitorError(
+            "This alert ends once the database has room again. It can't be accepted. To stop its"
+            " deliveries, use `monitor alerts silence`."
+        )
     await State(bus).accepted.put(found[0].id, Mark(at=utc_now()))
     return found[0]
 
@@ -83,4 +88,5 @@ async def alert_history(bus: Bus) -> list[Alert]:
     """Return the messages of all alerts, oldest first. The older ones have no quotes."""
     state = State(bus)
     await state.load()
-    return [each.alert for each in await read_alert_history(bus, state.alert_copies.values())]
+    history = await read_alert_history(bus, state.alert_copies.values())
+    return [state.forgotten.tombstones.clean_alert(each.alert) for each in history]

@@ -1,103 +1,136 @@
 """Forgets a user or a session everywhere that can be reached, and says what can't."""
 
-from collections.abc import Collection
-from contextlib import AbstractAsyncContextManager
+from contextlib import AsyncExitStack, aclosing
+from datetime import timedelta
 from typing import get_args
 
-from sqlalchemy import Connection
-
+from monitor.common.clock import utc_now
 from monitor.config.sections import Config
 from monitor.errors import Unreachable
+from monitor.intake.reader import Intake
 from monitor.kafka.bus import Bus
-from monitor.kafka.retention import retention_of
+from monitor.kafka.retention import in_words, keeping_times
 from monitor.kafka.settings import ExtraTopic, OwnTopic
-from monitor.operations.topic_results import results_on_topics
-from monitor.reviewing.forgetting import Erased, Forgotten, Subject, erase
-from monitor.reviewing.indexing import index_all
-from monitor.reviewing.settings import ReviewSettings
-from monitor.state.forgotten import Checkpoints, announce
+from monitor.operations.alerts import alert_history
+from monitor.operations.topic_trail import TopicTrail
+from monitor.privacy.tombstones import Scope
+from monitor.privacy.trail import Quote
+from monitor.reviewing.erasure import Eraser
+from monitor.reviewing.forgetting import Forgotten, Subject
+from monitor.state.erasure import renamed_themes, share
 from monitor.state.tables import State
-from monitor.store import search, tombstones
 from monitor.store.database import Database
-from monitor.store.selection import Selection
 
-# A watcher may not have saved its latest quotes yet, so it is told of this many newest results too.
-_NEWEST = 1000
+_GIVE_UP_AFTER_SECONDS = 10
+_NO_DATABASE = (
+    "The review database: there is none at review.database_url. If the review role runs, it"
+    " deletes their rows by itself once it has read the tombstones from Kafka."
+)
 _COPIES = (
-    "Copies outside monitor: what exporters sent to other tools, alerts that were delivered,"
-    " reports and exports, backups of the database, and the judge's provider."
+    "Copies outside monitor: your input topics, what exporters sent to other tools, alerts that"
+    " were delivered, reports and exports, backups of the database, and the judge's provider."
 )
 
 
 async def forget(
-    config: Config,
-    database: Database | None,
-    connecting: AbstractAsyncContextManager[Bus],
-    subject: Subject,
-    dry_run: bool = False,
+    config: Config, database: Database | None, subject: Subject, dry_run: bool = False
 ) -> Forgotten:
-    """Delete from the database first, so that a broker that is down can't prevent that."""
-    erased = await erase_from(config.review, database, subject, dry_run) if database else Erased()
-    report = Forgotten(dry_run=dry_run, deleted=dict(erased.counts), complete=bool(database))
-    if not database:
-        report.not_reached.append(
-            "The review database: there is none at review.database_url. If the review role runs,"
-            " run this again with its config."
+    """Search the topics, delete from the database, and then tell every worker what was found.
+
+    The database is dealt with even while Kafka is down. Running it again finishes the rest.
+    """
+    job = _Job(config, subject, dry_run)
+    async with AsyncExitStack() as resources:
+        try:
+            await resources.enter_async_context(job.bus)
+            await job.search_topics()
+        except Unreachable as error:
+            job.note_kafka_is_away(error)
+        has_kafka = job.report.complete
+        await job.erase_from(database)
+        if has_kafka:
+            try:
+                await job.finish_on_kafka()
+            except Unreachable as error:
+                job.note_kafka_is_away(error)
+    job.report.not_reached.append(_COPIES)
+    return job.report
+
+
+class _Job:
+    def __init__(self, config: Config, subject: Subject, dry_run: bool) -> None:
+        self.bus = Bus(config.kafka, give_up_after=_GIVE_UP_AFTER_SECONDS)
+        self.report = Forgotten(dry_run=dry_run)
+        self._config = config
+        self._subject = subject
+        self._dry_run = dry_run
+        self._tombstones = subject.tombstones()
+        self._state = State(self.bus)
+
+    async def search_topics(self) -> None:
+        """Add tombstones for what the topics hold. The first goes out at once, as this is slow."""
+        await self._state.load()
+        if not self._dry_run:
+            await self.bus.create_own_topics()
+            await self._state.forgotten.add(self._tombstones.hashes)
+        trail = TopicTrail(self.bus, self._tombstones)
+        if self._subject.scope is Scope.USER:
+            async with aclosing(Intake(self._config.intake)) as intake:
+                await trail.find_sessions(self._subject.id, intake)
+        await trail.find_results()
+        await trail.find_quotes(await self._quotes())
+
+    async def erase_from(self, database: Database | None) -> None:
+        report = self.report
+        if not database:
+            report.complete = False
+            report.not_reached.append(_NO_DATABASE)
+            return
+        scope = self._subject.scope
+        eraser = Eraser(database, self._config.review, self._tombstones)
+        erased = await (eraser.count(scope) if self._dry_run else eraser.erase(scope))
+        report.deleted |= erased.counts
+        if erased.unidentified:
+            report.not_reached.append(
+                f"{erased.unidentified:,} stored results have no {scope} id, so some may be"
+                " theirs. Retention drops those that nobody reviewed."
+            )
+
+    async def finish_on_kafka(self) -> None:
+        state = self._state
+        self.report.deleted["themes"] = len(renamed_themes(state, self._tombstones))
+        if not self._dry_run:
+            await share(state, self._tombstones)
+        await self._say_when_copies_go()
+
+    def note_kafka_is_away(self, error: Unreachable) -> None:
+        self.report.complete = False
+        self.report.not_reached.append(
+            f"Kafka, so workers and replays may not know of this yet. Run this again. {error}"
         )
-    elif erased.unidentified:
-        report.not_reached.append(
-            f"{erased.unidentified:,} stored results have no {subject.scope} id, so some may be"
-            " theirs. Retention drops those that nobody reviewed."
+
+    async def _quotes(self) -> list[Quote]:
+        quotes = [
+            Quote.of_theme(theme.name, theme.id)
+            for stored in self._state.themes.values()
+            for theme in stored.themes
+        ]
+        for alert in await alert_history(self.bus):
+            quotes += Quote.all_in(alert)
+        return quotes
+
+    async def _say_when_copies_go(self) -> None:
+        kafka = self._config.kafka
+        own = [kafka.topic(name) for name in (*get_args(OwnTopic), *get_args(ExtraTopic))]
+        times = await keeping_times(self.bus, [*kafka.input_topics, *own])
+        self.report.topics = {topic: in_words(time) for topic, time in times.items()}
+        own_times = {topic: times[topic] for topic in own if topic in times}
+        bounded = [time for time in own_times.values() if isinstance(time, timedelta)]
+        if len(bounded) == len(own_times):
+            self.report.gone_by = (utc_now() + max(bounded, default=timedelta(0))).date()
+            return
+        unbounded = [topic for topic, time in own_times.items() if time not in bounded]
+        self.report.not_reached.append(
+            f"No date can be given for the last copy in {', '.join(unbounded)}. Give each a"
+            " retention, and grant the DescribeConfigs ACL."
         )
-    report.not_reached.append(_COPIES)
-    try:
-        async with connecting as bus:
-            ids = erased.result_ids if database else await _on_topics(bus, subject)
-            report.deleted["checkpoints"] = await _clear_checkpoints(bus, database, ids, dry_run)
-            own = [config.kafka.topic(name) for name in get_args(OwnTopic) + get_args(ExtraTopic)]
-            report.topics.update(await retention_of(bus, [*config.kafka.input_topics, *own]))
-    except Unreachable as error:
-        report.complete = False
-        report.not_reached.append(f"The checkpoints, which are in Kafka. Run this again. {error}")
-    return report
-
-
-async def erase_from(
-    settings: ReviewSettings, database: Database, subject: Subject, dry_run: bool
-) -> Erased:
-    """Delete from the database, and on SQLite from its index and its log too."""
-    await index_all(database, settings)
-    erased = await database.write(erase, subject, dry_run)
-    if not dry_run:
-        await index_all(database, settings)
-        first = True
-        while await database.write(search.merge_index, first):
-            first = False
-        await database.empty_log()
-    return erased
-
-
-async def _on_topics(bus: Bus, subject: Subject) -> list[str]:
-    theirs = Selection(ids={f"{subject.scope}_id": list(subject.ids)})
-    return [result.id async for result in results_on_topics(bus) if theirs.has_ids(result)]
-
-
-async def _clear_checkpoints(
-    bus: Bus, database: Database | None, result_ids: list[str], dry_run: bool
-) -> int:
-    if bus.settings.topic("state") not in await bus.topics():
-        return 0
-    checkpoints = await Checkpoints.read(state := State(bus))
-    quoted = checkpoints.quoted()
-    theirs = quoted.intersection(result_ids)
-    if database:  # An earlier try may have deleted the results, and then not have reached Kafka.
-        theirs |= await database.read(_with_tombstones, quoted)
-    changed = await checkpoints.clear(theirs, dry_run)
-    if not dry_run:
-        await announce(state, theirs.union(result_ids[-_NEWEST:]))
-    return changed
-
-
-def _with_tombstones(db: Connection, result_ids: Collection[str]) -> set[str]:
-    hashes = {tombstones.hash_of("item", id): id for id in result_ids}
-    return {hashes[each] for each in tombstones.present(db, hashes)}

@@ -25,6 +25,7 @@ from monitor.pipeline.ranges import PartitionRange, read_ranges
 from monitor.pipeline.run_joiner import Run, RunJoiner
 from monitor.pipeline.slots import Slots
 from monitor.pipeline.stages import Failure, InputReader, Ledger, ReadMessage, RecordScorer
+from monitor.state.forgotten import Forgotten, TombstonePage
 from monitor.state.rows import Progress, RingPage
 from monitor.state.table import scratch_table
 
@@ -73,6 +74,7 @@ async def survey(
         ledger=ledger,
         slots=Slots(scorer.concurrency),
         progress=BatchProgress(scratch_table(Progress), job=lambda: "check"),
+        forgotten=Forgotten(scratch_table(TombstonePage)),  # It only counts, and shows no text.
     )
     async with open_reader(bus, topic) as reader:
         whole = {number: offsets for number, offsets in (await reader.ranges()).items() if offsets}

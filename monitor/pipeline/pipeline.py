@@ -25,6 +25,7 @@ from monitor.pipeline.stages import (
     RecordScorer,
     Unreadable,
 )
+from monitor.state.forgotten import Forgotten
 
 
 class Pipeline:
@@ -37,6 +38,7 @@ class Pipeline:
         ledger: Ledger,
         slots: Slots,
         progress: BatchProgress,
+        forgotten: Forgotten,
     ) -> None:
         self._reader = reader
         self._joiner = joiner
@@ -44,6 +46,7 @@ class Pipeline:
         self._ledger = ledger
         self._slots = slots
         self._progress = progress
+        self._forgotten = forgotten
 
     def open_lane(self, partition: Partition, closed: ClosedRuns) -> AbstractContextManager[Lane]:
         """Take messages from a partition. Afterwards its open runs are dropped, unfinished."""
@@ -113,6 +116,9 @@ class Pipeline:
 
     async def _score_message(self, read: ReadMessage, held: HeldSlots) -> bool:
         """Score a message's records, and say whether the message is done with."""
+        await self._forgotten.follow_sessions(read.reading.records)
+        feedback = read.reading.feedback
+        feedback[:] = [each for each in feedback if not self._forgotten.tombstones.covers(each)]
         await self._ledger.note_read(read)
         for reason in read.reading.skips:
             self._ledger.note_skipped(reason)
@@ -167,6 +173,7 @@ class Pipeline:
 
     async def _score_run(self, run: Run, record: Record) -> bool:
         message = run.last_message
+        await self._forgotten.follow_sessions([record])
         try:
             await self._score(record, message, 0)
         except Postponed:
@@ -177,6 +184,9 @@ class Pipeline:
         return True
 
     async def _score(self, record: Record, message: KafkaMessage, index: int) -> None:
+        if self._forgotten.tombstones.covers(record):
+            self._ledger.note_skipped("forgotten")
+            return
         try:
             await self._scorer.score(record, message, index)
         except Skipped as skip:

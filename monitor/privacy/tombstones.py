@@ -5,15 +5,17 @@ topic, a file or a backup keeps records that could be replayed.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from functools import partial
 
 from monitor.common.storable import key
 from monitor.messages import Alert, Feedback, Record, Result, Review, Revision, Theme, stable_id
+from monitor.privacy.pseudonyms import hashed_id, is_hashed
+
+Checked = Record | Result | Review | Revision | Feedback | Alert
 
 USER_TAGS = ("user_id", "userId", "user.id")
-HASHED_PREFIX = "redacted-"
 _REMOVED = "[removed]"
 _QUOTED = re.compile(r'"([^"]+)"')
 # What products write where they have no session or trace. Strangers share such an id.
@@ -50,9 +52,7 @@ def hash_of(scope: Scope, id: str) -> str:
 
 def both_forms(id: str) -> list[str]:
     """Give an id as it is and as redaction would hash it, whatever the settings are today."""
-    if id.startswith(HASHED_PREFIX):
-        return [id]
-    return [id, HASHED_PREFIX + stable_id(id)]
+    return [id] if is_hashed(id) else [id, hashed_id(id)]
 
 
 def user_of(record: Record) -> str | None:
@@ -95,10 +95,7 @@ class Tombstones:
     def has(self, scope: Scope, id: str | None) -> bool:
         if not (id and self):
             return False
-        return any(self._holds(hash_of(scope, form)) for form in _forms(scope, id))
-
-    def _holds(self, hash: str) -> bool:
-        return hash in self.hashes
+        return any(hash_of(scope, form) in self.hashes for form in _forms(scope, id))
 
     def add_result(self, result_id: str, record: Record) -> None:
         """Keep out a Result, and the reviews, revisions and feedback that name it."""
@@ -168,6 +165,10 @@ class Tombstones:
             return result
         return result.model_copy(update={"theme": self.clean_theme(result.theme)})
 
+    def allowed(self, result: Result | None) -> Result | None:
+        """Return a Result from a topic as it may be used, or None if it was forgotten."""
+        return None if not result or self.covers(result) else self.clean_result(result)
+
     def clean_alert(self, alert: Alert) -> Alert:
         """Take the forgotten examples, keywords and themes' names out of an alert."""
         if not self:
@@ -177,14 +178,48 @@ class Tombstones:
             "suspects": [self._clean_suspect(each) for each in alert.suspects],
             "measured_on": alert.measured_on and self._clean_suspect(alert.measured_on),
         }
-        alert = alert.model_copy(update=changes)
-        alert = alert.reworded(partial(_QUOTED.sub, lambda name: f'"{self.theme_name(name[1])}"'))
+        alert = alert.model_copy(update=changes).reworded(self._rename_themes_in)
         return without_keywords(alert) if self.has(Scope.KEYWORDS, alert.id) else alert
+
+    def _rename_themes_in(self, text: str) -> str:
+        return _QUOTED.sub(lambda quoted: f'"{self.theme_name(quoted[1])}"', text)
 
     def _clean_suspect(self, suspect: dict[str, str]) -> dict[str, str]:
         if "theme" not in suspect:
             return suspect
         return suspect | {"theme": self.theme_name(suspect["theme"])}
+
+
+def ids_in(message: Checked) -> Iterator[tuple[Scope, str | None]]:
+    """List all that `Tombstones` may look up to test or clean a message, for a store to fetch."""
+    match message:
+        case Record():
+            yield from _ids_of_turn(user_of(message), message.session_id)
+        case Result():
+            yield Scope.RESULT, message.id
+            yield Scope.THEME, message.theme.name if message.theme else None
+            yield from ids_in(message.record)
+        case Feedback():
+            yield Scope.FEEDBACK, feedback_id(message)
+            yield Scope.TRACE, message.trace_id
+            yield Scope.RESULT, message.record_id
+            yield from _ids_of_turn(message.user_id, message.session_id)
+        case Revision(result_id=None):
+            yield Scope.RECORD, message.record_id
+        case Revision() | Review():
+            yield Scope.RESULT, message.result_id
+        case Alert():
+            yield Scope.KEYWORDS, message.id
+            yield from ((Scope.RESULT, example.result_id) for example in message.examples)
+            yield from ((Scope.THEME, suspect.get("theme")) for suspect in message.suspects)
+            for text in (message.summary, message.began_as, message.news):
+                yield from ((Scope.THEME, name) for name in _QUOTED.findall(text))
+
+
+def _ids_of_turn(user: str | None, session: str | None) -> Iterator[tuple[Scope, str | None]]:
+    yield Scope.USER, user
+    for scope in (Scope.SESSION, Scope.THEIR_SESSION, Scope.CROWDED_SESSION):
+        yield scope, session
 
 
 def _forms(scope: Scope, id: str) -> list[str]:

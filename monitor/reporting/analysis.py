@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS, MINUTE_SECONDS
 from monitor.reporting.breakdown import (
     FEW,
     FacetGroup,
@@ -14,7 +15,7 @@ from monitor.reporting.breakdown import (
     z_between,
 )
 from monitor.reporting.timeline import Period, Timeline, round_up, timeline
-from monitor.store.facets import ANSWERS, CONVERSATIONS, DAY, HOUR, MINUTE, Tally, Totals
+from monitor.store.facets import ANSWERS, CONVERSATIONS, Tally, Totals
 from monitor.store.incident import ReportedIncident
 from monitor.watching.conversations import is_about_conversations
 
@@ -52,24 +53,26 @@ class Analysis:
 
     def as_json(self) -> dict[str, Any]:
         """Give the Alert's fields, and the figures under `analysis`."""
-
-        def figures(group: FacetGroup) -> dict[str, Any]:
-            sides = {"before": (group.before, group.rate_before), "during": (group.now, group.rate)}
-            return group.facet._asdict() | {
-                name: {"results": tally.results, "failed": tally.failed, "rate": rate}
-                for name, (tally, rate) in sides.items()
-            }
-
         analysis = {
             "course": self.course,
             "users": self.users,
             "sessions": self.sessions,
-            "whole": figures(self.whole),
-            "culprits": [figures(group) for group in self.culprits],
-            "cause": self.cause and figures(self.cause),
-            "breakdown": [figures(group) for groups in self.tables for group in groups],
+            "whole": _figures(self.whole),
+            "culprits": [_figures(group) for group in self.culprits],
+            "cause": _figures(self.cause) if self.cause else None,
+            "breakdown": [_figures(group) for groups in self.tables for group in groups],
         }
         return self.incident.as_alert() | {"analysis": analysis}
+
+
+def _figures(group: FacetGroup) -> dict[str, Any]:
+    def side(tally: Tally, rate: float | None) -> dict[str, Any]:
+        return {"results": tally.results, "failed": tally.failed, "rate": rate}
+
+    return group.facet._asdict() | {
+        "before": side(group.before, group.rate_before),
+        "during": side(group.now, group.rate),
+    }
 
 
 def analyse(
@@ -81,15 +84,15 @@ def analyse(
     facet = CONVERSATIONS if is_about_conversations(incident.alert) else ANSWERS
     end = max(since, incident.until or now)
     # An open incident runs to the end of the hour, whose sums are ready made.
-    last = max(since, incident.ended) + 0.001 if incident.ended else round_up(end + 1, HOUR)
+    last = max(since, incident.ended) + 0.001 if incident.ended else round_up(end + 1, HOUR_SECONDS)
     during = Period(since, last)
     known = [incident, *(each for each in others if each.alert.app == app and each != incident)]
     before = _time_before(totals, incident, known, end - since)
-    earlier, later = (totals.by_facet(app, each.since, each.until) for each in (before, during))
+    earlier = totals.by_facet(app, before.since, before.until)
+    later = totals.by_facet(app, during.since, during.until)
     whole = group_of(facet, earlier, later)
     tables = breakdowns(earlier, later) if facet == ANSWERS and incident.is_about_quality else []
-    margin = max(end - since, 10 * MINUTE)
-    shown = Period(since - 1.5 * margin, max(end, min(now, end + margin / 2)) + 1)
+    shown = _period_shown(since, end, now)
     expected = round(whole.now.results * shown.length / max(1, min(end, last) - since))
     line = timeline(totals, app, shown, expected, known, facet)
     lately = _lately(line, since)
@@ -113,22 +116,29 @@ def analyse(
     )
 
 
+def _period_shown(since: float, end: float, now: float) -> Period:
+    """Frame an incident with half as much again before it, and a little after."""
+    margin = max(end - since, 10 * MINUTE_SECONDS)
+    return Period(since - 1.5 * margin, max(end, min(now, end + margin / 2)) + 1)
+
+
 def _time_before(
     totals: Totals, incident: ReportedIncident, known: Sequence[ReportedIncident], lasted: float
 ) -> Period:
     """Go back a day, or up to a week for enough results, but not into an earlier incident."""
     since = incident.since
     app = incident.alert.app
-    hours = totals.over_time(app, [ANSWERS], since - 7 * DAY, since, HOUR)[ANSWERS]
+    hours = totals.over_time(app, [ANSWERS], since - 7 * DAY_SECONDS, since, HOUR_SECONDS)[ANSWERS]
     ended = [each.until for each in known if each.is_about_quality and each.until]
-    start = int(since // HOUR) * HOUR
+    start = int(since // HOUR_SECONDS) * HOUR_SECONDS
     results = 0
-    while start > since - 7 * DAY and (
-        results < _ENOUGH_BEFORE or start > since - max(DAY, lasted)
-    ):
-        if results >= 5 * FEW and any(start - HOUR < end <= start for end in ended):
+    while start > since - 7 * DAY_SECONDS:
+        is_long_enough = start <= since - max(DAY_SECONDS, lasted)
+        if is_long_enough and results >= _ENOUGH_BEFORE:
             break
-        start -= HOUR
+        if results >= 5 * FEW and any(start - HOUR_SECONDS < end <= start for end in ended):
+            break
+        start -= HOUR_SECONDS
         results += hours.get(start, Tally()).results
     return Period(start, since)
 

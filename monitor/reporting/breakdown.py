@@ -10,6 +10,7 @@ Tallies = Mapping[Facet, Tally]
 FEW = 20
 """A rate over fewer results is too uncertain to compare with."""
 _Z = 3  # Many groups are compared at once, so one in twenty by chance would be too many.
+_MOST_CULPRITS = 3
 _TITLES = {"criterion": "Criterion", "model": "Model", "theme": "Theme", "cause": "Cause"}
 
 
@@ -67,10 +68,12 @@ class FacetGroup:
     @property
     def direction(self) -> int:
         """1 if the rate has clearly risen, -1 if it has clearly fallen, and otherwise 0."""
-        whole = self.all_before, self.all_now
-        before, now = whole if self.is_cause else (self.before, self.now)
+        before = self.all_before if self.is_cause else self.before
+        now = self.all_now if self.is_cause else self.now
         z = z_between(self.rate_before, before.size, self.rate, now.size)
-        return (z > _Z) - (z < -_Z)
+        if abs(z) <= _Z:
+            return 0
+        return 1 if z > 0 else -1
 
     @property
     def excess(self) -> float:
@@ -98,8 +101,13 @@ class FacetGroup:
 
 
 def group_of(facet: Facet, before: Tallies, now: Tallies) -> FacetGroup:
-    own, whole = ([side.get(f, Tally()) for side in (before, now)] for f in (facet, ANSWERS))
-    return FacetGroup(facet, before=own[0], now=own[1], all_before=whole[0], all_now=whole[1])
+    return FacetGroup(
+        facet,
+        before=before.get(facet, Tally()),
+        now=now.get(facet, Tally()),
+        all_before=before.get(ANSWERS, Tally()),
+        all_now=now.get(ANSWERS, Tally()),
+    )
 
 
 def groups_of(dimension: str, before: Tallies, now: Tallies) -> list[FacetGroup]:
@@ -128,12 +136,9 @@ def _is_telling(groups: list[FacetGroup]) -> bool:
 
 def culprits(tables: list[list[FacetGroup]]) -> list[FacetGroup]:
     """Pick the groups that explain a rise in failures, the clearest first, and one a dimension."""
-    scored = []
-    for groups in tables:
-        if not groups[0].is_cause:
-            scored.append(max(((_standing_out(each), each) for each in groups), key=lambda s: s[0]))
-    scored.sort(key=lambda entry: -entry[0])
-    return [group for score, group in scored if score > _Z][:3]
+    clearest = [max(groups, key=_standing_out) for groups in tables if not groups[0].is_cause]
+    clearest.sort(key=_standing_out, reverse=True)
+    return [group for group in clearest if _standing_out(group) > _Z][:_MOST_CULPRITS]
 
 
 def grown_cause(tables: list[list[FacetGroup]]) -> FacetGroup | None:

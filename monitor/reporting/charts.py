@@ -1,13 +1,15 @@
 """Draws a Timeline, and the small trend lines in tables."""
 
+import math
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from markupsafe import Markup
 
+from monitor.common.clock import DAY_SECONDS
 from monitor.reporting.plot import Plot, round_ticks
-from monitor.reporting.timeline import Period, Timeline, round_up, step_for
-from monitor.store.facets import CONVERSATIONS, DAY, in_range
+from monitor.reporting.timeline import Period, Point, Timeline, round_up, step_for
+from monitor.store.facets import CONVERSATIONS, in_range
 
 Link = Callable[..., str]
 """Gives a page's address from its path and filters, or "" where there are no pages."""
@@ -19,9 +21,7 @@ _FEW = 5  # A step with fewer results is left out where others have plenty: it i
 def pass_rate_chart(timeline: Timeline, link: Link) -> Markup:
     """Draw the pass rate in its expected band, with a numbered pin where each incident began."""
     period = timeline.period
-    busiest = max((p.tally.results for p in timeline.points), default=0)
-    least = _FEW if busiest >= 10 * _FEW else 1
-    shown = [point if point.tally.results >= least else None for point in timeline.points]
+    shown = _points_worth_showing(timeline.points)
     rates = [point.tally.pass_rate or 0 for point in shown if point]
     lows = [point.expected[0] for point in shown if point and point.expected]
     ticks = round_ticks(min([0.8, *rates, *lows]), 1, 3)
@@ -29,46 +29,72 @@ def pass_rate_chart(timeline: Timeline, link: Link) -> Markup:
     for tick in ticks:
         plot.y_tick(tick, f"{tick:.0%}")
     _label_times(plot, period)
-    plot.band(
-        [(_middle(p.period, period), *p.expected) if p and p.expected else None for p in shown]
-    )
+    plot.band([_expected_at(point, period) for point in shown])
     for incident in timeline.incidents:
         plot.span(incident.since, incident.until or period.until)
         plot.rule(incident.since)
-    line = [(_middle(p.period, period), p.tally.pass_rate or 0) if p else None for p in shown]
+    _draw_rate(plot, shown, period)
+    _add_hotspots(plot, timeline, link)
+    _pin_incidents(plot, timeline, link)
+    attributes = 'class="chart" width="100%" role="img" aria-label="Pass rate over time"'
+    return Markup(plot.svg(attributes))
+
+
+def _points_worth_showing(points: Sequence[Point]) -> list[Point | None]:
+    busiest = max((point.tally.results for point in points), default=0)
+    least = _FEW if busiest >= 10 * _FEW else 1
+    return [point if point.tally.results >= least else None for point in points]
+
+
+def _expected_at(point: Point | None, period: Period) -> tuple[float, float, float] | None:
+    if not (point and point.expected):
+        return None
+    low, high = point.expected
+    return _middle(point.period, period), low, high
+
+
+def _draw_rate(plot: Plot, shown: Sequence[Point | None], period: Period) -> None:
+    line = [
+        (_middle(point.period, period), point.tally.pass_rate or 0) if point else None
+        for point in shown
+    ]
     plot.line(line)
     for before, spot, after in zip([None, *line], line, [*line[1:], None], strict=False):
         if spot and not (before or after):  # A point with no neighbour would be a speck.
-            plot.line([spot], style='stroke-width="6"')
+            plot.line([spot], width=6)
+
+
+def _add_hotspots(plot: Plot, timeline: Timeline, link: Link) -> None:
     kind = "conversation" if timeline.facet == CONVERSATIONS else ""
-    results = link("/explore", app=timeline.app, kind=kind, sampled="true")
     for point in timeline.points:
-        if (rate := point.tally.pass_rate) is not None:
-            title = f"{when(point.period.since)} UTC: {rate:.1%} of {point.tally.results:,} passed"
-            href = results and "{}&since={since}&until={until}".format(
-                results, **point.period.filters
-            )
-            plot.hotspot(point.period.since, point.period.until, title, href)
-    last = None
+        rate = point.tally.pass_rate
+        if rate is None:
+            continue
+        step = point.period
+        title = f"{when(step.since)} UTC: {rate:.1%} of {point.tally.results:,} passed"
+        href = link("/explore", app=timeline.app, kind=kind, sampled="true", **step.filters)
+        plot.hotspot(step.since, step.until, title, href)
+
+
+def _pin_incidents(plot: Plot, timeline: Timeline, link: Link) -> None:
+    """Pin each incident at its start, a row lower where it would cover the one before."""
+    previous = -math.inf
     row = 0
     for number, incident in enumerate(timeline.incidents, 1):
-        crowded = last is not None and abs(incident.since - last) < period.length / 16
-        last = incident.since
-        row = (row + 1) % 8 if crowded else 0
-        page = link(f"/incidents/{incident.alert.id}")
+        is_crowded = abs(incident.since - previous) < timeline.period.length / 16
+        previous = incident.since
+        row = (row + 1) % 8 if is_crowded else 0
         label = str(number) if len(timeline.incidents) > 1 else "!"
-        plot.pin(incident.since, 20 * row, label, title=incident.summary, href=page)
-    return Markup(
-        plot.svg('class="chart" width="100%" role="img" aria-label="Pass rate over time"')
-    )
+        page = link(f"/incidents/{incident.alert.id}")
+        plot.pin(incident.since, 20 * row, label, incident.summary, page)
 
 
 def sparkline(values: Sequence[float | None]) -> Markup:
     """Draw a trend from 0 up, on a scale at which a rate of a few percent stays flat."""
     plot = Plot((0, len(values) - 1), (0, _top(values)), 22)
     points = [(place, value) for place, value in enumerate(values) if value is not None]
-    plot.line(points, style='stroke-width="1.5"')
-    plot.line(points[-1:], style='stroke-width="4"')
+    plot.line(points, width=1.5)
+    plot.line(points[-1:], width=4)
     return Markup(plot.svg('class="sparkline" width="72" aria-hidden="true"'))
 
 
@@ -96,5 +122,5 @@ def _label_times(plot: Plot, period: Period) -> None:
     for number, moment in enumerate(range(round_up(period.since, step), int(period.until), step)):
         time = datetime.fromtimestamp(in_range(moment), UTC)
         if period.until - moment > period.length / 30:
-            label = f"{time:%H:%M}" if moment % DAY else f"{time.day} {time:%b}"
+            label = f"{time:%H:%M}" if moment % DAY_SECONDS else f"{time.day} {time:%b}"
             plot.x_tick(moment, label, minor=number % 2 == 1)

@@ -22,11 +22,13 @@ class GatheredResults:
 
     def add(self, result: Result) -> None:
         """Count a Result, unless it is a repeat."""
-        if (identity := hash((result.id, result.record.app, result.at))) in self._seen:
+        identity = hash((result.id, result.record.app, result.at))
+        if identity in self._seen:
             return
         self._seen.add(identity)
         at = time_of(result)
-        self.first, self.last = min(self.first, at), max(self.last, at)
+        self.first = min(self.first, at)
+        self.last = max(self.last, at)
         self.totals.add(result)
         if result.review_result == "fail" and result.in_live_sample and kind_of(result) == "answer":
             failures = self._failures[result.record.app]
@@ -36,7 +38,8 @@ class GatheredResults:
         self, since: float | None, incidents: Sequence[ReportedIncident], until: float = 0
     ) -> Report:
         """Report from `since`, or from the first Result, to the last one."""
-        period = Period(self.first if since is None else since, max(until, self.last + 0.001))
+        until = max(until, self.last + 0.001)
+        period = Period(min(self.first, until) if since is None else since, until)
 
         def failures_of(app: str) -> list[Result]:
             return [each for each in self._failures[app] if time_of(each) >= period.since]

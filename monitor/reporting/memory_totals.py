@@ -4,8 +4,10 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from operator import itemgetter
+from typing import NamedTuple
 
 from monitor.messages import Result
+from monitor.privacy.tombstones import user_of
 from monitor.store.facets import (
     ANSWERS,
     CONVERSATIONS,
@@ -14,21 +16,27 @@ from monitor.store.facets import (
     Tally,
     shares_of,
     time_of,
-    user_of,
 )
 
 _TIME = itemgetter(0)
+
+
+class _Failure(NamedTuple):
+    at: float
+    user: str | None
+    session: str | None
+
+
+_TimedShares = list[tuple[float, Share]]
 
 
 class MemoryTotals:
     """Keeps no text: only each result's time and its shares. Add them all, and then ask."""
 
     def __init__(self) -> None:
-        self._shares: defaultdict[str, defaultdict[Facet, list[tuple[float, Share]]]]
-        self._shares = defaultdict(lambda: defaultdict(list))
-        self._failures: defaultdict[str, list[tuple[float, str | None, str | None]]]
-        self._failures = defaultdict(list)
-        self._distinct: dict[Share, Share] = {}
+        self._shares: defaultdict[str, dict[Facet, _TimedShares]] = defaultdict(dict)
+        self._failures: defaultdict[str, list[_Failure]] = defaultdict(list)
+        self._distinct: dict[Share, Share] = {}  # Equal shares are held once.
         self._sorted = True
 
     def add(self, result: Result) -> None:
@@ -36,10 +44,10 @@ class MemoryTotals:
         record = result.record
         self._sorted = False
         for share in shares_of(result):
-            entry = at, self._distinct.setdefault(share, share)
-            self._shares[record.app][Facet(share.dimension, share.value)].append(entry)
-            if share.failed and share.dimension == ANSWERS.dimension:
-                self._failures[record.app].append((at, user_of(record), record.session_id))
+            held = self._distinct.setdefault(share, share)
+            self._shares[record.app].setdefault(share.facet, []).append((at, held))
+            if share.failed and share.facet == ANSWERS:
+                self._failures[record.app].append(_Failure(at, user_of(record), record.session_id))
 
     def apps(self, since: float, until: float) -> list[str]:
         counts = Counter(
@@ -68,8 +76,9 @@ class MemoryTotals:
         return found
 
     def affected(self, app: str, since: float, until: float) -> tuple[int, int]:
-        inside = [failure for failure in self._failures[app] if since <= failure[0] < until]
-        users, sessions = ({failure[field] for failure in inside} - {None} for field in (1, 2))
+        inside = [failure for failure in self._failures[app] if since <= failure.at < until]
+        users = {failure.user for failure in inside if failure.user}
+        sessions = {failure.session for failure in inside if failure.session}
         return len(users), len(sessions)
 
     def _between(
@@ -81,5 +90,6 @@ class MemoryTotals:
                 for entries in facets.values():
                     entries.sort(key=_TIME)
         entries = self._shares[app].get(facet, [])
-        first, last = (bisect_left(entries, moment, key=_TIME) for moment in (since, until))
+        first = bisect_left(entries, since, key=_TIME)
+        last = bisect_left(entries, until, key=_TIME)
         return iter(entries[first:last])

@@ -4,10 +4,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from monitor.common.clock import HOUR_SECONDS
 from monitor.common.stats import Interval, rate_interval
 from monitor.reporting.breakdown import FacetGroup, group_of, groups_of
 from monitor.reporting.timeline import Period, Timeline, step_for, timeline
-from monitor.store.facets import ANSWERS, CONVERSATIONS, COST, HOUR, Facet, Tally, Totals
+from monitor.store.facets import ANSWERS, CONVERSATIONS, COST, Facet, Tally, Totals
 from monitor.store.incident import ReportedIncident
 
 _WORST = 5
@@ -33,6 +34,10 @@ class AppOverview:
     """How many there were beyond those on the timeline."""
 
     @property
+    def has_results(self) -> bool:
+        return bool(self.answers.now.results or self.conversations.now.results)
+
+    @property
     def pass_rate(self) -> Interval | None:
         rate = self.answers.now.pass_rate
         size = self.answers.now.size
@@ -43,34 +48,44 @@ def overview(
     totals: Totals, app: str, period: Period, incidents: Sequence[ReportedIncident]
 ) -> AppOverview:
     """Sum up an app. `incidents` may be of any app, and should reach four weeks further back."""
-    before, now = (
-        totals.by_facet(app, each.since, each.until) for each in (period.previous, period)
-    )
+    before = totals.by_facet(app, period.previous.since, period.previous.until)
+    now = totals.by_facet(app, period.since, period.until)
     answers = group_of(ANSWERS, before, now)
-    worst = [_worst(groups_of(name, before, now)) for name in ("theme", "cause", "model")]
-    [answers], themes, causes, models = _with_trends(totals, app, period, [[answers], *worst])
+    themes = _worst(groups_of("theme", before, now))
+    causes = _worst(groups_of("cause", before, now))
+    models = _worst(groups_of("model", before, now))
+    trends = _trends(totals, app, period, answers, [*themes, *causes, *models])
+
+    def with_trend(group: FacetGroup) -> FacetGroup:
+        return replace(group, trend=trends[group.facet])
+
     so_far = Period(period.since, max(period.since + 1, min(period.until, time.time())))
     known = [
         incident for incident in incidents if incident.alert.app == app and not incident.is_notice
     ]
     line = timeline(totals, app, so_far, answers.now.results, known)
     inside = [each for each in known if each.overlaps(period.since, period.until)]
-    chosen = sorted(inside, key=lambda i: (i.until is not None, not i.is_about_quality, -i.since))
+    chosen = sorted(inside, key=_least_urgent)[:_MOST_INCIDENTS]
     return AppOverview(
         app=app,
         period=period,
-        answers=answers,
+        answers=with_trend(answers),
         conversations=group_of(CONVERSATIONS, before, now),
-        timeline=replace(line, incidents=sorted(chosen[:_MOST_INCIDENTS], key=lambda i: i.since)),
+        timeline=replace(line, incidents=sorted(chosen, key=lambda incident: incident.since)),
         criteria=[group for group in groups_of("criterion", before, now) if group.now.results],
-        themes=themes,
-        causes=causes,
-        models=models,
+        themes=list(map(with_trend, themes)),
+        causes=list(map(with_trend, causes)),
+        models=list(map(with_trend, models)),
         cost=now.get(COST, Tally()),
         thumbs_up=now.get(Facet("thumb", "up"), Tally()).results,
         thumbs_down=now.get(Facet("thumb", "down"), Tally()).results,
         more_incidents=max(0, len(inside) - _MOST_INCIDENTS),
     )
+
+
+def _least_urgent(incident: ReportedIncident) -> tuple[bool, bool, float]:
+    """Sort those still firing first, then those about quality, and then the newest."""
+    return incident.until is not None, not incident.is_about_quality, -incident.since
 
 
 def _worst(groups: list[FacetGroup]) -> list[FacetGroup]:
@@ -83,13 +98,15 @@ def _worst(groups: list[FacetGroup]) -> list[FacetGroup]:
     return sorted((g for g in groups if g.now.results), key=least_rate, reverse=True)[:_WORST]
 
 
-def _with_trends(
-    totals: Totals, app: str, period: Period, lists: list[list[FacetGroup]]
-) -> list[list[FacetGroup]]:
-    """Give each group its rate over time. The first group is that of all answers."""
-    step = step_for(period, min(_TREND_POINTS, max(7, lists[0][0].now.results / 300)), HOUR)
+def _trends(
+    totals: Totals, app: str, period: Period, answers: FacetGroup, parts: list[FacetGroup]
+) -> dict[Facet, list[float | None]]:
+    """Give the rate over time of all answers, and of each of these parts of them."""
+    points = min(_TREND_POINTS, max(7, answers.now.results / 300))
+    step = step_for(period, points, HOUR_SECONDS)
     starts = range(int(period.since // step) * step, int(period.until), step)
-    facets = [group.facet for groups in lists for group in groups]
+    groups = [answers, *parts]
+    facets = [group.facet for group in groups]
     series = totals.over_time(app, facets, period.since, period.until, step)
 
     def trend(group: FacetGroup) -> list[float | None]:
@@ -100,4 +117,4 @@ def _with_trends(
             for start in starts
         ]
 
-    return [[replace(group, trend=trend(group)) for group in groups] for groups in lists]
+    return {group.facet: trend(group) for group in groups}

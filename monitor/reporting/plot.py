@@ -1,4 +1,4 @@
-"""Draws one panel of lines, bands and marks as SVG, for the pages, the report and the backtest.
+"""Draws one panel of lines, bands and marks as SVG, for the pages and the report.
 
 Widths are percentages and heights are pixels, so a panel fits a phone without shrinking its text.
 Each part has a colour for a file on its own, and a class by which a style sheet can replace it.
@@ -10,7 +10,10 @@ from html import escape
 
 from monitor.common.text import NOT_IN_XML, one_line
 
-INK, GREY, GRID, RED = "#1f2933", "#616e7c", "#e4e7eb", "#d92d20"
+INK = "#1f2933"
+GREY = "#616e7c"
+GRID = "#e4e7eb"
+RED = "#d92d20"
 _UNITS = 1000  # Across the inner drawing, which is stretched to the panel's width.
 
 Points = Sequence[tuple[float, float] | None]
@@ -22,14 +25,14 @@ def xml(words: str, limit: int = 200) -> str:
     return escape(NOT_IN_XML.sub("?", one_line(words, limit)))
 
 
-def round_step(least: float) -> float:
+def _round_step(least: float) -> float:
     power = 10.0 ** math.floor(math.log10(least))
     return next(step * power for step in (1, 2, 5, 10) if step * power >= least * 0.999)
 
 
 def round_ticks(low: float, high: float, about: int) -> list[float]:
     """Return about that many round numbers that span the range."""
-    step = round_step((high - low) / (about + 1))
+    step = _round_step((high - low) / (about + 1))
     first = math.floor(low / step + 1e-9)
     last = math.ceil(high / step - 1e-9)
     return [n * step for n in range(first, last + 1)]
@@ -64,21 +67,21 @@ class Plot:
             f' y="{self.height + 18}" fill="{GREY}" text-anchor="middle">{xml(label)}</text>'
         )
 
-    def line(self, points: Points, colour: str = INK, style: str = 'stroke-width="2"') -> None:
+    def line(self, points: Points, width: float = 2) -> None:
         steps = "".join(
             f"{'L' if before else 'M'}{self._inner(*point)}h0"
             for before, point in zip([None, *points], points, strict=False)
             if point
         )
         self._stretched(
-            f'<path class="line" d="{steps}" fill="none" stroke="{colour}" {style}'
+            f'<path class="line" d="{steps}" fill="none" stroke="{INK}" stroke-width="{width:g}"'
             ' stroke-linejoin="round" stroke-linecap="round" vector-effect="non-scaling-stroke"/>'
         )
 
     def band(self, bounds: Sequence[tuple[float, float, float] | None]) -> None:
         """Shade between a low and a high value at each place. None breaks the band."""
         steps = ""
-        run = list[tuple[float, float, float]]()
+        run: list[tuple[float, float, float]] = []
         for bound in [*bounds, None]:
             if bound:
                 run.append(bound)
@@ -88,23 +91,22 @@ class Plot:
                 run = []
         self._stretched(f'<path class="band" d="{steps}" fill="{GREY}" fill-opacity="0.15"/>')
 
-    def span(self, start: float, end: float, colour: str = RED) -> None:
+    def span(self, start: float, end: float) -> None:
         self._parts.append(
-            f'<rect class="span" {self._box(start, end)} fill="{colour}" fill-opacity="0.08"/>'
+            f'<rect class="span" {self._box(start, end)} fill="{RED}" fill-opacity="0.08"/>'
         )
 
-    def rule(self, place: float, colour: str = RED, style: str = 'stroke-width="1.5"') -> None:
+    def rule(self, place: float) -> None:
         x = self._x(place)
         self._parts.append(
-            f'<line class="rule" x1="{x}" x2="{x}" y2="{self.height}" stroke="{colour}" {style}/>'
+            f'<line class="rule" x1="{x}" x2="{x}" y2="{self.height}" stroke="{RED}"'
+            ' stroke-width="1.5"/>'
         )
 
-    def pin(
-        self, place: float, y: int, label: str, colour: str = RED, title: str = "", href: str = ""
-    ) -> None:
+    def pin(self, place: float, y: int, label: str, title: str, href: str) -> None:
         x = self._x(place)
         drawn = (
-            f'<circle cx="{x}" cy="{y}" r="8.5" fill="{colour}"/><text x="{x}" y="{y + 4}"'
+            f'<circle cx="{x}" cy="{y}" r="8.5" fill="{RED}"/><text x="{x}" y="{y + 4}"'
             f' fill="#fff" text-anchor="middle" font-size="11">{xml(label)}</text>'
         )
         self._linked("pin", drawn, title, href)
@@ -114,7 +116,7 @@ class Plot:
         self._linked("hotspot", f'<rect {self._box(start, end)} fill-opacity="0"/>', title, href)
 
     def _linked(self, kind: str, drawn: str, title: str, href: str) -> None:
-        group = f'<g class="{kind}">{title and f"<title>{xml(title)}</title>"}{drawn}</g>'
+        group = f'<g class="{kind}"><title>{xml(title)}</title>{drawn}</g>'
         self._parts.append(f'<a href="{escape(href)}" tabindex="-1">{group}</a>' if href else group)
 
     def _stretched(self, drawn: str) -> None:

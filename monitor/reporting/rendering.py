@@ -16,10 +16,10 @@ _MARKDOWN = re.compile(r"[\\`*_\[\]()|#!~:@$.]")
 
 
 def environment(link: Link, *folders: Path) -> jinja2.Environment:
-    """Make an environment that escapes every value in HTML. Markdown's need the filter `md`."""
+    """Make an environment that escapes each value in HTML and SVG. Markdown needs `md` for that."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader([*folders, TEMPLATES]),
-        autoescape=jinja2.select_autoescape(),
+        autoescape=jinja2.select_autoescape(["html", "svg"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -32,27 +32,44 @@ def environment(link: Link, *folders: Path) -> jinja2.Environment:
         "text_sparkline": charts.text_sparkline,
     }
     templates.filters |= {
-        "percent": lambda rate: "–" if rate is None else f"{rate:.1%}",
+        "percent": _percent,
         "count": "{:,}".format,
         "counted": counted,
-        "dollars": lambda usd: f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}",
-        "date": lambda moment: iso(moment)[:16].replace("T", " "),
+        "dollars": dollars,
+        "date": _date,
         "when": charts.when,
         "duration": duration_in_words,
         "spaced": lambda name: name.replace("_", " "),
-        "line": lambda text, limit=200: one_line(whole_characters(text[: 20 * limit]), limit),
+        "line": _line,
         "md": markdown_text,
     }
     return templates
 
 
+def dollars(usd: float) -> str:
+    return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
+
+
+def _percent(rate: float | None) -> str:
+    return "–" if rate is None else f"{rate:.1%}"
+
+
+def _date(moment: float) -> str:
+    return iso(moment)[:16].replace("T", " ")
+
+
+def _line(text: str, limit: int = 200) -> str:
+    start = text[: 20 * limit]  # Enough to be left with `limit` once its spaces are squeezed.
+    return one_line(whole_characters(start), limit)
+
+
 def markdown_text(text: str, limit: int = 300) -> str:
     """Make logged text one line in which nothing is markup, HTML or a link."""
+    line = one_line(whole_characters(text), limit)
 
     def escaped(match: re.Match[str]) -> str:
         # A stop or colon matters only inside an address, which would become a link.
         is_prose = match[0] in ".:" and not re.match(r"[^\s\d]", line[match.end() :])
         return match[0] if is_prose else f"\\{match[0]}"
 
-    line = one_line(whole_characters(text), limit)
     return _MARKDOWN.sub(escaped, line).replace("&", "&amp;").replace("<", "&lt;")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from monitor.common.text import whole_characters
+from monitor.common.text import NOT_IN_XML, whole_characters
 from monitor.messages import Result
 from monitor.reporting.analysis import Analysis, analyse
 from monitor.reporting.overview import AppOverview, overview
@@ -38,12 +38,11 @@ class Report:
     """Those of no app above, such as the worker's own."""
     corrected: Mapping[str, "CorrectedRate"] = field(default_factory=dict)
 
-    def render(self, suffix: str, signals: str = "") -> str:
-        """Write it as `.html` or `.md`. In HTML, `signals` is an SVG chart to put first."""
+    def render(self, suffix: str) -> str:
+        """Write it as `.html` or `.md`, or only its charts as `.svg`."""
         template = _TEMPLATES.get_template(f"report{suffix}")
-        return whole_characters(
-            template.render(report=self, corrected=self.corrected, signals=signals)
-        )
+        text = whole_characters(template.render(report=self, corrected=self.corrected))
+        return NOT_IN_XML.sub("?", text) if suffix == ".svg" else text
 
 
 def build_report(
@@ -57,7 +56,7 @@ def build_report(
     apps = []
     for name in names[:_MOST_APPS]:
         view = overview(totals, name, period, incidents)
-        if view.answers.now.results or view.conversations.now.results:
+        if view.has_results:
             quality = [each for each in view.timeline.incidents if each.is_about_quality]
             explained = [
                 analyse(totals, each, incidents, period.until) for each in _distinct(quality)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from monitor.common.stats import Z95, rate_interval
 from monitor.common.text import one_line
 from monitor.llm.prices import Usage
-from monitor.messages import Result
+from monitor.messages import JudgeUse, Result
 
 _WORST = 5
 
@@ -41,20 +41,17 @@ class Summary:
         self._notes: Counter[str] = Counter()
         self._worst: list[tuple[float, int, str]] = []
         self._usage = Usage()
-        self._weight = self._squared_weight = self._passed_weight = 0.0
+        self._weight = 0.0
+        self._squared_weight = 0.0
+        self._passed_weight = 0.0
 
     def add(self, result: Result, line: int) -> None:
         self.scored += 1
         self._failed_checks.update(name for name, c in result.checks.items() if not c.passed)
         self._notes["shortened to fit"] += result.shortened
         self._left_out.update(result.left_out.items())
-        if (use := result.judge) and use.cached:
-            self._notes["from the cache"] += 1
-        elif use:
-            self._notes["left out of the cost: the server gave no usage"] += (
-                use.input_tokens is None
-            )
-            self._usage += Usage(use.input_tokens, use.output_tokens, use.cost_usd)
+        if result.judge:
+            self._add_usage(result.judge)
         if result.review_result == "fail":
             text = f"{one_line(result.record.id, 40)}  {one_line(result.feedback_text, 120)}"
             self._worst = sorted([*self._worst, (result.score or 0, line, text)])[:_WORST]
@@ -64,10 +61,18 @@ class Summary:
         weight = 1 / (result.sampling.probability or 1)
         self._weight += weight
         self._squared_weight += weight * weight
-        self._passed_weight += weight * (result.review_result == "pass")
+        if result.review_result == "pass":
+            self._passed_weight += weight
         self._score.add(result.score)
         for name, criterion in result.criteria.items():
             self._criteria[name].add(criterion.score)
+
+    def _add_usage(self, use: JudgeUse) -> None:
+        if use.cached:
+            self._notes["from the cache"] += 1
+            return
+        self._notes["left out of the cost: the server gave no usage"] += use.input_tokens is None
+        self._usage += Usage(use.input_tokens, use.output_tokens, use.cost_usd)
 
     def lines(self, skips: Counter[str], failures: int) -> Iterator[str]:
         """Yield the summary's lines. `skips` counts the skipped records by their reason."""
@@ -90,6 +95,7 @@ class Summary:
         if self._worst:
             yield "Worst records:"
             yield from (f"  {score:.2f}  line {line}  {text}" for score, line, text in self._worst)
-        if (used := self._usage).input_tokens is not None:
+        used = self._usage
+        if used.input_tokens is not None:
             cost = "unknown (set judge.price)" if used.cost_usd is None else f"${used.cost_usd:.4f}"
             yield f"Tokens: {used.input_tokens:,} in, {used.output_tokens or 0:,} out. Cost: {cost}"

@@ -19,6 +19,7 @@ from monitor.improving.compare.scoreboard import Comparison
 from monitor.improving.gate.decision import GateReport
 from monitor.improving.gate.formats import headline, sections
 from monitor.improving.tune.report import Finalist, TunePlan, TuneReport
+from monitor.reporting.rendering import dollars
 
 _SLICES_SHOWN = 40
 
@@ -26,11 +27,12 @@ _SLICES_SHOWN = 40
 def format_calibration(found: Calibration) -> str:
     best = found.best_threshold
     counts = found.confusion
+    judge_rate = found.judge_pass_rate
     figures = {
         "Results": _format_counts(found),
         "Agreement": found.agreement_interval,
         "Kappa": None if found.kappa is None else f"{found.kappa:.2f}",
-        "The judge's pass rate": None if (rate := found.judge_pass_rate) is None else f"{rate:.1%}",
+        "The judge's pass rate": None if judge_rate is None else f"{judge_rate:.1%}",
         "From the labels alone": found.people_pass_rate,
         "Corrected pass rate": found.corrected_pass_rate,
         "Best threshold": _format_threshold(best) if best else None,
@@ -72,7 +74,11 @@ def _format_counts(found: Calibration) -> str:
 
 def _format_rejudging(found: Rejudging) -> str:
     change = found.rejudged.change
-    finding = "better" if change.low > 0 else "worse" if change.high < 0 else "no clear change"
+    finding = "no clear change"
+    if change.low > 0:
+        finding = "better"
+    elif change.high < 0:
+        finding = "worse"
     figures = {
         "Judged again": f"{found.rejudged.cases:,} results: {finding}",
         "Agreement went": _format_change(found.rejudged),
@@ -130,9 +136,7 @@ def _format_change(found: AgreementChange) -> str:
 
 
 def _format_cost(usd: float | None) -> str:
-    if usd is None:
-        return "unknown without a price"
-    return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
+    return "unknown without a price" if usd is None else dollars(usd)
 
 
 def _case_table(title: str, cases: Sequence[Disagreement]) -> str:

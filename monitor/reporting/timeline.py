@@ -6,18 +6,22 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from statistics import fmean
 
-from monitor.common.clock import WEEK_HOURS
+from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS, MINUTE_SECONDS, WEEK_HOURS
 from monitor.common.stats import rate_interval
-from monitor.store.facets import ANSWERS, DAY, HOUR, MINUTE, Facet, Tally, Totals, in_range
+from monitor.store.facets import ANSWERS, Facet, Tally, Totals, in_range
 from monitor.store.incident import ReportedIncident
 from monitor.watching.baseline.rhythm.hours import Hours
 from monitor.watching.baseline.rhythm.seasonality import Fit, fit
 
-_STEPS = (*(n * MINUTE for n in (1, 5, 15, 30)), *(n * HOUR for n in (1, 2, 3, 6, 12)), DAY)
+_STEPS = (
+    *(n * MINUTE_SECONDS for n in (1, 5, 15, 30)),
+    *(n * HOUR_SECONDS for n in (1, 2, 3, 6, 12)),
+    DAY_SECONDS,
+)
 _MOST_POINTS = 125
 _RESULTS_A_POINT = 60
 _FEWEST_POINTS = 16
-_HISTORY = 28 * DAY
+_HISTORY = 28 * DAY_SECONDS
 _LEAST_HISTORY = 100
 _Z = 2.3  # One or two ordinary points in a hundred fall outside the band.
 
@@ -66,10 +70,10 @@ def round_up(moment: float, step: int) -> int:
     return math.ceil(moment / step) * step
 
 
-def step_for(period: Period, points: float, shortest: int = MINUTE) -> int:
+def step_for(period: Period, points: float, shortest: int = MINUTE_SECONDS) -> int:
     """Choose the shortest round step that cuts a period into at most that many points."""
     least = max(shortest, period.length / points)
-    return next((step for step in _STEPS if step >= least), round_up(least, DAY))
+    return next((step for step in _STEPS if step >= least), round_up(least, DAY_SECONDS))
 
 
 def timeline(
@@ -82,12 +86,12 @@ def timeline(
 ) -> Timeline:
     """Cut a period with that many results into steps that hold enough to be more than noise."""
     wanted = min(_MOST_POINTS, max(_FEWEST_POINTS, results / _RESULTS_A_POINT))
-    step = step_for(period, wanted, MINUTE if facet == ANSWERS else HOUR)
+    step = step_for(period, wanted, MINUTE_SECONDS if facet == ANSWERS else HOUR_SECONDS)
     starts = range(int(period.since // step) * step, math.ceil(period.until), step)
     # One read of the hours serves both the history and any steps that are made of hours.
-    of_hours = step % HOUR == 0 and step % DAY != 0
+    of_hours = step % HOUR_SECONDS == 0 and step % DAY_SECONDS != 0
     earliest = min(period.until - _HISTORY, starts.start if of_hours else math.inf)
-    hours = totals.over_time(app, [facet], earliest, period.until, HOUR)[facet]
+    hours = totals.over_time(app, [facet], earliest, period.until, HOUR_SECONDS)[facet]
     if of_hours:
         tallies = _in_steps(hours, starts)
     else:
@@ -114,14 +118,14 @@ def _fit_usual(
     hours: dict[int, Tally], incidents: Sequence[ReportedIncident], until: float
 ) -> Fit | None:
     """Fit the fail rate's rhythm outside incidents, by the method that the watcher uses."""
-    oldest = int(max(0, until - _HISTORY) // HOUR) * HOUR
-    last = int(until // HOUR) * HOUR
-    first = oldest - oldest % DAY
-    count = (round_up(last + 1, DAY) - first) // HOUR
-    history = Hours(first // HOUR, [0.0] * count, [0.0] * count)
+    oldest = int(max(0, until - _HISTORY) // HOUR_SECONDS) * HOUR_SECONDS
+    last = int(until // HOUR_SECONDS) * HOUR_SECONDS
+    first = oldest - oldest % DAY_SECONDS
+    count = (round_up(last + 1, DAY_SECONDS) - first) // HOUR_SECONDS
+    history = Hours(first // HOUR_SECONDS, [0.0] * count, [0.0] * count)
     for hour, tally in hours.items():
         if hour >= oldest:
-            place = (hour - first) // HOUR
+            place = (hour - first) // HOUR_SECONDS
             size = tally.size
             history.weights[place], history.totals[place] = size, size * (tally.fail_rate or 0)
     abnormal = {
@@ -129,7 +133,8 @@ def _fit_usual(
         for each in incidents
         if each.is_about_quality
         for hour in range(
-            int(max(each.since, first) // HOUR), int(min(each.until or last, last) // HOUR) + 1
+            int(max(each.since, first) // HOUR_SECONDS),
+            int(min(each.until or last, last) // HOUR_SECONDS) + 1,
         )
     }
     normal = history.without(abnormal)
@@ -137,15 +142,15 @@ def _fit_usual(
         return None
     if not 0 < normal.mean < 1:
         return Fit(normal.mean, [], [0.0] * WEEK_HOURS, 0)
-    return fit(normal, normal, last // HOUR, None)
+    return fit(normal, normal, last // HOUR_SECONDS, None)
 
 
 def _expected(usual: Fit | None, step: Period, results: int) -> tuple[float, float] | None:
     """Give the pass rates that chance and the spread between ordinary days would explain."""
     if not (usual and results):
         return None
-    first = int(step.since // HOUR)
-    hours = range(first, first + min(WEEK_HOURS, math.ceil(step.length / HOUR)))
+    first = int(step.since // HOUR_SECONDS)
+    hours = range(first, first + min(WEEK_HOURS, math.ceil(step.length / HOUR_SECONDS)))
     rate = min(1, max(0, usual.level + fmean(usual.shifts[hour % WEEK_HOURS] for hour in hours)))
     down = _Z * math.sqrt(rate * (1 - rate) / results + usual.spread**2)
     # Wilson's bound, since a few failures in a small step are no surprise even at a low rate.

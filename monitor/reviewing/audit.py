@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from monitor.common import metrics
+from monitor.common.clock import DAY_SECONDS
 from monitor.common.labels import OTHER
 from monitor.common.stats import Interval
 from monitor.improving.calibration.agreement import (
@@ -19,9 +20,8 @@ from monitor.improving.calibration.agreement import (
 from monitor.improving.calibration.labelled import SENDER, Labelled
 from monitor.improving.calibration.traffic import Traffic, VerdictCount
 from monitor.messages import Result
-from monitor.reviewing.blinding import AUDIT
+from monitor.reviewing.reasons import Reason
 from monitor.store.database import Row
-from monitor.store.facets import DAY
 from monitor.store.items import ItemBody, body_of
 from monitor.store.tables import items, tallies
 
@@ -43,16 +43,16 @@ class CorrectedRate:
 
 def corrected_rates(audits: Sequence[Audit], days: float) -> dict[str, CorrectedRate]:
     """Give each app's corrected pass rate, where enough fairly drawn labels stand behind it."""
-    return {
-        found.app: CorrectedRate(rate, found.calibration.labelled, days)
-        for found in audits
-        if (rate := found.calibration.corrected_pass_rate)
-        and found.calibration.labelled >= ENOUGH_LABELS
-    }
+    rates = {}
+    for found in audits:
+        figures = found.calibration
+        if figures.corrected_pass_rate and figures.labelled >= ENOUGH_LABELS:
+            rates[found.app] = CorrectedRate(figures.corrected_pass_rate, figures.labelled, days)
+    return rates
 
 
 def first_day(days: float, now: float) -> int:
-    return int(now // DAY - math.floor(days))
+    return int(now // DAY_SECONDS - math.floor(days))
 
 
 def apps(db: Connection, days: float, now: float) -> list[str]:
@@ -62,7 +62,11 @@ def apps(db: Connection, days: float, now: float) -> list[str]:
 
 def _labelled(since: int) -> sa.ColumnElement[bool]:
     c = items.c
-    return c.label.in_(["pass", "fail"]) & (c.added_at >= since * DAY) & (c.reason == AUDIT)
+    return (
+        c.label.in_(["pass", "fail"])
+        & (c.added_at >= since * DAY_SECONDS)
+        & (c.reason == Reason.AUDIT)
+    )
 
 
 def labelled_apps(db: Connection, days: float, now: float) -> list[str]:
@@ -85,14 +89,15 @@ def as_labelled(item: Row, body: ItemBody, since: int) -> Labelled | None:
             judged_at=datetime.fromtimestamp(item.added_at, UTC),
             origin="api",
         )
-    at_random = item.reason == AUDIT and item.added_at >= since * DAY
+    at_random = item.reason == Reason.AUDIT and item.added_at >= since * DAY_SECONDS
     return Labelled(result, item.label, at_random) if result else None
 
 
 def labels_in(db: Connection, app: str, since: int, *, audit_only: bool = True) -> list[Labelled]:
     which = _labelled(since) if audit_only else items.c.label.in_(["pass", "fail"])
     rows = db.execute(items.select().where(which, items.c.app == app).order_by(items.c.seq))
-    return [labelled for row in rows if (labelled := as_labelled(row, body_of(row), since))]
+    paired = (as_labelled(row, body_of(row), since) for row in rows)
+    return [labelled for labelled in paired if labelled]
 
 
 def traffic(db: Connection, app: str, since: int) -> Traffic:

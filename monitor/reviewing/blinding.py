@@ -11,10 +11,6 @@ from monitor.messages import Review
 from monitor.store.database import Row
 from monitor.store.tables import incidents, reveals
 
-AUDIT = "audit"
-REVEALED = "revealed"
-"""The reason of an item that was drawn for the audit, and was not answered blind."""
-
 
 def reveal(db: Connection, session: str, item_id: str) -> None:
     """Note that a reviewer has seen an item's verdict. It stays blind for everyone else."""

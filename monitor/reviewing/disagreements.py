@@ -55,9 +55,9 @@ def _detail(result: Result | None) -> str:
         return "the verdict was sent with the trace"
     if failed := [name for name, check in result.checks.items() if not check.passed]:
         return f"the check {failed[0]} failed"
-    mark = pass_score_of(result)
+    above_mark = (result.score or 0) - pass_score_of(result)
     # A failure above the mark comes from a criterion's floor, which moving the mark won't fix.
-    distance = ((result.score or 0) - mark) * (1 if result.review_result == "pass" else -1)
+    distance = above_mark if result.review_result == "pass" else -above_mark
     if 0 <= distance <= _NEAR_THE_MARK:
         return "close to the pass mark"
     if result.review_result == "pass":

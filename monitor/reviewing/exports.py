@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 
 from monitor.improving.calibration.traffic import Traffic
 from monitor.reviewing import audit, reviewed
-from monitor.reviewing.blinding import AUDIT
 from monitor.reviewing.queue import Filters
+from monitor.reviewing.reasons import Reason
 from monitor.reviewing.reviewed import ReviewedItem
 from monitor.store.items import body_of
 from monitor.store.tables import items, results
@@ -49,7 +49,7 @@ def golden_lines(db: Connection, seqs: Sequence[int]) -> str:
         # A record's own id may repeat across apps and replays, and a gate joins cases by id.
         row = body_of(item).record.model_dump(mode="json") | {"id": item.id}
         if item.seq in labels:
-            row |= labels[item.seq] | {"at_random": item.reason == AUDIT}
+            row |= labels[item.seq] | {"at_random": item.reason == Reason.AUDIT}
         rows.append(row)
     return _json_lines(rows)
 

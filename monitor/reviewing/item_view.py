@@ -1,5 +1,6 @@
 """Gathers what the page of one item shows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -19,13 +20,13 @@ class ItemView:
 
     item: Row
     body: ItemBody
-    blind: bool
-    held_by_another: bool
-    reviews: list[Review]
-    revision: Revision | None
     draft: str
     """This session's last feedback on it, so that an undo loses no typing."""
-    feedback: list[Feedback]
+    held_by_another: bool
+    blind: bool = False
+    reviews: Sequence[Review] = ()
+    revision: Revision | None = None
+    feedback: Sequence[Feedback] = ()
     standing_id: str = ""
     """The review that stands. The form sends it back, to show what the reviewer knew of."""
     memory_deleted: bool = False
@@ -44,10 +45,15 @@ def view_of(db: Connection, item: Row, session: str, taken: bool, blind: bool) -
     own = (review for review, row in zip(given, rows, strict=True) if row.session == session)
     draft = next((review.feedback_text or "" for review in own), "")
     if blind:
-        return ItemView(item, ItemBody(unjudged=body.record), True, taken, [], None, draft, [])
-    revision = revisions.find(db, item.id, body.record.id)
-    thumbs = events_for(db, item.id)
-    deleted = memories.is_deleted(db, item.id)
+        return ItemView(item, ItemBody(unjudged=body.record), draft, taken, blind=True)
     return ItemView(
-        item, body, False, taken, given, revision, draft, thumbs, standing_id(rows), deleted
+        item,
+        body,
+        draft,
+        taken,
+        reviews=given,
+        revision=revisions.find(db, item.id, body.record.id),
+        feedback=events_for(db, item.id),
+        standing_id=standing_id(rows),
+        memory_deleted=memories.is_deleted(db, item.id),
     )

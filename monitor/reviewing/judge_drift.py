@@ -46,7 +46,7 @@ def agreement_alert(
     split = max(ENOUGH_LABELS, len(labelled) - _RECENT)
     agreed = [item.agrees for item in labelled]
     if len(agreed) - split < ENOUGH_LABELS:
-        return alert and alert.model_copy(update={"status": "resolved", "at": now})
+        return alert.model_copy(update={"status": "resolved", "at": now}) if alert else None
     before = fmean(agreed[:split])
     recent = fmean(agreed[split:])
     overall = fmean(agreed)
@@ -55,9 +55,11 @@ def agreement_alert(
         ending = {"status": "resolved", "at": now, "current": recent}
         return alert.model_copy(update=ending) if over else None
     count = len(agreed) - split
-    error = math.sqrt(overall * (1 - overall) * (1 / split + 1 / count))
+    spread = 1 / split + 1 / count
+    error = math.sqrt(overall * (1 - overall) * spread)
     # Half a label is taken off, as few disagreements make the normal curve too eager.
-    if before - recent < max(_SMALLEST_FALL, _Z * error + (1 / split + 1 / count) / 2):
+    by_chance = _Z * error + spread / 2
+    if before - recent < max(_SMALLEST_FALL, by_chance):
         return None
     wrong = [item for item in labelled[split:] if not item.agrees]
     return Alert(

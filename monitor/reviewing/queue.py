@@ -4,18 +4,18 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVarTuple
+from typing import Literal, TypeVarTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
 from monitor.common.storable import key
 from monitor.messages import Outcome, Review
 from monitor.reviewing import blinding
-from monitor.reviewing.blinding import AUDIT
 from monitor.reviewing.item_view import ItemView, view_of
+from monitor.reviewing.reasons import Reason
 from monitor.store.database import Row
-from monitor.store.facets import DAY, HOUR
 from monitor.store.items import find_item
 from monitor.store.reviews import history
 from monitor.store.tables import items, reviews, skips
@@ -23,7 +23,13 @@ from monitor.store.tables import items, reviews, skips
 Counts = Counter[tuple[str, str | None, str]]
 """The items that wait, by app, model and reason."""
 
-PERIODS = {"1h": HOUR, "6h": 6 * HOUR, "24h": DAY, "7d": 7 * DAY}
+RecentPeriod = Literal["1h", "6h", "24h", "7d"]
+PERIODS: dict[str, int] = {
+    "1h": HOUR_SECONDS,
+    "6h": 6 * HOUR_SECONDS,
+    "24h": DAY_SECONDS,
+    "7d": 7 * DAY_SECONDS,
+}
 
 _Columns = TypeVarTuple("_Columns")
 _LISTED = [column for column in items.c if column.name != "body"]
@@ -41,7 +47,7 @@ class Filters:
     """One of PERIODS."""
 
     def on(self, reason: sa.ColumnElement[str]) -> list[sa.ColumnElement[bool]]:
-        wanted = "borderline" if self.verdict == "pass" else self.verdict
+        wanted = Reason.BORDERLINE if self.verdict == "pass" else self.verdict
         pairs = (items.c.app, self.app), (items.c.model, self.model), (reason, wanted)
         conditions = [column == value for column, value in pairs if value]
         if self.since:
@@ -144,7 +150,8 @@ def release(db: Connection, session: str) -> None:
 
 
 def take_next(db: Connection, session: str, filters: Filters, minutes: float) -> str | None:
-    if not (first := waiting(db, session, filters, 0, 1)):
+    first = waiting(db, session, filters, offset=0, limit=1)
+    if not first:
         release(db, session)
         return None
     _hold(db, session, first[0].seq, minutes)
@@ -160,7 +167,8 @@ def skip(db: Connection, session: str, item_id: str) -> None:
 
 def reveal(db: Connection, session: str, item_id: str) -> None:
     """Show a reviewer an audit item's verdict, and leave the item to those who haven't seen it."""
-    if (item := find_item(db, item_id)) and item.waiting == AUDIT:
+    item = find_item(db, item_id)
+    if item and item.waiting == Reason.AUDIT:
         blinding.reveal(db, session, item.id)
         skip(db, session, item.id)
         if item.held_by == session:
@@ -170,20 +178,23 @@ def reveal(db: Connection, session: str, item_id: str) -> None:
 def reveal_if_cited(db: Connection, session: str, item_id: str) -> None:
     """Reveal an audit item that an alert links to, unless the queue has just handed it over."""
     item = find_item(db, item_id)
-    from_outside = item and item.waiting == AUDIT and item.held_by != session
-    if item and from_outside and blinding.is_alert_example(db, item):
+    if not item or item.waiting != Reason.AUDIT or item.held_by == session:
+        return
+    if blinding.is_alert_example(db, item):
         reveal(db, session, item_id)
 
 
 def open_item(db: Connection, session: str, item_id: str, minutes: float) -> ItemView | None:
-    if not (item := find_item(db, item_id)):
+    item = find_item(db, item_id)
+    if not item:
         return None
-    taken = bool(item.waiting) and item.held_by not in (None, session)
-    taken = taken and item.held_until > time.time()
-    revealed = item.waiting == AUDIT and blinding.was_revealed(db, session, item.id)
+    is_anothers = item.held_by not in (None, session) and item.held_until > time.time()
+    taken = bool(item.waiting and is_anothers)
+    is_audit = item.waiting == Reason.AUDIT
+    revealed = is_audit and blinding.was_revealed(db, session, item.id)
     if item.waiting and not (taken or revealed):
         _hold(db, session, item.seq, minutes)
-    return view_of(db, item, session, taken, blind=item.waiting == AUDIT and not revealed)
+    return view_of(db, item, session, taken, blind=is_audit and not revealed)
 
 
 def was_written_against(db: Connection, item_id: str, result: Outcome, feedback: str) -> bool:
@@ -201,7 +212,8 @@ def last_review(db: Connection, session: str) -> LastReview | None:
         .join(items, c.id == reviews.c.item_id)
         .where(reviews.c.session == session, ~reviews.c.withdrawn)
     )
-    if not (row := db.execute(query.order_by(reviews.c.seq.desc()).limit(1)).first()):
+    row = db.execute(query.order_by(reviews.c.seq.desc()).limit(1)).first()
+    if not row:
         return None
     said = Review.model_validate_json(row.body).review_result
     return LastReview(row.id, row.item_id, row.summary, said, row.label, row.verdict)

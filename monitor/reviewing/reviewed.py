@@ -13,7 +13,7 @@ from monitor.messages import Review
 from monitor.reviewing.queue import Filters
 from monitor.store.database import Row
 from monitor.store.items import ItemBody, body_of
-from monitor.store.reviews import histories, standing, standing_feedback
+from monitor.store.reviews import histories, standing_feedback
 from monitor.store.tables import items
 
 IS_REVIEWED = items.c.labelled_at.is_not(None)
@@ -48,10 +48,16 @@ def load(db: Connection, seqs: Sequence[int]) -> Iterator[ReviewedItem]:
         rows = {row.seq: row for row in db.execute(items.select().where(items.c.seq.in_(batch)))}
         by_item = histories(db, [row.id for row in rows.values()])
         for item in filter(None, map(rows.get, batch)):
-            if review := standing(history := by_item[item.id]):
-                given = [Review.model_validate_json(r.body) for r in history if not r.withdrawn]
-                said = [text for one in given for text in (one.reviewer, one.feedback_text) if text]
-                yield ReviewedItem(item, body_of(item), review, standing_feedback(history), said)
+            if reviewed := _with_reviews(item, by_item[item.id]):
+                yield reviewed
+
+
+def _with_reviews(item: Row, history: Sequence[Row]) -> ReviewedItem | None:
+    given = [Review.model_validate_json(row.body) for row in history if not row.withdrawn]
+    if not given:
+        return None
+    said = [text for one in given for text in (one.reviewer, one.feedback_text) if text]
+    return ReviewedItem(item, body_of(item), given[0], standing_feedback(history), said)
 
 
 def browse(

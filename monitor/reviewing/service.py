@@ -3,25 +3,26 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from monitor.client import Augmented, Trace, TraceReview
 from monitor.common import metrics
 from monitor.common.chunks import chunks
-from monitor.common.concurrency import cancel, within
+from monitor.common.concurrency import cancel
 from monitor.common.logging import log
-from monitor.common.retry import Backoff, retry
 from monitor.errors import BudgetSpent, RecordError, Unreachable
 from monitor.judging.check_runner import Checks
 from monitor.llm.embeddings import open_embedder
 from monitor.messages import Alert, Outcome, Record, Result, Review
 from monitor.privacy.redaction import Redacted
-from monitor.reviewing import audit, indexing, ingest, judge_drift, queue, retention, verdicts
+from monitor.reviewing import audit, indexing, ingest, judge_drift, queue, verdicts
+from monitor.reviewing.jobs import outlasting_outages, repeat
 from monitor.reviewing.memory.recall import Correction, Recall, augment
+from monitor.reviewing.retention import Retention
 from monitor.reviewing.settings import ReviewSettings
 from monitor.store import leases, outbox, tables
-from monitor.store.database import Database
+from monitor.store.database import Database, DiskFull
 from monitor.store.items import ItemBody
 
 RunChecks = Callable[[Record], Awaitable[Checks]]
@@ -67,6 +68,7 @@ class Reviewing:
     ) -> None:
         self.settings = settings
         self.database = database
+        self.retention = Retention(database, settings)
         self._recall = recall
         self._check = check
         self._judge = judge
@@ -76,6 +78,7 @@ class Reviewing:
         self._traces_wait = asyncio.Event()
         self._outgoing_waits = asyncio.Event()
         self._labels_changed = asyncio.Event()
+        self._needs_room = asyncio.Event()
         self._counts = queue.Counts()
         self.corrected: dict[str, audit.CorrectedRate] = {}
         """Each app's corrected pass rate, as last worked out."""
@@ -83,8 +86,7 @@ class Reviewing:
     async def add(self, messages: Sequence[ingest.Incoming]) -> None:
         """Store messages from the topics, which may come in any order and more than once."""
         for batch in chunks(messages, _BATCH):
-            for review in await self.database.write(ingest.add, batch, self.settings):
-                metrics.reviews.labels(review.review_result).inc()
+            await self._store(batch)
         if any(isinstance(message, Review) for message in messages):
             self._labels_changed.set()
 
@@ -119,8 +121,11 @@ class Reviewing:
         session: str = "",
         seen: str | None = None,
     ) -> None:
-        given = item_id, result, self._redacted(feedback), reviewer
-        if await self.database.write(verdicts.review, *given, session, seen):
+        feedback = self._redacted(feedback)
+        is_new = await self.database.write(
+            verdicts.review, item_id, result, feedback, reviewer, session, seen
+        )
+        if is_new:
             metrics.reviews.labels(result).inc()
             self._outgoing_waits.set()
             self._labels_changed.set()
@@ -154,24 +159,44 @@ class Reviewing:
 
     async def keep_up(self) -> None:
         """Run the background jobs until cancelled."""
+        jobs = [
+            repeat(self._publish_outgoing, seconds=1, sooner=self._outgoing_waits),
+            repeat(self._start_judging, seconds=2, sooner=self._traces_wait),
+            repeat(self._recall.keep_up, seconds=1),
+            repeat(self._calibrate, seconds=30, sooner=self._labels_changed, rest=9),
+            repeat(self._measure_queue, seconds=10),
+            repeat(self._index_backlog, seconds=2),
+            repeat(self.retention.run, seconds=600, sooner=self._needs_room, rest=9),
+        ]
         try:
             async with asyncio.TaskGroup() as group:
-                group.create_task(_repeat(self._publish_outgoing, 1, self._outgoing_waits))
-                group.create_task(_repeat(self._start_judging, 2, self._traces_wait))
-                group.create_task(_repeat(self._recall.keep_up, 1))
-                group.create_task(_repeat(self._calibrate, 30, self._labels_changed, rest=9))
-                group.create_task(_repeat(self._measure_queue, 10))
-                group.create_task(_repeat(self._index_backlog, 2))
-                group.create_task(_repeat(self._drop_old, 600))
+                for job in jobs:
+                    group.create_task(job)
         finally:
             await cancel(*self._judging.values())
+
+    async def _store(self, batch: Sequence[ingest.Incoming]) -> None:
+        try:
+            new_reviews = await self.database.write(ingest.add, batch, self.settings)
+        except DiskFull:
+            if len(batch) == 1:
+                self._needs_room.set()
+                raise
+            # A large batch needs room in the log for all of its pages at once.
+            half = len(batch) // 2
+            await self._store(batch[:half])
+            await self._store(batch[half:])
+            return
+        for review in new_reviews:
+            metrics.reviews.labels(review.review_result).inc()
 
     def _redacted(self, text: str | None) -> str | None:
         return text and self._redact(Record(input=None, output=text)).output
 
     async def _publish_outgoing(self) -> None:
         while await self.database.read(leases.any_due, tables.outbox.c.due):
-            taken, sent = await self.database.write(outbox.take_outgoing), []
+            taken = await self.database.write(outbox.take_outgoing)
+            sent = []
             try:
                 for seq, message in taken.items():
                     await self._publish(message)
@@ -190,21 +215,25 @@ class Reviewing:
 
     async def _judge_trace(self, record: Record, checks: Checks) -> None:
         try:
-            answer: Result | str
-            try:
-                answer = await self._judge(record, checks)
-            except (BudgetSpent, Unreachable):
-                return  # tried again when its lease ends
-            except RecordError as error:
-                answer = str(error)
-            except Exception as error:  # trying again for ever could pay for ever
-                log.exception("a trace could not be judged", trace=record.id)
-                answer = f"Judging failed with {type(error).__name__}. See the worker's log."
-            finish = partial(ingest.finish_trace, answer=answer, settings=self.settings)
-            await outlasting_outages(lambda: self.database.write(finish, record.id))
+            answer = await self._verdict_on(record, checks)
+            if answer is not None:
+                finish = partial(ingest.finish_trace, answer=answer, settings=self.settings)
+                await outlasting_outages(lambda: self.database.write(finish, record.id))
         finally:
             del self._judging[record.id]
             self._traces_wait.set()
+
+    async def _verdict_on(self, record: Record, checks: Checks) -> Result | str | None:
+        """Return the Result, or why there is none, or None to try again when the lease ends."""
+        try:
+            return await self._judge(record, checks)
+        except (BudgetSpent, Unreachable):
+            return None
+        except RecordError as error:
+            return str(error)
+        except Exception as error:  # Trying again for ever could pay for ever.
+            log.exception("a trace could not be judged", trace=record.id)
+            return f"Judging failed with {type(error).__name__}. See the worker's log."
 
     async def _calibrate(self) -> None:
         days = self.settings.calibration_days
@@ -221,36 +250,3 @@ class Reviewing:
 
     async def _index_backlog(self) -> None:
         await indexing.index_all(self.database, self.settings, rest=0.5)  # Others need a turn.
-
-    async def _drop_old(self) -> None:
-        while await self.database.write(retention.drop_old, self.settings, time.time()):
-            pass
-
-
-async def outlasting_outages(call: Callable[[], Awaitable[None]]) -> None:
-    """Repeat a call until the database answers."""
-    await retry(call, Unreachable, Backoff(1, 5), _report_once)
-
-
-def _report_once(error: Exception, failures: int) -> None:
-    if failures == 1 and isinstance(error, Unreachable):
-        log.error("the review role is waiting", problem=str(error))
-    elif failures == 1:
-        log.exception("a background job of the review role failed, and will be tried again")
-
-
-async def _repeat(
-    job: Callable[[], Awaitable[None]],
-    seconds: float,
-    sooner: asyncio.Event | None = None,
-    rest: float = 0,
-) -> None:
-    """Run a job every `seconds`, or on `sooner`, with a pause of `rest` times its length."""
-    sooner = sooner or asyncio.Event()
-    while True:
-        sooner.clear()
-        started = time.monotonic()
-        await retry(job, Exception, Backoff(1, 30), _report_once)  # The desk must stay up.
-        await asyncio.sleep(min(seconds, rest * (time.monotonic() - started)))
-        with suppress(TimeoutError):
-            await within(seconds, sooner.wait())

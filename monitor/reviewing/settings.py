@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
+from monitor.common.clock import DAY_SECONDS
 from monitor.common.settings import Settings, folder_of
 from monitor.llm.settings import EmbeddingSettings
 
@@ -46,6 +47,10 @@ class ReviewSettings(Settings):
         """The database's file, unless it is on a PostgreSQL server."""
         url = self.database_url.get_secret_value()
         return Path(url.removeprefix(_SQLITE)) if url.startswith(_SQLITE) else None
+
+    def expired_before(self, now: float) -> float:
+        """Return the time before which a result must have been stored for retention to drop it."""
+        return 0 if self.retention_days is None else now - self.retention_days * DAY_SECONDS
 
     @field_validator("database_url")
     @classmethod

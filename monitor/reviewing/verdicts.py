@@ -1,14 +1,17 @@
 """Gives and withdraws reviews, and updates what follows from them: label, queue and memory."""
 
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
 from monitor.client import Trace, TraceReview
 from monitor.messages import Outcome, Review
-from monitor.reviewing.blinding import AUDIT, REVEALED, stayed_blind
+from monitor.reviewing.blinding import stayed_blind
 from monitor.reviewing.memory import memories
+from monitor.reviewing.reasons import Reason
+from monitor.store.database import Row
 from monitor.store.items import body_of, find_item, update_item
 from monitor.store.outbox import add_to_outbox
 from monitor.store.reviews import (
@@ -38,7 +41,8 @@ def review(
 
     `seen` is the id of the review that stood when they opened the item, or "" if none did.
     """
-    if not (item := find_item(db, item_id)):
+    item = find_item(db, item_id)
+    if not item:
         return False
     earlier = history(db, item.id)
     after = earlier[0].at + 0.001 if earlier else 0
@@ -66,7 +70,8 @@ def review(
 def undo(db: Connection, review_id: str, session: str) -> str | None:
     """Withdraw one of this session's reviews, and return its item's id."""
     own = reviews.select().where(reviews.c.id == review_id, reviews.c.session == session)
-    if not (row := db.execute(own).first()):
+    row = db.execute(own).first()
+    if not row:
         return None
     withdrawal = Review.model_validate_json(row.body).model_copy(update={"withdrawn": True})
     if save_review(db, withdrawal):
@@ -77,12 +82,12 @@ def undo(db: Connection, review_id: str, session: str) -> str | None:
 
 def settle(db: Connection, item_id: str) -> None:
     """Bring all that follows from an item's reviews up to date. Running it twice is harmless."""
-    if not (item := find_item(db, item_id)):
+    item = find_item(db, item_id)
+    if not item:
         return  # the review came before its result
     body = body_of(item)
     rows = history(db, item_id)
     person = standing(rows)
-    judge = body.judge_review
     label = person.review_result if person else None
     outcome = label or item.verdict
     # A replay or a canary is no new use of a memory.
@@ -90,8 +95,8 @@ def settle(db: Connection, item_id: str) -> None:
     credited = outcome if is_use else None
     memories.credit(db, body.record, item.added_at, item.credited, credited)
     reason = item.reason
-    if reason == AUDIT and not stayed_blind(db, item_id, rows):
-        reason = REVEALED
+    if reason == Reason.AUDIT and not stayed_blind(db, item_id, rows):
+        reason = Reason.REVEALED
     update_item(
         db,
         item_id,
@@ -102,18 +107,28 @@ def settle(db: Connection, item_id: str) -> None:
         credited=credited,
     )
     if outcome and (person or item.is_trace) and body.record.has_text:
-        judges_lesson = judge.feedback_text if judge and judge.result == outcome else None
-        lesson = standing_feedback(rows) or judges_lesson or ""
+        lesson = _lesson(rows, body.judge_review, outcome)
         corrects = item.verdict not in (None, outcome)
         memories.remember(db, item_id, body.record, outcome, lesson, corrects)
     elif rows:
         memories.forget(db, item_id)
 
 
+def _lesson(rows: Sequence[Row], judge: TraceReview | None, outcome: Outcome) -> str:
+    """Return what a person said of this outcome, or else what the judge did if it agreed."""
+    if given := standing_feedback(rows):
+        return given
+    if judge and judge.result == outcome:
+        return judge.feedback_text or ""
+    return ""
+
+
 def trace(db: Connection, item_id: str) -> Trace | None:
-    if not (item := find_item(db, item_id)):
+    item = find_item(db, item_id)
+    if not item:
         return None
-    judge = counts = body_of(item).judge_review
+    judge = body_of(item).judge_review
+    counts = judge
     if person := standing(history(db, item.id)):
         counts = TraceReview(result=person.review_result, source="person", **dict(person))
     return Trace(

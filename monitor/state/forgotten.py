@@ -1,65 +1,51 @@
-"""Tells the watchers which results were forgotten, and clears their stored checkpoints."""
+"""The tombstones on the state topic, by which every worker keeps out what was forgotten.
 
-from collections.abc import Collection
+They are only hashes, and stay for good. A worker needs no database to obey them.
+"""
 
+from collections.abc import Collection, Iterable
+
+from monitor.common.chunks import chunks
 from monitor.common.clock import utc_now
-from monitor.kafka.reader import KafkaMessage
-from monitor.messages import stable_id
-from monitor.state.rows import ForgottenResults
-from monitor.state.tables import State
-from monitor.watching.quotes import IsForgotten, without_quotes
+from monitor.messages import Record, Stored, Time, stable_id
+from monitor.privacy.tombstones import Scope, Tombstones
+from monitor.state.table import Table, scratch_table
+
+_HASHES_PER_PAGE = 2000
 
 
-def _digest(result_id: str) -> str:
-    return stable_id("forgotten", result_id)[:12]
+class TombstonePage(Stored):
+    """Some tombstones. Its key is a hash of them, so that no write replaces another."""
+
+    at: Time
+    hashes: list[str]
 
 
-def forgotten_results(state: State) -> IsForgotten | None:
-    """Return the test for the results that were forgotten lately, if any were."""
-    notes = state.forgotten_results.values()
-    digests = {digest for note in notes for digest in note.metadata.split()}
-    return (lambda result_id: _digest(result_id) in digests) if digests else None
+class Forgotten:
+    def __init__(self, pages: Table[TombstonePage]) -> None:
+        self.tombstones = Tombstones(hash for page in pages.values() for hash in page.hashes)
+        """All that have been read or written so far. The set only ever grows."""
+        self._pages = pages
+        pages.listen(self._take)
 
+    def in_memory(self) -> "Forgotten":
+        """Return a copy that writes nothing, for a dry run."""
+        return Forgotten(scratch_table(TombstonePage, self._pages))
 
-async def announce(state: State, result_ids: Collection[str]) -> None:
-    """Have every running watcher drop these results' quotes, so that it writes none back."""
-    if digests := " ".join(sorted(set(map(_digest, result_ids)))):
-        await state.forgotten_results.put(
-            stable_id(digests), ForgottenResults(at=utc_now(), metadata=digests)
-        )
+    async def add(self, hashes: Collection[str]) -> None:
+        """Store the tombstones that are new, and return once the broker has them."""
+        new = sorted(set(hashes) - self.tombstones.hashes)
+        for page in chunks(new, _HASHES_PER_PAGE):
+            await self._pages.put(stable_id(*page), TombstonePage(at=utc_now(), hashes=list(page)))
+            self.tombstones.hashes.update(page)
 
+    async def follow_sessions(self, records: Iterable[Record]) -> None:
+        """Forget each session that a forgotten user has begun since, with its unnamed turns."""
+        if self.tombstones:
+            sessions = Tombstones()
+            sessions.add(Scope.THEIR_SESSION, *map(self.tombstones.new_session_in, records))
+            await self.add(sessions.hashes)
 
-class Checkpoints:
-    """The newest checkpoint under each key, of any version."""
-
-    def __init__(self, state: State, newest: dict[str, KafkaMessage]) -> None:
-        self._state = state
-        self._newest = newest
-
-    @classmethod
-    async def read(cls, state: State) -> "Checkpoints":
-        return cls(state, {key: message async for key, message in state.entries("checkpoint/")})
-
-    def quoted(self) -> set[str]:
-        """List the ids of the results that they quote."""
-        ids: set[str] = set()
-
-        def note(result_id: str) -> bool:
-            ids.add(result_id)
-            return False
-
-        for message in self._newest.values():
-            without_quotes(message.value or b"", note)
-        return ids
-
-    async def clear(self, result_ids: Collection[str], dry_run: bool) -> int:
-        """Write anew each checkpoint that quotes one of these results, and count them."""
-        changed = 0
-        for key, message in self._newest.items():
-            stored = message.value or b""
-            if (cleared := without_quotes(stored, result_ids.__contains__)) != stored:
-                changed += 1
-                headers = {name: (value or b"").decode() for name, value in message.headers}
-                if not dry_run:
-                    await self._state.write(f"checkpoint/{key}", cleared, headers)
-        return changed
+    def _take(self, _: str, page: TombstonePage | None) -> None:
+        if page:
+            self.tombstones.hashes.update(page.hashes)

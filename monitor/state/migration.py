@@ -47,7 +47,12 @@ def _look(key: str, value: bytes) -> Move:
     return Move("look", key, Look.model_validate_json(value))
 
 
-_CONVERTERS: dict[str, Callable[[str, bytes], Move]] = {
+def _obsolete(_key: str, _value: bytes) -> None:
+    """Drop a row that has no use any more."""
+
+
+_CONVERTERS: dict[str, Callable[[str, bytes], Move | None]] = {
+    "forgotten/": _obsolete,  # These told the watchers to clear checkpoints, which hold no words.
     "canaries": _canaries,
     "runs/": _closed_runs,
     "checkpoint/sessions/v1/": _judged_sessions,
@@ -69,7 +74,7 @@ class Migration:
             self._found[key] = value
 
     def moves(self) -> dict[str, Move | None]:
-        """Return where each old key's row goes, or None if it is damaged."""
+        """Return where each old key's row goes, or None if it is damaged or obsolete."""
         return {key: _convert(key, value) for key, value in self._found.items()}
 
 

@@ -74,6 +74,9 @@ class Member(Stored):
     """A hash of its address."""
 
 
-class ForgottenResults(Stored):
+class OwnAlert(Stored):
+    """An alert that a role other than `watch` has raised, for as long as it fires."""
+
     at: Time
-    metadata: str
+    """When its cause was last seen."""
+    alert: Alert

@@ -4,11 +4,12 @@ from monitor.kafka.bus import Bus
 from monitor.kafka.own_retention import Notice
 from monitor.messages import Heartbeat
 from monitor.notifying.silences import Silence
+from monitor.state.forgotten import Forgotten, TombstonePage
 from monitor.state.rows import (
     AlertCopy,
-    ForgottenResults,
     Mark,
     Member,
+    OwnAlert,
     Position,
     Progress,
     ReadTopic,
@@ -68,4 +69,8 @@ class State(StateTopic):
         """By RECEIVER/ALERT: that it was told of the alert, and not yet of its end."""
         self.page_logs = self.declare("page-log", Mark)
         """By RECEIVER/PARTITION: since when `open_pages` has been kept."""
-        self.forgotten_results = self.declare("forgotten", ForgottenResults, kept_days=30)
+        self.own_alerts = self.declare("own-alert", OwnAlert)
+        """By kind: the alert that is firing."""
+
+        self.forgotten = Forgotten(self.declare("tombstones", TombstonePage))
+        """The users and sessions that nothing may judge, store, print or pass on."""

@@ -5,17 +5,16 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
+from monitor.common.clock import DAY_SECONDS
 from monitor.common.storable import key
-from monitor.messages import Record, Result, Thumb
+from monitor.messages import Result, Thumb
+from monitor.privacy.tombstones import USER_TAGS
 
-MINUTE = 60
-HOUR = 3600
-DAY = 86400
 TAG = "tag:"
 _USUAL_PASS_SCORE = 2 / 3  # 7 on a scale of 1 to 10, for a Result that doesn't give its own
 _MOST_TAGS = 40
+_PERSONAL = {TAG + name for name in USER_TAGS}
 _LAST_MOMENT = 2.0**37  # In the year 6325.
-_USER_TAGS = ("user_id", "userId", "user.id")
 
 ResultKind = Literal["answer", "conversation", "canary"]
 
@@ -78,9 +77,19 @@ class Share(NamedTuple):
     weight: float
     amount: float = 0
 
+    @property
+    def facet(self) -> Facet:
+        return Facet(self.dimension, self.value)
+
     def tally(self) -> Tally:
-        weight = self.weight
-        return Tally(1, int(self.failed), weight, weight * self.failed, self.amount, weight**2)
+        return Tally(
+            results=1,
+            failed=int(self.failed),
+            weight=self.weight,
+            failed_weight=self.weight if self.failed else 0.0,
+            amount=self.amount,
+            squared_weight=self.weight**2,
+        )
 
 
 class Totals(Protocol):
@@ -110,19 +119,14 @@ def time_of(result: Result) -> float:
     """Return when the answer was given, or when it was judged if the log's time is absurd."""
     at = result.at.timestamp()
     judged_at = result.judged_at.timestamp()
-    return in_range(at if 0 < at < max(judged_at, time.time()) + DAY else judged_at)
+    is_plausible = 0 < at < max(judged_at, time.time()) + DAY_SECONDS
+    return in_range(at if is_plausible else judged_at)
 
 
 def kind_of(result: Result) -> ResultKind:
     if result.origin == "canary":
         return "canary"
     return "conversation" if result.record.unit == "conversation" else "answer"
-
-
-def user_of(record: Record) -> str | None:
-    """Return a record's user. Before records had the field, a user's id ended up in a tag."""
-    tags = (record.tags.get(name) for name in _USER_TAGS)
-    return record.user_id or next((tag for tag in tags if tag and tag[0] != "["), None)
 
 
 def labels_of(result: Result, thumb: Thumb | None = None) -> Iterator[Facet]:
@@ -149,16 +153,17 @@ def shares_of(result: Result, thumb: Thumb | None = None) -> list[Share]:
     weight = 1 / (result.sampling.probability or 1)
     shares = []
     if result.judge and result.judge.cost_usd is not None:
-        shares.append(Share(*COST, failed, 1, 0 if result.judge.cached else result.judge.cost_usd))
+        paid = 0 if result.judge.cached else result.judge.cost_usd
+        shares.append(Share(*COST, failed, weight=1, amount=paid))
     if not result.in_live_sample:
         return shares
     if kind_of(result) == "conversation":
         return [*shares, Share(*CONVERSATIONS, failed, weight)]
-    personal = {TAG + name for name in _USER_TAGS}
-    labels = (label for label in labels_of(result, thumb) if label.dimension not in personal)
-    shares += [Share(*facet, failed, weight) for facet in (ANSWERS, *labels)]
+    shares.append(Share(*ANSWERS, failed, weight))
+    for label in labels_of(result, thumb):
+        if label.dimension not in _PERSONAL:
+            shares.append(Share(*label, failed, weight))
     weak = weak_criteria(result)
-    return shares + [
-        Share("criterion", key(name), name in weak, weight, weight * criterion.score)
-        for name, criterion in result.criteria.items()
-    ]
+    for name, criterion in result.criteria.items():
+        shares.append(Share("criterion", key(name), name in weak, weight, weight * criterion.score))
+    return shares

@@ -1,31 +1,27 @@
 """Incidents: each alert's latest firing message and its resolution, from the alerts topic."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Iterator, Sequence
 
 from sqlalchemy import Connection
 
+from monitor.common.clock import DAY_SECONDS
 from monitor.common.storable import as_json, key
 from monitor.messages import Alert
-from monitor.store import tombstones
+from monitor.privacy.tombstones import Tombstones
 from monitor.store.database import Row
-from monitor.store.facets import DAY
 from monitor.store.incident import ReportedIncident
 from monitor.store.rollups import KEPT_DAYS
 from monitor.store.tables import firing, incidents
-from monitor.watching.quotes import IsForgotten, without_examples
 
 c = incidents.c
 
 
 def save(db: Connection, alert: Alert) -> None:
     """Store an alert's message. They may come in any order, and more than once."""
-    kept = tombstones.allowed(
-        db, alert.examples, lambda e: [tombstones.hash_of("item", e.result_id)]
-    )
-    alert = alert.model_copy(update={"examples": kept})
     old = find(db, alert.id)
-    if (new := old.after(alert) if old else ReportedIncident.of(alert)) != old:
+    new = old.after(alert) if old else ReportedIncident.of(alert)
+    if new != old:
         _write(db, new)
 
 
@@ -64,38 +60,50 @@ def listed(
 
 def around(db: Connection, app: str, since: float, until: float) -> list[ReportedIncident]:
     """List an app's incidents in a period and the weeks before, which say what is not usual."""
-    return listed(db, app=app, since=min(since, until - 28 * DAY) - 7 * DAY, until=until, limit=500)
+    return listed(
+        db,
+        app=app,
+        since=min(since, until - 28 * DAY_SECONDS) - 7 * DAY_SECONDS,
+        until=until,
+        limit=500,
+    )
 
 
-def remove_examples(db: Connection, result_ids: Collection[str]) -> int:
-    """Take these results' quotes out of the stored alerts, and count the alerts that had one."""
+def every(db: Connection) -> Iterator[ReportedIncident]:
+    return map(_incident, db.execute(incidents.select()).all())
 
-    def is_theirs(result_id: str) -> bool:
-        return key(result_id) in result_ids
 
-    changed = 0
-    for row in db.execute(incidents.select().where(c.has_examples)).all():
-        if (new := _without(old := _incident(row), is_theirs)) != old:
-            changed += 1
-            _write(db, new)
+def quoting(db: Connection, tombstones: Tombstones) -> list[str]:
+    """Return the ids of the incidents that quote something forgotten."""
+    return [each.alert.id for each in every(db) if each.changed_by(tombstones.clean_alert) != each]
+
+
+def clean(db: Connection, alert_ids: Sequence[str], tombstones: Tombstones) -> None:
+    for alert_id in alert_ids:
+        if incident := find(db, alert_id):
+            _write(db, incident.changed_by(tombstones.clean_alert))
+
+
+def clean_firing(db: Connection, tombstones: Tombstones) -> None:
+    """Clean the review role's own firing alerts, from which their resolutions are made."""
     for app, body in db.execute(firing.select()).all():
-        alert = _without(ReportedIncident.of(Alert.model_validate_json(body)), is_theirs).alert
+        alert = tombstones.clean_alert(Alert.model_validate_json(body))
         db.execute(firing.update().where(firing.c.app == app).values(body=as_json(alert)))
-    return changed
 
 
-def drop_old(db: Connection, now: float, cutoff: float) -> None:
-    """Drop the quotes of incidents that ended before `cutoff`, and in time the incidents too."""
-    db.execute(incidents.delete().where(c.resolved_at < min(cutoff, now - KEPT_DAYS * DAY)))
+def drop_old(db: Connection, now: float, cutoff: float, limit: int) -> int:
+    """Drop the examples of incidents that ended before `cutoff`, and in time the incidents too."""
+    long_over = c.resolved_at < min(cutoff, now - KEPT_DAYS * DAY_SECONDS)
+    dropped = db.execute(incidents.delete().where(long_over)).rowcount
     expired = incidents.select().where(c.has_examples, c.resolved_at < cutoff, c.added_at < cutoff)
-    for row in db.execute(expired).all():
-        _write(db, _without(_incident(row), lambda _: True))
+    rows = db.execute(expired.limit(limit)).all()
+    for row in rows:
+        _write(db, _incident(row).changed_by(_without_examples))
+    return dropped + len(rows)
 
 
-def _without(incident: ReportedIncident, is_forgotten: IsForgotten) -> ReportedIncident:
-    alert = without_examples(incident.alert, is_forgotten)
-    resolution = incident.resolution and without_examples(incident.resolution, is_forgotten)
-    return ReportedIncident(alert=alert, resolution=resolution, fired_at=incident.fired_at)
+def _without_examples(alert: Alert) -> Alert:
+    return alert.model_copy(update={"examples": []})
 
 
 def _incident(row: Row) -> ReportedIncident:

@@ -1,9 +1,11 @@
 """Keeps the `results` table, the search index and the rollups in step with the items.
 
-Triggers list each added, rewritten or deleted item in `unindexed`, whichever release wrote it.
+Whoever adds, rewrites or deletes an item does this in the same transaction. A migration can't wait
+for that much work, so it lists its items in `unindexed`, and they are indexed in the background.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,85 +14,112 @@ from sqlalchemy import Connection
 from monitor.messages import Thumb
 from monitor.store import search
 from monitor.store.database import Row
-from monitor.store.facets import ANSWERS, kind_of, shares_of, time_of
-from monitor.store.items import ItemBody
+from monitor.store.facets import ANSWERS, Share, kind_of, shares_of, time_of
+from monitor.store.items import ItemBody, body_of
+from monitor.store.rating import Answer
 from monitor.store.rollups import RollupChanges
 from monitor.store.selection import ids_of
 from monitor.store.tables import items, results, unindexed
 from monitor.store.terms import terms_of
 
 
+@dataclass(frozen=True)
+class Entry:
+    """A stored item, with what the index makes of it."""
+
+    item: Row
+    body: ItemBody
+
+    @property
+    def at(self) -> float:
+        return time_of(self.body.result) if self.body.result else float(self.item.added_at)
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.body.result) if self.body.result else "answer"
+
+    def columns(self) -> dict[str, Any]:
+        """Return the columns of its row in `results` that depend on nothing else."""
+        result = self.body.result
+        return ids_of(self.item.id, self.body.record) | {
+            "seq": self.item.seq,
+            "app": self.item.app,
+            "at": self.at,
+            "kind": self.kind,
+            "is_live": bool(result and result.origin == "live"),
+        }
+
+    def as_answer(self) -> Answer:
+        columns = self.columns()
+        return Answer(*(columns[name] for name in Answer._fields))
+
+
+def entries(db: Connection, which: sa.ColumnElement[bool]) -> list[Entry]:
+    return [Entry(item, body_of(item)) for item in db.execute(items.select().where(which))]
+
+
 def backlog(db: Connection, limit: int) -> list[int]:
     """Return the items that wait to be indexed, newest first."""
-    return list(
-        db.scalars(sa.select(unindexed.c.seq).order_by(unindexed.c.seq.desc()).limit(limit))
-    )
+    newest_first = sa.select(unindexed.c.seq).order_by(unindexed.c.seq.desc())
+    return list(db.scalars(newest_first.limit(limit)))
 
 
 def backlog_size(db: Connection) -> int:
     return db.execute(sa.select(sa.func.count()).select_from(unindexed)).scalar_one()
 
 
-def mark_changed(db: Connection, item_ids: Collection[str]) -> None:
-    """Have items indexed again, after a change that no trigger sees."""
-    waiting = sa.exists().where(unindexed.c.seq == items.c.seq)
-    changed = sa.select(items.c.seq).where(items.c.id.in_(item_ids), ~waiting)
-    db.execute(unindexed.insert().from_select(["seq"], changed))
-
-
 def remove(db: Connection, seqs: Collection[int], uncount: Collection[str]) -> None:
     """Take items out of the index. Those not in `uncount` just expired, and stay in the sums."""
-    if old := db.execute(results.select().where(results.c.seq.in_(seqs))).all():
-        changes = RollupChanges(db)
-        for row in old:
-            if row.item_id in uncount:
-                changes.take_back(row.app, row.at, row.shares)
-        changes.write()
-        search.remove_terms(db, [row.position for row in old])
-        db.execute(results.delete().where(results.c.seq.in_(seqs)))
     db.execute(unindexed.delete().where(unindexed.c.seq.in_(seqs)))
+    old = db.execute(results.select().where(results.c.seq.in_(seqs))).all()
+    if not old:
+        return
+    changes = RollupChanges(db)
+    for row in old:
+        if row.item_id in uncount:
+            changes.take_back(row.app, row.at, row.shares)
+    changes.write()
+    search.remove_terms(db, [row.position for row in old])
+    db.execute(results.delete().where(results.c.seq.in_(seqs)))
 
 
 def add(
-    db: Connection,
-    found: Sequence[tuple[Row, ItemBody]],
-    thumbs: Mapping[str, Thumb],
-    counted_since: float,
-) -> list[dict[str, Any]]:
-    """Index items, and return their rows.
+    db: Connection, found: Sequence[Entry], thumbs: Mapping[str, Thumb], counted_since: float
+) -> None:
+    """Index items.
 
     An item from before `counted_since` is there only because someone reviewed it, so it is left
     out of the sums.
     """
+    if not found:
+        return
     changes = RollupChanges(db)
     rows = []
     terms = {}
-    times = [time_of(body.result) if body.result else item.added_at for item, body in found]
-    wanted = [search.position_of(at, item.seq) for at, (item, _) in zip(times, found, strict=True)]
-    for (item, body), at, position in zip(found, times, _free(db, wanted), strict=True):
-        result = body.result
+    wanted = [search.position_of(entry.at, entry.item.seq) for entry in found]
+    for entry, position in zip(found, _free(db, wanted), strict=True):
+        item = entry.item
+        result = entry.body.result
         thumb = thumbs.get(item.id)
-        shares = shares_of(result, thumb) if result and item.added_at >= counted_since else []
-        row: dict[str, Any] = ids_of(item.id, body.record) | {
-            "position": position,
-            "seq": item.seq,
-            "app": item.app,
-            "at": at,
-            "kind": kind_of(result) if result else "answer",
-            "is_live": bool(result and result.origin == "live"),
-            "failed_in": item.app if any(s[:2] == ANSWERS and s.failed for s in shares) else None,
-            "thumb": thumb,
-            "shares": changes.add(item.app, at, shares),
-        }
-        rows.append(row)
+        shares = []
         if result:
             terms[position] = terms_of(result, thumb)
-    if rows:
-        db.execute(results.insert(), rows)
-        changes.write()
+            if item.added_at >= counted_since:
+                shares = shares_of(result, thumb)
+        row = entry.columns()
+        row["position"] = position
+        row["failed_in"] = item.app if _is_failed_answer(shares) else None
+        row["thumb"] = thumb
+        row["shares"] = changes.add(item.app, row["at"], shares)
+        rows.append(row)
+    db.execute(results.insert(), rows)
+    changes.write()
     if terms:
         search.add_terms(db, terms)
-    return rows
+
+
+def _is_failed_answer(shares: Sequence[Share]) -> bool:
+    return any(share.failed and share.dimension == ANSWERS.dimension for share in shares)
 
 
 def _free(db: Connection, wanted: list[int]) -> list[int]:

@@ -11,10 +11,12 @@ from monitor.messages import Alert, Review
 from monitor.store.leases import LEASE_SECONDS
 from monitor.store.tables import outbox
 
-_OUTGOING: TypeAdapter[Review | Alert] = TypeAdapter(Review | Alert)
+Outgoing = Review | Alert
+
+_OUTGOING: TypeAdapter[Outgoing] = TypeAdapter(Outgoing)
 
 
-def take_outgoing(db: Connection) -> dict[int, Review | Alert]:
+def take_outgoing(db: Connection) -> dict[int, Outgoing]:
     due = outbox.select().where(outbox.c.due <= time.time()).order_by(outbox.c.seq)
     taken = {row.seq: _OUTGOING.validate_json(row.body) for row in db.execute(due.limit(50))}
     leased = outbox.update().values(due=time.time() + LEASE_SECONDS)
@@ -27,11 +29,17 @@ def finish_outgoing(db: Connection, taken: Collection[int], sent: Sequence[int])
     db.execute(outbox.update().where(outbox.c.seq.in_(taken)).values(due=0))
 
 
-def drop(db: Connection, unwanted: Callable[[Review | Alert], bool]) -> None:
+def revise(db: Connection, change: Callable[[Outgoing], Outgoing | None]) -> None:
+    """Replace each waiting message with what `change` makes of it, or drop it for None."""
     for row in db.execute(outbox.select()).all():
-        if unwanted(_OUTGOING.validate_json(row.body)):
-            db.execute(outbox.delete().where(outbox.c.seq == row.seq))
+        this = outbox.c.seq == row.seq
+        message = _OUTGOING.validate_json(row.body)
+        changed = change(message)
+        if changed is None:
+            db.execute(outbox.delete().where(this))
+        elif changed != message:
+            db.execute(outbox.update().where(this).values(body=as_json(changed)))
 
 
-def add_to_outbox(db: Connection, message: Review | Alert) -> None:
+def add_to_outbox(db: Connection, message: Outgoing) -> None:
     db.execute(outbox.insert().values(due=0, body=as_json(message)))

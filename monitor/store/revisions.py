@@ -29,6 +29,7 @@ def find(db: Connection, item_id: str, record_id: str) -> Revision | None:
     return Revision.model_validate_json(body) if body else None
 
 
-def drop_old(db: Connection, cutoff: float) -> None:
+def drop_old(db: Connection, cutoff: float, limit: int) -> int:
     shown = sa.exists().where(items.c.id == revisions.c.item_id)
-    db.execute(revisions.delete().where(revisions.c.added_at < cutoff, ~shown))
+    old = sa.select(revisions.c.item_id).where(revisions.c.added_at < cutoff, ~shown).limit(limit)
+    return db.execute(revisions.delete().where(revisions.c.item_id.in_(old))).rowcount

@@ -5,26 +5,39 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import fields
-from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
 from sqlalchemy import Connection
 from sqlalchemy.dialects import postgresql, sqlite
 
+from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS, MINUTE_SECONDS
+from monitor.common.limits import limit_reached
 from monitor.common.storable import key
-from monitor.store.facets import ANSWERS, CONVERSATIONS, DAY, HOUR, MINUTE, TAG, Facet, Share, Tally
+from monitor.store.facets import ANSWERS, CONVERSATIONS, TAG, Facet, Share, Tally
 from monitor.store.search import Condition, between
 from monitor.store.tables import results, rollups
 
 KEPT_DAYS = 400
-_MOST_VALUES, _MOST_DIMENSIONS = 100, 40  # For one app in one day. A tag may be a request's id.
+# For one app in one day, since a tag may be a request's id.
+_MOST_VALUES = 100
+_MOST_DIMENSIONS = 40
 _SUMS = [each.name for each in fields(Tally)]
 _SUMS_OF = attrgetter(*_SUMS)
 _SUMMED = [sa.cast(sa.func.sum(rollups.c[name]), rollups.c[name].type) for name in _SUMS]
 c = rollups.c
+
+
+class _Cell(NamedTuple):
+    """The key of one row."""
+
+    grain: int
+    app: str
+    period: int
+    dimension: str
+    value: str
 
 
 class RollupChanges:
@@ -32,12 +45,12 @@ class RollupChanges:
 
     def __init__(self, db: Connection) -> None:
         self._db = db
-        self._changes: defaultdict[tuple[int, str, int, str, str], Tally] = defaultdict(Tally)
+        self._changes: defaultdict[_Cell, Tally] = defaultdict(Tally)
         self._known: dict[tuple[str, int], defaultdict[str, set[str]]] = {}
 
     def add(self, app: str, at: float, shares: Iterable[Share]) -> str:
         """Count the shares that there is space for, and return them as JSON for `take_back`."""
-        known = self._values(app, int(at // DAY) * DAY)
+        known = self._values(app, int(at // DAY_SECONDS) * DAY_SECONDS)
         kept = [share for share in shares if _admit(known, share)]
         self._count(app, at, kept, 1)
         return orjson.dumps(kept, default=tuple).decode()
@@ -45,61 +58,91 @@ class RollupChanges:
     def take_back(self, app: str, at: float, shares: str) -> None:
         self._count(app, at, _loaded(shares), -1)
 
+    def add_sums(self, cell: _Cell, tally: Tally) -> None:
+        self._changes[cell].add(tally)
+
     def write(self) -> None:
         if not self._changes:
             return
-        names = [column.name for column in rollups.primary_key]
         now = time.time()
-        rows: list[dict[str, Any]] = [
-            dict(zip((*names, *_SUMS), group + _SUMS_OF(tally), strict=True), updated_at=now)
-            for group, tally in self._changes.items()
+        rows = [
+            cell._asdict() | dict(zip(_SUMS, _SUMS_OF(tally), strict=True)) | {"updated_at": now}
+            for cell, tally in self._changes.items()
         ]
-        insert = (sqlite if self._db.dialect.name == "sqlite" else postgresql).insert(rollups)
+        dialect = sqlite if self._db.dialect.name == "sqlite" else postgresql
+        insert = dialect.insert(rollups)
         more = {name: c[name] + insert.excluded[name] for name in _SUMS}
         more["updated_at"] = insert.excluded.updated_at
-        self._db.execute(insert.on_conflict_do_update(index_elements=names, set_=more), rows)
-        if fewer := [row for row in rows if row["results"] <= 0]:
-            this = (c[name] == sa.bindparam(name) for name in names)
-            self._db.execute(rollups.delete().where(*this, c.results <= 0), fewer)
+        upsert = insert.on_conflict_do_update(index_elements=_Cell._fields, set_=more)
+        self._db.execute(upsert, rows)
+        lowered = [row for row in rows if row["results"] <= 0]
+        if lowered:
+            this = (c[name] == sa.bindparam(name) for name in _Cell._fields)
+            self._db.execute(rollups.delete().where(*this, c.results <= 0), lowered)
 
     def _count(self, app: str, at: float, shares: Iterable[Share], times: int) -> None:
-        day, hour, minute = (int(at // grain) * grain for grain in (DAY, HOUR, MINUTE))
         for share in shares:
             tally = share.tally()
-            dimension = share.dimension
-            value = share.value
-            self._changes[DAY, app, day, dimension, value].add(tally, times)
-            self._changes[HOUR, app, hour, dimension, value].add(tally, times)
-            if dimension == ANSWERS.dimension:
-                self._changes[MINUTE, app, minute, dimension, value].add(tally, times)
+            grains = (
+                (DAY_SECONDS, HOUR_SECONDS, MINUTE_SECONDS)
+                if share.dimension == ANSWERS.dimension
+                else (DAY_SECONDS, HOUR_SECONDS)
+            )
+            for grain in grains:
+                period = int(at // grain) * grain
+                cell = _Cell(grain, app, period, share.dimension, share.value)
+                self._changes[cell].add(tally, times)
 
     def _values(self, app: str, day: int) -> defaultdict[str, set[str]]:
         if (app, day) not in self._known:
-            known = self._known[app, day] = defaultdict(set)
-            query = sa.select(c.dimension, c.value).where(c.grain == DAY, c.app == app)
+            known: defaultdict[str, set[str]] = defaultdict(set)
+            query = sa.select(c.dimension, c.value).where(c.grain == DAY_SECONDS, c.app == app)
             for dimension, value in self._db.execute(query.where(c.period == day)):
                 known[dimension].add(value)
+            self._known[app, day] = known
         return self._known[app, day]
 
 
 def _admit(known: defaultdict[str, set[str]], share: Share) -> bool:
     is_new_tag = share.dimension not in known and share.dimension.startswith(TAG)
-    if is_new_tag and len(known) >= _MOST_DIMENSIONS:
-        return False
-    if len(values := known[share.dimension]) < _MOST_VALUES:
-        values.add(share.value)
-    return share.value in values
+    has_room = not (is_new_tag and len(known) >= _MOST_DIMENSIONS)
+    if has_room and len(known[share.dimension]) < _MOST_VALUES:
+        known[share.dimension].add(share.value)
+    if has_room and share.value in known[share.dimension]:
+        return True
+    limit_reached("rollup_values", "A tag has too many values for the pages to break down by all.")
+    return False
 
 
 def _loaded(shares: str) -> list[Share]:
     return [Share(*share) for share in orjson.loads(shares)]
 
 
-def drop_old(db: Connection, now: float, cutoff: float) -> None:
+def drop_old(db: Connection, now: float, cutoff: float, limit: int) -> int:
     """Drop the tags' and minutes' sums with their results. The rest stay, to compare with."""
-    detailed = (c.grain == MINUTE) | c.dimension.startswith(TAG)
-    expired = detailed | (c.updated_at < now - KEPT_DAYS * DAY)
-    db.execute(rollups.delete().where(c.updated_at < cutoff, expired))
+    detailed = (c.grain == MINUTE_SECONDS) | c.dimension.startswith(TAG)
+    expired = detailed | (c.updated_at < now - KEPT_DAYS * DAY_SECONDS)
+    # A step may take more of these than of results, since each is tiny and takes a scan to find.
+    old = sa.select(*rollups.primary_key).where(c.updated_at < cutoff, expired).limit(20 * limit)
+    return db.execute(rollups.delete().where(sa.tuple_(*rollups.primary_key).in_(old))).rowcount
+
+
+def theme_names(db: Connection) -> dict[str, float]:
+    """Return the name of each theme in the sums, and when its oldest sum was last added to."""
+    query = sa.select(c.value, sa.func.min(c.updated_at)).group_by(c.value)
+    return dict(db.execute(query.where(c.grain == DAY_SECONDS, c.dimension == "theme")).all())
+
+
+def rename_theme(db: Connection, old: str, new: str) -> None:
+    """Add one theme's sums to those under another name."""
+    grains = c.grain.in_([DAY_SECONDS, HOUR_SECONDS])
+    named = sa.and_(grains, c.dimension == "theme", c.value == old)
+    changes = RollupChanges(db)
+    for row in db.execute(rollups.select().where(named)).all():
+        cell = _Cell(row.grain, row.app, row.period, row.dimension, new)
+        changes.add_sums(cell, Tally(*_SUMS_OF(row)))
+    db.execute(rollups.delete().where(named))
+    changes.write()
 
 
 class StoredTotals:
@@ -109,33 +152,42 @@ class StoredTotals:
         self._db = db
 
     def apps(self, since: float, until: float) -> list[str]:
-        days = c.grain == DAY, c.period > int(since - DAY), c.period < math.ceil(until)
+        days = (
+            c.grain == DAY_SECONDS,
+            c.period > int(since - DAY_SECONDS),
+            c.period < math.ceil(until),
+        )
         query = _series_of([ANSWERS, CONVERSATIONS], c.app).where(*days).group_by(c.app)
         return list(self._db.scalars(query.order_by(sa.func.sum(c.results).desc(), c.app)))
 
     def by_facet(self, app: str, since: float, until: float) -> dict[Facet, Tally]:
         """Sum whole days, then whole hours, and read single results only for the ragged ends."""
         whole, ends = _cut(since, until)
-        found: defaultdict[Facet, Tally] = defaultdict(Tally)
-        if whole:
-            runs = (sa.and_(c.app == key(app), periods) for periods in whole)
-            query = sa.select(c.dimension, c.value, *_SUMMED).where(sa.or_(*runs))
-            for dimension, value, *sums in self._db.execute(
-                query.group_by(c.dimension, c.value)
-            ).all():
-                found[Facet(dimension, value)] = Tally(*sums)
+        found = self._sum_of_rows(app, whole) if whole else {}
         for start, end in ends:
-            single = sa.select(results.c.shares).where(results.c.app == key(app))
-            rows = self._db.scalars(single.where(*between(start, end))).all()
-            alike = Counter(map(tuple, chain.from_iterable(map(orjson.loads, rows))))
-            for share, times in alike.items():
-                found[Facet(*share[:2])].add(Share(*share).tally(), times)
-        return dict(found)
+            for share, times in self._shares_between(app, start, end).items():
+                found.setdefault(share.facet, Tally()).add(share.tally(), times)
+        return found
+
+    def _sum_of_rows(self, app: str, periods: list[Condition]) -> dict[Facet, Tally]:
+        runs = (sa.and_(c.app == key(app), run) for run in periods)
+        query = sa.select(c.dimension, c.value, *_SUMMED).where(sa.or_(*runs))
+        rows = self._db.execute(query.group_by(c.dimension, c.value))
+        return {Facet(dimension, value): Tally(*sums) for dimension, value, *sums in rows}
+
+    def _shares_between(self, app: str, since: float, until: float) -> dict[Share, int]:
+        """Count each distinct share of some single results. Most are alike."""
+        query = sa.select(results.c.shares).where(results.c.app == key(app))
+        rows = self._db.scalars(query.where(*between(since, until)))
+        alike = Counter(tuple(share) for row in rows for share in orjson.loads(row))
+        return {Share(*share): times for share, times in alike.items()}
 
     def over_time(
         self, app: str, facets: Collection[Facet], since: float, until: float, step: int
     ) -> dict[Facet, dict[int, Tally]]:
-        grain = next(grain for grain in (DAY, HOUR, MINUTE) if step % grain == 0)
+        grain = next(
+            grain for grain in (DAY_SECONDS, HOUR_SECONDS, MINUTE_SECONDS) if step % grain == 0
+        )
         if step == grain:
             query = _series_of(facets, c.dimension, c.value, c.period, *c[tuple(_SUMS)])
         else:
@@ -144,8 +196,9 @@ class StoredTotals:
             query = _series_of(facets, *group, *_SUMMED).group_by(*group)
         periods = _periods(grain, int(since // step) * step, math.ceil(until))
         series: defaultdict[tuple[str, str], dict[int, Tally]] = defaultdict(dict)
-        for row in self._db.execute(query.where(c.app == key(app), periods)).all():
-            series[row[:2]][row[2]] = Tally(*row[3:])
+        rows = self._db.execute(query.where(c.app == key(app), periods))
+        for dimension, value, period, *sums in rows:
+            series[dimension, value][period] = Tally(*sums)
         return {facet: series[facet] for facet in facets}
 
     def affected(self, app: str, since: float, until: float) -> tuple[int, int]:
@@ -166,7 +219,7 @@ def _cut(since: float, until: float) -> tuple[list[Condition], list[tuple[float,
     """Cut a time range into runs of whole days and whole hours, and the ends that are left."""
     whole = []
     spans = [(since, until)]
-    for grain in (DAY, HOUR):
+    for grain in (DAY_SECONDS, HOUR_SECONDS):
         rest = []
         for start, end in spans:
             first = math.ceil(start / grain) * grain
@@ -191,8 +244,15 @@ def _series_of(
     return query.with_hint(rollups, "INDEXED BY rollups_series", "sqlite")
 
 
-def common_values(db: Connection, since: float) -> list[tuple[str, str, str]]:
-    """List the apps, dimensions and values of recent results, without the tags that are ids."""
+class CommonValue(NamedTuple):
+    app: str
+    dimension: str
+    value: str
+
+
+def common_values(db: Connection, since: float) -> list[CommonValue]:
+    """List the values that recent results have, without the tags that are ids."""
     recurs = (c.results > 1) | ~c.dimension.startswith(TAG)
     query = sa.select(c.app, c.dimension, c.value).distinct()
-    return [*db.execute(query.where(c.grain == DAY, c.period > int(since - DAY), recurs))]
+    query = query.where(c.grain == DAY_SECONDS, c.period > int(since - DAY_SECONDS), recurs)
+    return [CommonValue(*row) for row in db.execute(query)]

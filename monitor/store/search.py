@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 from sqlalchemy.dialects.postgresql import TSQUERY
 
+from monitor.common.clock import HOUR_SECONDS
 from monitor.common.storable import key
 from monitor.messages import Result, Thumb
-from monitor.store.facets import HOUR
 from monitor.store.items import body_of
 from monitor.store.selection import Selection
 from monitor.store.tables import items, results, search
@@ -76,22 +76,35 @@ def remove_terms(db: Connection, positions: Collection[int]) -> None:
     db.execute(search.delete().where(these))
 
 
-def merge_index(db: Connection, first: bool) -> bool:
-    """Do one step of rewriting SQLite's index without its removed terms. Says if more are left."""
+def start_merge(db: Connection, pages: int) -> bool:
+    """Begin to rewrite SQLite's whole index, which is how it loses its removed terms."""
+    _merge(db, -pages)
+    return False
+
+
+def go_on_merging(db: Connection, pages: int) -> bool:
+    """Rewrite some more pages, and say whether any may be left."""
+    return _merge(db, pages)
+
+
+def _merge(db: Connection, pages: int) -> bool:
     if db.dialect.name != "sqlite":
         return False
-    before = db.scalar(sa.select(sa.func.total_changes()))
+    total_changes = sa.select(sa.func.total_changes())
+    before = db.execute(total_changes).scalar_one()
     merge = "INSERT INTO search_index (search_index, rank) VALUES ('merge', ?)"
-    db.exec_driver_sql(merge, (-500 if first else 500,))
-    return bool(db.execute(sa.select(sa.func.total_changes() - before)).scalar_one() > 1)
+    db.exec_driver_sql(merge, (pages,))
+    return bool(db.execute(total_changes).scalar_one() - before > 1)
+
+
+def with_terms(db: Connection, terms: Collection[str], limit: int) -> list[int]:
+    """Return the positions of the newest results, of any kind, that have all these terms."""
+    return _matches(db, Selection(frozenset(terms)), 0, LAST_POSITION, limit)
 
 
 def find(db: Connection, selection: Selection, limit: int, before: int | None = None) -> list[int]:
     """Return the positions of the newest matches that come before the position `before`."""
-    is_id = selection.text and db.scalar(
-        sa.select(results.c.position).where(_has_id("any", selection.text_ids)).limit(1)
-    )
-    selection = selection.by_id() if is_id else selection.by_words()
+    selection = selection.by_id() if _is_an_id(db, selection) else selection.by_words()
     since = selection.since.timestamp() if selection.since else -math.inf
     until = selection.until.timestamp() if selection.until else math.inf
     low = position_of(since)
@@ -112,6 +125,13 @@ def find(db: Connection, selection: Selection, limit: int, before: int | None = 
     return found[:limit]
 
 
+def _is_an_id(db: Connection, selection: Selection) -> bool:
+    if not selection.text:
+        return False
+    with_id = sa.select(results.c.position).where(_has_id("any", selection.text_ids))
+    return db.scalar(with_id.limit(1)) is not None
+
+
 def hits(db: Connection, positions: Sequence[int]) -> list[Hit]:
     """Load the results at these positions, newest first."""
     return _hits(db, results.c.position.in_(positions))
@@ -124,11 +144,12 @@ def hits_by_id(db: Connection, result_ids: Collection[str]) -> list[Hit]:
 def _hits(db: Connection, which: Condition) -> list[Hit]:
     query = sa.select(results.c.position, results.c.thumb, items.c.label, items.c.body)
     query = query.join(items, items.c.id == results.c.item_id).where(which)
-    return [
-        Hit(row.position, result, row.thumb, row.label)
-        for row in db.execute(query.order_by(results.c.position.desc()))
-        if (result := body_of(row).result)
-    ]
+    found = []
+    for row in db.execute(query.order_by(results.c.position.desc())):
+        result = body_of(row).result
+        if result:
+            found.append(Hit(row.position, result, row.thumb, row.label))
+    return found
 
 
 def _has_id(name: str, spellings: Collection[str]) -> Condition:
@@ -168,8 +189,8 @@ def _window_by_window(
     Each window is as wide as the last one suggests. One with too many matches is tried narrower.
     """
     position = search.c.position
-    found = list[int]()
-    width = position_of(HOUR)
+    found: list[int] = []
+    width = position_of(HOUR_SECONDS)
     widest = LAST_POSITION
     oldest = db.scalar(sa.select(sa.func.min(position))) or 0
     while len(found) < limit:
@@ -183,7 +204,8 @@ def _window_by_window(
         query = sa.select(some.c.position, sa.func.count().over()).order_by(some.c.position.desc())
         rows = db.execute(query.limit(limit - len(found))).all()
         if rows and rows[0][1] == _MOST_SORTED:
-            width = widest = (newest - start) // 4
+            widest = (newest - start) // 4
+            width = widest
             continue
         found += [row[0] for row in rows]
         high = start

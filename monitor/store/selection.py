@@ -10,7 +10,8 @@ from monitor.common.storable import key
 from monitor.common.text import clean, one_line
 from monitor.errors import UsageError
 from monitor.messages import Outcome, Record, Result, Thumb
-from monitor.store.facets import TAG, ResultKind, user_of
+from monitor.privacy.tombstones import both_forms, user_of
+from monitor.store.facets import TAG, ResultKind
 from monitor.store.terms import term_of, terms_of, words_in
 
 Pseudonym = Callable[[str], str]
@@ -25,6 +26,7 @@ _CHOICES = {
 }
 _LABELS = ("app", "model", "theme", "cause", "criterion")
 FILTERS = ("q", *_LABELS, "tag", *_CHOICES, *ID_FILTERS, "since", "until")
+_BY_TERM = (*_LABELS, "tag", "verdict", "feedback", "sampled")
 _LONGEST_QUERY = 500
 
 
@@ -50,7 +52,9 @@ class Selection:
 
     def by_words(self) -> "Selection":
         """Read the text as words. One with no letter or digit finds nothing."""
-        words = words_in(self.text) or ({term_of("nothing")} if self.text else set())
+        words = words_in(self.text)
+        if self.text and not words:
+            words = {term_of("nothing")}
         return replace(self, terms=self.terms | words | {term_of("kind", self.kind or "answer")})
 
     def has_ids(self, result: Result) -> bool:
@@ -80,15 +84,36 @@ def ids_of(item_id: str, record: Record) -> dict[str, Any]:
 
 
 def spellings(id: str, pseudonym: Pseudonym) -> list[str]:
-    """Give an id as it may be stored. Redaction may have been turned on at any time."""
-    return sorted({key(id), key(pseudonym(id))})
+    """Give an id as it may be stored. Redaction may have been turned on or off at any time."""
+    return sorted({key(form) for form in (*both_forms(id), pseudonym(id))})
 
 
 def select(filters: Iterable[tuple[str, str]], pseudonym: Pseudonym, now: datetime) -> Selection:
     """Check filters, as names and values, and make their Selection. An empty value is ignored."""
-    terms: set[str] = set()
-    found: dict[str, Any] = {"ids": {}}
-    seen: set[str] = set()
+    given = _checked(filters)
+    single = dict(given)
+    text = single.get("q", "").strip()
+    if len(text) > _LONGEST_QUERY:
+        raise UsageError(f"q is over {_LONGEST_QUERY} characters. Search for fewer words.")
+    since = parse_moment(single["since"], "since", now) if "since" in single else None
+    until = parse_moment(single["until"], "until", now) if "until" in single else None
+    if since and until and since > until:
+        raise UsageError("since is later than until, so nothing can match. Swap them.")
+    ids = {name: single[name].strip() for name in ID_FILTERS if name in single}
+    return Selection(
+        terms=frozenset(_term(name, value) for name, value in given if name in _BY_TERM),
+        ids={name: spellings(id, pseudonym) for name, id in ids.items()},
+        text=text,
+        text_ids=tuple(spellings(text, pseudonym)) if text else (),
+        kind=single.get("kind", ""),
+        since=since,
+        until=until,
+    )
+
+
+def _checked(filters: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    given = []
+    seen = set()
     for name, value in filters:
         if name not in FILTERS:
             raise UsageError(f"{one_line(name, 40)} is not a filter. Use {', '.join(FILTERS)}.")
@@ -96,25 +121,12 @@ def select(filters: Iterable[tuple[str, str]], pseudonym: Pseudonym, now: dateti
             continue
         if name in seen and name != "tag":
             raise UsageError(f"{name} is given twice. Give it once.")
-        seen.add(name)
         if name in _CHOICES and value not in _CHOICES[name]:
             choices = " or ".join(_CHOICES[name])
             raise UsageError(f"{name} can't be {one_line(clean(value), 40)!r}. Use {choices}.")
-        if name in ID_FILTERS:
-            found["ids"][name] = spellings(value.strip(), pseudonym)
-        elif name in ("since", "until"):
-            found[name] = parse_moment(value, name, now)
-        elif name == "q":
-            if len(text := value.strip()) > _LONGEST_QUERY:
-                raise UsageError(f"q is over {_LONGEST_QUERY} characters. Search for fewer words.")
-            found |= {"text": text, "text_ids": tuple(spellings(text, pseudonym))}
-        elif name == "kind":
-            found[name] = value
-        else:
-            terms.add(_term(name, value))
-    if found.get("since") and found.get("until") and found["since"] > found["until"]:
-        raise UsageError("since is later than until, so nothing can match. Swap them.")
-    return Selection(frozenset(terms), **found)
+        seen.add(name)
+        given.append((name, value))
+    return given
 
 
 def _term(name: str, value: str) -> str:
@@ -123,4 +135,6 @@ def _term(name: str, value: str) -> str:
         if not (tag and equals):
             raise UsageError("tag needs a name and a value, such as release=42.")
         return term_of(TAG + key(tag), value)
-    return term_of(name) if name == "sampled" else term_of(name.replace("feedback", "thumb"), value)
+    if name == "sampled":
+        return term_of(name)
+    return term_of("thumb" if name == "feedback" else name, value)

@@ -20,7 +20,7 @@ items = Table(
     Column("model", Text),
     Column("added_at", Double, nullable=False),
     Column("is_trace", Boolean, nullable=False),
-    Column("reason", Text),  # audit, revealed, fail, borderline, thumbs-down or unscored
+    Column("reason", Text),  # why it joined the queue: see reviewing/reasons.py
     Column("waiting", Text),  # the reason, for as long as no person has answered
     Column("held_by", Text),
     Column("held_until", Double),
@@ -33,7 +33,7 @@ items = Table(
     Column("credited", Text),  # the outcome that its retrieved memories are credited with
     Column("summary", Text, nullable=False),
     Column("body", Text, nullable=False),
-    # When the output was made. It is 0 until an item that an older release stored is indexed.
+    # When the output was made. It is 0 until a migrated item is indexed.
     Column("occurred_at", Double, nullable=False, server_default="0"),
 )
 
@@ -156,7 +156,7 @@ firing = Table(
     Column("body", Text, nullable=False),
 )
 
-# The items whose rows below are out of date. Triggers on `items` fill it.
+# The items that a migration found with no rows in the tables below.
 unindexed = Table(
     "unindexed", metadata, Column("seq", _Serial, primary_key=True, autoincrement=False)
 )
@@ -235,9 +235,12 @@ feedback = Table(
     Column("app", Text),
     Column("record_id", Text, index=True),
     Column("trace_id", Text, index=True),
-    Column("session_id", Text, index=True),
+    Column("session_id", Text),
     Column("user_id", Text, index=True),
     Column("body", Text, nullable=False),
+    # No answer of its session that is later than this can take it from its item.
+    Column("reach", Double, nullable=False, server_default="1e12"),
+    Index("feedback_session", "session_id", "reach"),
 )
 
 incidents = Table(

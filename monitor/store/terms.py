@@ -1,11 +1,13 @@
 """Turns text and filters into search terms, so that both databases and a file match alike.
 
 A term holds only letters, digits and `_`, so no logged text or query can act as search syntax.
+Terms are stored, so a change to how text is split needs a migration that indexes every item again.
 """
 
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import pairwise
 
 from monitor.common.storable import key
 from monitor.messages import Result, Thumb, stable_id
@@ -25,17 +27,22 @@ _ASCII_BREAKS = {code: " " for code in range(128) if not chr(code).isalnum()}
 def words_in(text: str) -> set[str]:
     """Split a text into terms, ignoring case, accents and a plural's s."""
     text = text[:_LONGEST_TEXT].casefold()
-    pieces = set[str]()
+    pieces: set[str] = set()
     if text.isascii():
         words = text.translate(_ASCII_BREAKS).split()
     else:
         text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
         text = unicodedata.normalize("NFC", text).casefold()
         for run in _UNSPACED_RUN.findall(text):  # Each character, and each pair of neighbours.
-            pieces.update(run, map(str.__add__, run, run[1:]))
+            pieces.update(run)
+            pieces.update(first + second for first, second in pairwise(run))
         words = _WORD.findall(_UNSPACED_RUN.sub(" ", text))
-    singular = (w[:-1] if w[-1] == "s" and len(w) > 3 and w[-2] != "s" else w for w in set(words))
-    return pieces | {word[:_LONGEST_WORD] for word in singular}
+    return pieces | {_singular(word)[:_LONGEST_WORD] for word in set(words)}
+
+
+def _singular(word: str) -> str:
+    is_plural = len(word) > 3 and word.endswith("s") and not word.endswith("ss")
+    return word[:-1] if is_plural else word
 
 
 @lru_cache(4096)
@@ -62,6 +69,7 @@ def terms_of(result: Result, thumb: Thumb | None = None) -> set[str]:
         Facet("kind", kind_of(result)),
         *labels_of(result, thumb),
         *(Facet("criterion", name) for name in weak_criteria(result)),
-        *([Facet("sampled")] if result.in_live_sample else []),
     ]
+    if result.in_live_sample:
+        facets.append(Facet("sampled"))
     return terms.union(term_of(*facet) for facet in facets)

@@ -4,11 +4,9 @@ from collections import Counter
 from datetime import datetime
 
 from monitor.messages import Alert, Result
-from monitor.watching.history import AppHistory
 from monitor.watching.settings import WatchSettings
 from monitor.watching.watcher import Watcher
 
-_MAX_HISTORIES = 200  # An app that raises an alert gets one until there are twice as many.
 _RESULTS_FOR_DRIFT = 200
 
 
@@ -18,18 +16,14 @@ class Backtest:
         settings: WatchSettings,
         today: datetime,
         *,
-        history: bool = False,
         updates: bool = False,
         reads_text: bool = True,
     ) -> None:
-        """With `history`, it keeps what a chart of each app needs."""
-        self.histories: dict[str, AppHistory] = {}
         self.results = 0
         self.sampled = 0
         self.fired: Counter[str] = Counter()
         self._watcher = Watcher(settings, updates=updates, reads_text=reads_text)
         self._tomorrow = today.toordinal() + 1
-        self._keeps_history = history
         self._last: datetime | None = None
         self._steps_back = 0
 
@@ -46,8 +40,6 @@ class Backtest:
             self._watcher.note_alert(alert)
             if alert.status == "firing" and not alert.is_update:
                 self.fired[alert.kind] += 1
-        if self._keeps_history:
-            self._add_to_history(result.record.app, alerts)
         return alerts
 
     def summary(self) -> str:
@@ -70,13 +62,3 @@ class Backtest:
         """Return when the output was made, or when it was judged if that time is absurd."""
         is_future = result.at.toordinal() > max(self._tomorrow, result.judged_at.toordinal() + 1)
         return result.judged_at if result.at.year <= 1970 or is_future else result.at
-
-    def _add_to_history(self, name: str, alerts: list[Alert]) -> None:
-        if name not in self.histories:
-            if len(self.histories) >= (2 * _MAX_HISTORIES if alerts else _MAX_HISTORIES):
-                return
-            self.histories[name] = AppHistory()
-        history = self.histories[name]
-        if app := self._watcher.app(name):
-            history.catch_up(app)
-        history.alerts += [(history.count, alert) for alert in alerts if not alert.is_update]

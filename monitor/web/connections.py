@@ -30,7 +30,8 @@ class LimitedConnection(H11Protocol):
         if len(self.connections) > _most_connections():
             # The newcomer may be a health check, so the slowest client makes way for it.
             others = [each for each in self.connections if isinstance(each, LimitedConnection)]
-            min(filter(_waits_for_client, others), key=lambda each: each._deadline)._drop()
+            slowest = min(filter(_waits_for_client, others), key=lambda each: each._deadline)
+            slowest._drop()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()

@@ -2,28 +2,28 @@
 
 from fastapi import APIRouter
 
-from monitor.web.api import api_router
+from monitor.web.api.results import results_router
+from monitor.web.api.traces import traces_router
 from monitor.web.backend import Backend
-from monitor.web.desk import desk_router
-from monitor.web.explore import explore_router
-from monitor.web.incident_pages import incident_router
-from monitor.web.overview import home_router, overview_router
-from monitor.web.pages import Pages
-from monitor.web.results_api import results_router
-from monitor.web.review_pages import review_pages_router
-from monitor.web.sign_in import sign_in_router
+from monitor.web.pages.base import Pages
+from monitor.web.pages.desk import desk_router
+from monitor.web.pages.explore import explore_router
+from monitor.web.pages.incidents import incident_router
+from monitor.web.pages.overview import home_router, overview_router
+from monitor.web.pages.reviews import reviews_router
+from monitor.web.pages.sign_in import sign_in_router
 
 _PAGES = (
     overview_router,
     incident_router,
     explore_router,
     desk_router,
-    review_pages_router,
+    reviews_router,
     sign_in_router,
 )
 
 
 def routers(backend: Backend, token: str) -> list[APIRouter]:
     pages = Pages(backend, token)
-    apis = [api_router(backend.reviewing, token), results_router(backend, token)]
+    apis = [traces_router(backend.reviewing, token), results_router(backend, token)]
     return [*apis, home_router(), *(router(pages) for router in _PAGES)]

@@ -24,7 +24,7 @@ from monitor.kafka.embedded import embedded_broker
 from monitor.kafka.reader import open_reader
 from monitor.kafka.settings import KafkaSettings
 from monitor.messages import Alert, Record
-from monitor.web.logins import COOKIE
+from monitor.web.pages.logins import COOKIE
 from tests.reviewing.test_desk import QUIET, chromium
 from tests.support.basics import (
     MONITOR,

@@ -5,7 +5,7 @@ from playwright.async_api import async_playwright, expect
 
 from monitor.config.loading import load_config
 from monitor.messages import Result, Revision
-from monitor.web.logins import COOKIE
+from monitor.web.pages.logins import COOKIE
 from tests.reviewing.replica import TOKEN, listed, listening, make_review, on_sqlite
 from tests.support.basics import make_record, make_result, missing_service
 
@@ -75,7 +75,7 @@ async def test_every_page_needs_the_token_and_an_alerts_link_survives_signing_in
     await replica.add(make_result(1, False))
     browser = replica.browser(follow_redirects=True)
     cookie = (await replica.reviewer()).browser.cookies[COOKIE]
-    browser.cookies.set(COOKIE, cookie.replace("1.", "1.0", 1))
+    browser.cookies.set(COOKIE, f"{cookie[:5]}0{cookie[5:]}")
     for path in PAGES:
         assert (await browser.get(f"/review{path}")).url.path == "/review/sign-in"
     back = (await browser.get("/review/items/result-1?app=a%26b")).url.params["next"]

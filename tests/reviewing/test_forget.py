@@ -1,21 +1,21 @@
-"""Forgetting a user: in the database, in checkpoints, and through the real program."""
+"""Forgetting a user: in the database, and through the real program."""
 
 import json
 import re
-import zlib
 
 import httpx2
 import pytest
 import sqlalchemy as sa
 
 from monitor.messages import Revision
-from monitor.operations.forget import erase_from
+from monitor.privacy.pseudonyms import hashed_id
+from monitor.privacy.tombstones import Scope, Tombstones
+from monitor.reviewing.erasure import Eraser
 from monitor.reviewing.forgetting import Subject
 from monitor.store import tables
-from tests.reviewing.replica import TOKEN, make_review
+from tests.reviewing.replica import TOKEN, make_review, on_sqlite
 from tests.reviewing.results import answer, make_alert, thumb
-from tests.reviewing.test_search import write_as_the_release_does
-from tests.support.basics import eventually, run_monitor, wait_for
+from tests.support.basics import run_monitor, wait_for
 from tests.support.scripted_judge import ScriptedJudge
 from tests.support.workers import Worker, write_config
 
@@ -24,6 +24,14 @@ SECRET = "zanzibar"
 
 def everything_in(db):
     return str([db.execute(sa.select(table)).all() for table in tables.metadata.sorted_tables])
+
+
+def eraser(replica, tombstones):
+    return Eraser(replica.reviewing.database, replica.reviewing.settings, tombstones)
+
+
+async def erase(replica, user):
+    return await eraser(replica, Subject(Scope.USER, user).tombstones()).erase(Scope.USER)
 
 
 async def test_all_of_a_user_goes_and_no_replay_brings_it_back(start, database_url, tmp_path):
@@ -45,32 +53,87 @@ async def test_all_of_a_user_goes_and_no_replay_brings_it_back(start, database_u
     ]
     await replica.add(*messages)
     await replica.review("result-2", "pass", SECRET)  # It is still in the outbox.
-    database, settings = replica.reviewing.database, replica.reviewing.settings
+    database = replica.reviewing.database
     before = await database.read(everything_in)
-    planned = await erase_from(settings, database, Subject("user", ["ann"]), dry_run=True)
+    planned = await eraser(replica, Subject(Scope.USER, "ann").tombstones()).count(Scope.USER)
     assert await database.read(everything_in) == before
 
-    erased = await erase_from(settings, database, Subject("user", ["ann"]), dry_run=False)
+    erased = await erase(replica, "ann")
     counts = {"results": 3, "reviews": 2, "revisions": 1, "memories": 2, "feedback": 2, "alerts": 1}
     assert (erased, dict(erased.counts), erased.unidentified) == (planned, counts, 1)
     for file in tmp_path.glob("monitor.db*"):
         assert SECRET.encode() not in file.read_bytes(), file
 
     await replica.add(*messages, answer(6, user_id="ann", input=SECRET))
-    # An older release drops the field that names the user, and checks no tombstone.
-    await database.write(write_as_the_release_does, answer(1, input=SECRET))
-    await start()
-
-    async def is_gone():
-        return not re.search(f"{SECRET}|'ann'", await database.read(everything_in))
-
-    await eventually(is_gone)
+    assert not re.search(f"{SECRET}|'ann'", await database.read(everything_in))
     assert (await replica.found(), await replica.queued()) == (["5", "4"], [])
     alert = (await replica.api.get("/v1/alerts/alert-1")).json()
     assert [example["result_id"] for example in alert["examples"]] == ["result-4"]
     assert alert["analysis"]["whole"]["during"] == {"results": 2, "failed": 0, "rate": 0}
     trace = {"task": SECRET, "final_response": "", "metadata": {"user_id": "ann"}}
     assert (await replica.api.post("/v1/traces", json=trace)).status_code == 410
+
+
+async def test_a_users_sessions_go_whole_in_either_form_of_their_ids(start):
+    replica = await start(background=False)
+    said = {"input": f"I have {SECRET}."}
+    await replica.add(
+        answer(1, session_id="s@1", **said),
+        answer(2, session_id=hashed_id("s@1"), user_id=hashed_id("ann@x"), **said),
+        answer(3, session_id="s@2", user_id="ann@x", **said),
+        answer(4, session_id=hashed_id("s@2"), **said),
+        answer(5, session_id="later", **said),
+        answer(6, session_id="another"),
+    )
+    assert (await erase(replica, "ann@x")).counts["results"] == 4
+
+    await replica.add(
+        answer(7, session_id=hashed_id("s@1"), **said),
+        answer(8, session_id="later", user_id=hashed_id("ann@x"), **said),
+    )
+    await eraser(replica, Tombstones()).catch_up()
+    assert await replica.found() == ["6"]
+    assert SECRET not in await replica.reviewing.database.read(everything_in)
+
+
+@on_sqlite
+@pytest.mark.parametrize(("session", "others"), [("anonymous", 0), ("web", 4)])
+async def test_the_unnamed_turns_of_a_session_that_strangers_share_stay(start, session, others):
+    replica = await start(background=False)
+    named = [answer(10 + n, session_id=session, user_id=f"u-{n}") for n in range(others)]
+    hers = answer(1, session_id=session, user_id="ann")
+    await replica.add(hers, answer(2, session_id=session), *named)
+    assert (await erase(replica, "ann")).counts["results"] == 1
+    await replica.add(answer(3, session_id=session))
+    assert len(await replica.found()) == others + 2
+
+
+async def test_her_words_leave_keywords_summaries_and_themes_and_common_words_stay(start):
+    replica = await start(background=False)
+    hers = {"theme": {"id": "t1", "name": f"{SECRET}, refund"}}
+    common = {"theme": {"id": "t2", "name": "refund"}}
+    results = [
+        answer(1, False, hers, input=f"A refund for {SECRET}?", user_id="ann"),
+        answer(2, False, hers, input="Another thing", user_id="bob"),
+        *(answer(n, False, common, input="Refunds?", user_id=f"u-{n}") for n in range(3, 8)),
+    ]
+    quoting = {"keywords": [SECRET], "summary": f'Questions with "{SECRET}" failed.'}
+    themed = {"suspects": [{"theme": hers["theme"]["name"]}]}
+    alerts = [
+        make_alert(id="words", **quoting),
+        make_alert(id="words", status="resolved", **quoting),
+        make_alert(id="theme", summary=f'The theme "{SECRET}, refund" fails.', **themed),
+        make_alert(id="common", keywords=["refund"]),
+    ]
+    await replica.add(*results, *alerts)
+    assert (await erase(replica, "ann")).counts["alerts"] == 2
+    await replica.add(*results, *alerts, make_alert(id="words", update=1, **quoting))
+
+    assert SECRET not in await replica.reviewing.database.read(everything_in)
+    assert (await replica.api.get("/v1/alerts/common")).json()["keywords"] == ["refund"]
+    assert len(await replica.found(theme="refund")) == 5
+    [suspect] = (await replica.api.get("/v1/alerts/theme")).json()["suspects"]
+    assert await replica.found(theme=suspect["theme"]) == ["2"]
 
 
 @pytest.mark.slow
@@ -80,10 +143,6 @@ def test_the_commands_and_the_incidents_actions_against_a_running_worker(apache,
             "user_id": user,
             "trace_id": f"t-{number}",
         }
-
-    def checkpoints():
-        newest = {m.key(): m.value() for m in apache.messages("state") if b"checkpoint/" in m.key()}
-        return b"".join(zlib.decompress(value[2:]) for value in newest.values()).decode()
 
     def monitor(*arguments):
         done = run_monitor(*arguments, cwd=tmp_path)
@@ -111,11 +170,10 @@ def test_the_commands_and_the_incidents_actions_against_a_running_worker(apache,
                 for line in monitor("results", "--user", "ann@example.com").splitlines()
             ]
             assert len(hers) == 30
-            wait_for(lambda: any(id in checkpoints() for id in hers))
 
             said = monitor("forget", "--user", "ann@example.com")
             assert "results: 30" in said
-            assert f"{apache.topic('alerts')}: 365 days" in said
+            assert f"{apache.topic('alerts')}: up to " in said
             page = f"/review/incidents/{alert['id']}"
             [key] = set(re.findall(r'name="form_key" value="(\w+)"', web.get(page).text))
 
@@ -128,8 +186,6 @@ def test_the_commands_and_the_incidents_actions_against_a_running_worker(apache,
             wait_for(lambda: web.get(f"/v1/alerts/{alert['id']}").json()["status"] == "resolved")
             assert web.delete("/v1/users/bob?dry_run=true").json()["deleted"]["results"] == 30
             worker.stop()
-        assert "shop" in checkpoints()
-        assert not any(id in checkpoints() for id in hers)
         monitor("report", "-o", "week.md")
         assert "30 of 30 answers failed" in (tmp_path / "week.md").read_text()
         for file in tmp_path.glob("monitor.db*"):

@@ -11,13 +11,13 @@ from pathlib import Path
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from monitor.common.clock import DAY_SECONDS
 from monitor.improving.calibration.labelled_file import calibrate_all, label_case
 from monitor.improving.cases import read_cases
 from monitor.intake.reader import Intake
 from monitor.intake.settings import IntakeSettings
 from monitor.judging.rubric import load_rubric
 from monitor.reviewing import audit, queue
-from monitor.store.facets import DAY
 from monitor.store.items import update_item
 from tests.reviewing.replica import endpoint, on_sqlite, open_replica
 from tests.support.basics import make_record, make_result, run_monitor
@@ -52,7 +52,7 @@ async def act(reviewing, action, number, session):
     elif action == "reveal":
         await database.write(queue.reveal, session, id)
     elif action == "age":
-        await database.write(update_item, id, added_at=time.time() - 40 * DAY)
+        await database.write(update_item, id, added_at=time.time() - 40 * DAY_SECONDS)
     elif last := await database.read(queue.last_review, session):
         await reviewing.undo(last.id, session)
 

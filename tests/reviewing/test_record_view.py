@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.messages import ToolCall, Turn
-from monitor.web.record_view import calls_of_output, is_formatted, markdown, steps, tool_data
+from monitor.web.pages.record_view import calls_of_output, is_formatted, markdown, steps, tool_data
 from tests.support.basics import make_record
 
 PIECES = [

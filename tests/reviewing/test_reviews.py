@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from monitor.messages import Alert
 from monitor.store.reviews import history
-from monitor.web.logins import COOKIE
+from monitor.web.pages.logins import COOKIE
 from tests.reviewing.replica import listed, make_review, on_postgresql, on_sqlite
 from tests.support.basics import make_record, make_result
 

@@ -8,13 +8,11 @@ from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
-from alembic import command
 
-from monitor.reviewing import ingest, retention
-from monitor.store import index, search, tables
-from monitor.store.database import Database, _alembic
-from monitor.store.facets import ANSWERS, DAY, Facet
-from monitor.store.items import ItemBody
+from monitor.common.clock import DAY_SECONDS
+from monitor.reviewing import retention
+from monitor.store import search, tables
+from monitor.store.facets import ANSWERS, Facet
 from monitor.store.rollups import StoredTotals
 from monitor.store.selection import select
 from tests.reviewing.replica import on_sqlite
@@ -171,43 +169,6 @@ async def test_the_newest_thumb_stands_and_a_reviewed_answer_is_not_queued_again
     assert await replica.queued() == []
 
 
-def write_as_the_release_does(db, *results):
-    settings = ingest.ReviewSettings()
-    rows = [ingest._row(r.id, ItemBody(result=r), settings) for r in results]
-    for row in rows:
-        del row["occurred_at"]
-    db.execute(tables.items.insert(), rows)
-
-
-async def test_what_an_older_release_writes_before_or_after_the_migration_is_indexed(
-    start, database_url
-):
-    old = Database(ingest.ReviewSettings(database_url=database_url).database_url.get_secret_value())
-    await old.write(lambda db: command.upgrade(_alembic(db, "versions", "alembic_version"), "head"))
-    await old.write(write_as_the_release_does, *(answer(n) for n in range(250)))
-    replica = await start()
-    await replica.add(thumb("down", record_id="r-300"))
-
-    async def indexed():
-        return not await old.read(index.backlog_size)
-
-    await eventually(indexed)
-    assert await replica.found(q="question 7") == ["7"]
-    # SQLite gives a deleted last row's number to the next one.
-    await old.write(lambda db: db.execute(tables.items.delete().where(tables.items.c.seq == 250)))
-    await old.write(write_as_the_release_does, answer(300))
-    await eventually(indexed)
-    assert (await replica.found(q="question 249"), await replica.found(feedback="down")) == (
-        [],
-        ["300"],
-    )
-    version = await old.read(
-        lambda db: db.scalar(sa.text("SELECT version_num FROM alembic_version"))
-    )
-    await old.aclose()
-    assert version == "0001"
-
-
 async def test_an_incident_is_put_together_in_any_order_and_retention_drops_its_text(replica):
     failed, database = answer(1, False, tags={"release": "1"}), replica.reviewing.database
     messages = [
@@ -226,7 +187,9 @@ async def test_an_incident_is_put_together_in_any_order_and_retention_drops_its_
     assert (await replica.api.get("/v1/alerts/open")).json()["status"] == "firing"
     assert (await replica.api.get("/v1/alerts/none")).status_code == 404
 
-    await database.write(retention.drop_old, replica.reviewing.settings, time.time() + 31 * DAY)
+    await database.write(
+        retention.drop_old, replica.reviewing.settings, time.time() + 31 * DAY_SECONDS
+    )
     assert (await replica.api.get("/v1/alerts/a-0")).json()["examples"] == []
 
     async def nothing_is_left():
@@ -234,8 +197,10 @@ async def test_an_incident_is_put_together_in_any_order_and_retention_drops_its_
         return not await database.read(lambda db: any(db.execute(t.select()).all() for t in kept))
 
     await eventually(nothing_is_left)
-    day = NOON.timestamp() // DAY * DAY
-    totals = await database.read(lambda db: StoredTotals(db).by_facet("support", day, day + DAY))
+    day = NOON.timestamp() // DAY_SECONDS * DAY_SECONDS
+    totals = await database.read(
+        lambda db: StoredTotals(db).by_facet("support", day, day + DAY_SECONDS)
+    )
     assert set(totals) == {ANSWERS, Facet("thumb", "up")}
 
 

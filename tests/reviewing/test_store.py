@@ -14,13 +14,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from monitor.client import AsyncClient
+from monitor.common.clock import DAY_SECONDS
 from monitor.config.sections import Config
 from monitor.errors import Unreachable, UsageError
 from monitor.messages import Review, Revision
 from monitor.reviewing import retention
 from monitor.store import tables
-from monitor.store.database import ADDITIONS_TABLE
-from monitor.store.facets import DAY
 from monitor.store.reviews import history
 from monitor.worker.runtime import run_worker
 from tests.reviewing.replica import TOKEN, make_review, on_postgresql, on_sqlite
@@ -30,7 +29,7 @@ from tests.support.basics import ROOT, eventually, free_port, make_record, make_
 async def test_the_migrations_build_the_declared_schema(replica):
     def differences(db):
         def is_declared(name, kind, parents):  # The full-text index is each database's own.
-            return not (name or "").startswith(("search_", ADDITIONS_TABLE))
+            return not (name or "").startswith("search_")
 
         context = MigrationContext.configure(db, opts={"include_name": is_declared})
         return compare_metadata(context, tables.metadata)
@@ -144,9 +143,9 @@ async def test_retention_drops_old_results_but_never_a_persons_review(replica):
     await replica.add(*(make_result(n, passed=False) for n in range(5)))
     await replica.add(make_review("result-1"), make_review("result-9"))
     database, settings = replica.reviewing.database, replica.reviewing.settings
-    await database.write(retention.drop_old, settings, time.time() + 29 * DAY)
+    await database.write(retention.drop_old, settings, time.time() + 29 * DAY_SECONDS)
     assert len(await replica.queued()) == 4
-    while await database.write(retention.drop_old, settings, time.time() + 31 * DAY, 2):
+    while await database.write(retention.drop_old, settings, time.time() + 31 * DAY_SECONDS, 2):
         pass
     assert [n for n in range(5) if await replica.trace(f"result-{n}")] == [1]
     await replica.add(make_result(9))

@@ -38,11 +38,10 @@ def test_it_prints_past_alerts_and_draws_them(tmp_path):
     assert "Results: 800. Alerts: 1 drift, 1 low_quality." in done.stderr
     chart = ElementTree.parse(tmp_path / "chart.svg").getroot()
     words = " ".join(chart.itertext())
-    for expected in ("fail rate", "criterion clarity", "output length", "new model <script>&"):
+    for expected in ("Pass rate of 800 answers", "2. low_quality", "fail rate", "model <script>&"):
         assert expected in words
     bands = chart.findall(".//{*}path[@class='band']")
     assert bands[0].get("d") and "expected" in words
-    assert "error rate" not in words  # A signal that never moved gets no panel.
     assert not [element for element in chart.iter() if "script" in element.tag]
 
 

@@ -122,6 +122,7 @@ class Replay:
     def _pipeline(self, progress: ReplayProgress) -> Pipeline:
         plan = self._plan
         scorer = self._scorer
+        forgotten = self._state.forgotten
         reader: Reader = InputReader(self._intake)
         if plan.dead_letters:
             reader = DeadLetterReader(self._bus, self._intake, plan.since, self._resources)
@@ -133,6 +134,7 @@ class Replay:
             ledger=ReplayLedger(plan, self._bus, scorer.redactor, self._totals, self._on_problem),
             slots=Slots(scorer.concurrency),
             progress=progress.batches,
+            forgotten=forgotten.in_memory() if plan.dry_run else forgotten,
         )
 
 

@@ -28,15 +28,22 @@ class _AppVectors:
         self.ids.append(id)
 
     def drop(self, id: str) -> None:
-        if (row := self._rows.pop(id, None)) is not None and (last := self.ids.pop()) != id:
-            self.ids[row], self._rows[last] = last, row
+        """Remove a vector, and move the last one into its row."""
+        row = self._rows.pop(id, None)
+        if row is None:
+            return
+        last = self.ids.pop()
+        if last != id:
+            self.ids[row] = last
+            self._rows[last] = row
             self.matrix[row] = self.matrix[len(self.ids)]
 
     def nearest(self, vector: Vector, floor: float, count: int) -> dict[str, float]:
         # einsum stays on this thread, where BLAS would wake one for every core.
         cosines = np.einsum("ij,j->i", self.matrix[: len(self.ids)], vector)
         close = np.flatnonzero(cosines >= floor)
-        return {self.ids[i]: float(cosines[i]) for i in close[np.argsort(-cosines[close])[:count]]}
+        closest = close[np.argsort(-cosines[close])[:count]]
+        return {self.ids[row]: float(cosines[row]) for row in closest}
 
 
 class Index:
@@ -58,7 +65,8 @@ class Index:
                     vector = np.frombuffer(row.vector, np.float32)
                     # An endpoint may swap the model behind a name. The newest width wins.
                     if not vectors or vectors.matrix.shape[1] != len(vector):
-                        vectors = self._by_app[row.app] = _AppVectors(len(vector))
+                        vectors = _AppVectors(len(vector))
+                        self._by_app[row.app] = vectors
                     vectors.put(row.id, vector)
 
     def apps_in_reach(self, db: Connection, app: str | None) -> list[str]:
@@ -85,6 +93,7 @@ class Index:
         found: dict[str, float] = {}
         with self._lock:
             for app in apps:
-                if (vectors := self._by_app.get(app)) and vectors.matrix.shape[1] == len(vector):
+                vectors = self._by_app.get(app)
+                if vectors and vectors.matrix.shape[1] == len(vector):
                     found |= vectors.nearest(vector, floor, count)
         return dict(sorted(found.items(), key=lambda hit: -hit[1])[:count])

@@ -18,6 +18,7 @@ NO_APP = "default"
 NOT_EMBEDDED = ""
 _NO_VECTOR = {"vector": None, "embedded_by": None}
 _EMPTY = {"outcome": None, "task": "", "answer": "", "lesson": "", "corrects": False} | _NO_VECTOR
+_IS_SERVED = memories.c.embedded_by.is_not(None)  # It is neither merged nor deleted.
 _ALL_BUT_VECTOR = [column for column in memories.c if column.name != "vector"]
 
 
@@ -110,7 +111,7 @@ def remember(
 
 
 def forget(db: Connection, item_id: str) -> None:
-    """Remove an item's memory, because its review was undone."""
+    """Remove an item's memory, because its review was undone or its user forgotten."""
     this = (memories.c.id == _id_of(item_id)) & memories.c.outcome.is_not(None)
     _change(db, this, basis=None, merged_into=None, **_EMPTY)
     _release_merged(db, _id_of(item_id))
@@ -163,7 +164,8 @@ def unembedded(db: Connection, model: str | None) -> Row | None:
 def place(db: Connection, row: Row, model: str, vector: bytes, duplicate: Row | None) -> None:
     """Store a vector, or merge with the duplicate, unless either has changed since it was read."""
     for seen in filter(None, (row, duplicate)):
-        if not (now := _find(db, seen.id)) or now.version != seen.version:
+        now = _find(db, seen.id)
+        if not now or now.version != seen.version:
             return
     if duplicate and (duplicate.lesson == row.lesson or duplicate.made_at > row.made_at):
         _merge(db, row, duplicate)
@@ -196,9 +198,8 @@ def groups(db: Connection, ids: Collection[str]) -> dict[str, MergedMemory]:
     merged = db.execute(sums.where(c.merged_into.in_(among)).group_by(c.merged_into))
     more = {id: counts for id, *counts in merged}
     found = {}
-    for row in db.execute(
-        sa.select(*_ALL_BUT_VECTOR).where(c.id.in_(among), c.outcome.is_not(None))
-    ):
+    heads = sa.select(*_ALL_BUT_VECTOR).where(c.id.in_(among), c.outcome.is_not(None))
+    for row in db.execute(heads):
         count, passes, fails = more.get(row.id, (0, 0, 0))
         found[row.id] = MergedMemory(
             row, count + 1, max(0, row.passes + passes), max(0, row.fails + fails)
@@ -219,23 +220,33 @@ def browse(
 ) -> tuple[list[Listed], list[str]]:
     """Return a page of memories, newest first, and the apps that have any."""
     c = memories.c
-    shown = c.embedded_by.is_not(None)
-    query = sa.select(c.id).where(shown, *[c.app == app] * bool(app))
-    query = query.order_by(c.made_at.desc(), c.id)
-    if words.strip():  # Matched here, since SQLite folds the case of ASCII alone.
-        texts = sa.select(sa.func.coalesce(c.merged_into, c.id), c.task, c.lesson)
-        matching = {id for id, *text in db.execute(texts) if has_words(words, *text)}
+    query = sa.select(c.id).where(_IS_SERVED).order_by(c.made_at.desc(), c.id)
+    if app:
+        query = query.where(c.app == app)
+    if words.strip():
+        matching = _with_words(db, words)
         ids = [id for id in db.scalars(query) if id in matching][offset : offset + limit]
     else:
         ids = list(db.scalars(query.offset(offset).limit(limit)))
+    apps = sa.select(c.app).where(_IS_SERVED).distinct().order_by(c.app).limit(200)
+    return _listed(db, ids), list(db.scalars(apps))
+
+
+def _with_words(db: Connection, words: str) -> set[str]:
+    """Return the groups that hold the words. SQLite would fold the case of ASCII alone."""
+    c = memories.c
+    texts = db.execute(sa.select(c.id, c.merged_into, c.task, c.lesson))
+    return {row.merged_into or row.id for row in texts if has_words(words, row.task, row.lesson)}
+
+
+def _listed(db: Connection, ids: Sequence[str]) -> list[Listed]:
+    c = memories.c
     found = groups(db, ids)
-    lessons: dict[str, dict[str, None]] = defaultdict(dict)
-    merged = sa.select(c.merged_into, c.lesson).where(c.merged_into.in_(ids))
+    replaced: dict[str, list[str]] = defaultdict(list)
+    merged = sa.select(c.merged_into, c.lesson).where(c.merged_into.in_(list(found)))
     for id, lesson in db.execute(merged.order_by(c.made_at.desc())):
-        if lesson and id in found and lesson != found[id].row.lesson:
-            lessons[id][lesson] = None
+        if lesson and lesson != found[id].row.lesson and lesson not in replaced[id]:
+            replaced[id].append(lesson)
     vectors = db.execute(sa.select(c.id, c.vector).where(c.id.in_(ids)))
     refused = {id for id, vector in vectors if vector and not any(vector)}
-    apps = db.scalars(sa.select(c.app).where(shown).distinct().order_by(c.app).limit(200))
-    page = [Listed(found[id], list(lessons[id]), id in refused) for id in ids if id in found]
-    return page, list(apps)
+    return [Listed(found[id], replaced[id], id in refused) for id in ids if id in found]

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
@@ -13,6 +14,7 @@ from monitor.client import Memory
 from monitor.common.logging import log
 from monitor.common.storable import key
 from monitor.common.text import clean
+from monitor.common.words import words_of
 from monitor.errors import Unreachable
 from monitor.llm.embeddings import Embedder, TextRefused, Vector
 from monitor.messages import Outcome, Record, stable_id
@@ -38,6 +40,22 @@ class Correction:
     output: str
     review_result: Outcome
     feedback_text: str
+
+
+class _Match(NamedTuple):
+    group: memories.MergedMemory
+    cosine: float
+
+    def as_memory(self) -> Memory:
+        row = self.group.row
+        return Memory(
+            id=row.id,
+            app=row.app,
+            text=self.group.text,
+            outcome=row.outcome,
+            similarity=round(self.cosine, 4),
+            utility=round(self.group.utility, 4),
+        )
 
 
 class Recall:
@@ -103,7 +121,8 @@ class Recall:
             async with self._placing:
                 if row := await self._database.read(memories.unembedded, model):
                     vector = await self._embed(row.task or _gist(row))
-                    duplicate, name = await self._find_duplicate(row, vector), self._embedder.name
+                    duplicate = await self._find_duplicate(row, vector)
+                    name = self._embedder.name
                     await self._database.write(
                         memories.place, row, name, vector.tobytes(), duplicate
                     )
@@ -146,30 +165,23 @@ class Recall:
 
     def _close(
         self, db: Connection, apps: Sequence[str], vector: Vector, floor: float
-    ) -> list[tuple[memories.MergedMemory, float]]:
+    ) -> list[_Match]:
         cosines = self._index.nearest(db, apps, vector, floor, _CANDIDATES)
         groups = memories.groups(db, list(cosines))
-        return [(groups[id], cosine) for id, cosine in cosines.items() if id in groups]
+        return [_Match(groups[id], cosine) for id, cosine in cosines.items() if id in groups]
 
     def _ranked(
         self, db: Connection, apps: Sequence[str], vector: Vector, limit: int
     ) -> list[Memory]:
         weight = self._settings.utility_weight
+
+        def rank(match: _Match) -> tuple[float, float]:
+            fit = (1 - weight) * match.cosine + weight * match.group.utility
+            return fit, match.group.row.made_at  # Of two that fit alike, the newer.
+
         close = self._close(db, apps, vector, self._settings.min_similarity)
-        close = [hit for hit in close if hit[0].row.task or hit[0].row.answer]
-        close.sort(key=lambda hit: -hit[0].row.made_at)  # Of two that rank alike, the newer.
-        close.sort(key=lambda hit: -((1 - weight) * hit[1] + weight * hit[0].utility))
-        return [
-            Memory(
-                id=group.row.id,
-                app=group.row.app,
-                text=group.text,
-                outcome=group.row.outcome,
-                similarity=round(cosine, 4),
-                utility=round(group.utility, 4),
-            )
-            for group, cosine in close[:limit]
-        ]
+        with_text = [match for match in close if match.group.row.task or match.group.row.answer]
+        return [match.as_memory() for match in sorted(with_text, key=rank, reverse=True)[:limit]]
 
     def _corrections(self, db: Connection, app: str, vector: Vector) -> list[Correction]:
         close = self._index.nearest(db, [app], vector, _CORRECTION_SIMILARITY, _CANDIDATES)
@@ -185,12 +197,14 @@ def _may_replace(one: Row, other: Row, by_people: Collection[str]) -> bool:
     # Lessons that differ where their tasks do, as for Monday and for Tuesday, are both true.
     in_tasks = _words(one.task) ^ _words(other.task)
     has_number = any(char.isdigit() for word in in_tasks for char in word)
-    differ_alike = has_number or in_tasks & (_words(one.lesson) ^ _words(other.lesson))
-    return bool(one.lesson) == bool(other.lesson) and not (one.lesson and differ_alike)
+    in_lessons = _words(one.lesson) ^ _words(other.lesson)
+    if one.lesson and other.lesson:
+        return not has_number and in_tasks.isdisjoint(in_lessons)
+    return not one.lesson and not other.lesson
 
 
 def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.casefold()))
+    return set(words_of(text))
 
 
 def _gist(row: Row) -> str:

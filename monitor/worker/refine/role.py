@@ -42,7 +42,7 @@ class RefineRole(Service):
 
     async def _consume(self, partition: AssignedPartition) -> None:
         async for message in partition.messages():
-            result = parse(message, Result)
+            result = self.context.state.forgotten.tombstones.allowed(parse(message, Result))
             if not result or not _worth_refining(result) or result.id in self._begun:
                 partition.offsets.finish(message.offset)
                 continue

@@ -48,7 +48,7 @@ class KafkaActions:
         return max(covering, key=lambda silence: silence.until, default=None)
 
     async def forget(self, subject: Subject, dry_run: bool) -> Forgotten:
-        return await forget(self._context.config, self._database, self._kafka(), subject, dry_run)
+        return await forget(self._context.config, self._database, subject, dry_run)
 
     @asynccontextmanager
     async def _kafka(self) -> AsyncIterator[Bus]:

@@ -1,5 +1,6 @@
 """The `review` role: stores what the topics carry, and serves the web pages and the API."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from functools import partial
@@ -12,11 +13,14 @@ from monitor.kafka.reader import parse
 from monitor.kafka.settings import OwnTopic
 from monitor.messages import Alert, Feedback, Record, Result, Review, Revision
 from monitor.reviewing.ingest import Incoming
+from monitor.reviewing.jobs import outlasting_outages, repeat
 from monitor.reviewing.memory.recall import Correction
-from monitor.reviewing.service import open_reviewing, outlasting_outages
+from monitor.reviewing.service import open_reviewing
 from monitor.web.backend import Backend
 from monitor.web.routes import routers
 from monitor.worker.review.actions import KafkaActions
+from monitor.worker.review.disk_alert import DiskAlert
+from monitor.worker.review.forgetting import TombstoneSync
 from monitor.worker.service import Service, WorkerContext
 from monitor.worker.services.scoring import Scoring
 
@@ -58,6 +62,9 @@ class ReviewRole(Service):
                 wait_for_database=self._wait_for_database,
             )
         )
+        database = self._reviewing.database
+        self._tombstones = TombstoneSync(self.context.state, database, self.config.review)
+        self._disk_alert = DiskAlert(self.context.state, database, self._publish)
 
     def routes(self) -> Sequence[APIRouter]:
         actions = KafkaActions(self.context, self._reviewing.database)
@@ -67,7 +74,10 @@ class ReviewRole(Service):
         return routers(backend, self._token)
 
     async def run(self) -> None:
-        await self._reviewing.keep_up()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._reviewing.keep_up())
+            tasks.create_task(repeat(self._tombstones.run, seconds=2, rest=9))
+            tasks.create_task(repeat(self._disk_alert.check, seconds=1))
 
     async def drain(self) -> None:
         await self._scoring.drain_paid_work(self._reviewing.traces_being_judged)
@@ -78,10 +88,16 @@ class ReviewRole(Service):
     async def _consume(self, partition: AssignedPartition) -> None:
         model = self._models[partition.topic]
         async for batch in partition.batches():
-            if messages := [found for message in batch if (found := parse(message, model))]:
-                await outlasting_outages(partial(self._reviewing.add, messages))
+            parsed = (parse(message, model) for message in batch)
+            messages = [message for message in parsed if message]
+            if messages:
+                await outlasting_outages(partial(self._store, messages))
             if batch:
                 partition.finish_through(batch[-1].offset)
+
+    async def _store(self, messages: Sequence[Incoming]) -> None:
+        await self._tombstones.before_storing()
+        await self._reviewing.add(messages)
 
     async def _publish(self, message: Review | Alert) -> None:
         if isinstance(message, Review):

@@ -26,7 +26,7 @@ from monitor.pipeline.publisher import ResultPublisher
 from monitor.pipeline.run_joiner import RunJoiner
 from monitor.pipeline.slots import Slots
 from monitor.state.first_start import note_first_start
-from monitor.web.judge_api import judge_route
+from monitor.web.api.judge import judge_route
 from monitor.worker.score.stages import LiveLedger, LiveReader, LiveScorer
 from monitor.worker.score.themes import ThemeAssigning
 from monitor.worker.service import Service, WorkerContext
@@ -58,6 +58,7 @@ class ScoreRole(Service):
             ledger=LiveLedger(context.bus, scorer.redactor, scoring.activity),
             slots=Slots(scorer.concurrency),
             progress=BatchProgress(context.state.batches, job=lambda: scorer.versions),
+            forgotten=context.state.forgotten,
         )
         self._canaries: list[Record] = []
         self._other_work: set[asyncio.Task[Any]] = set()

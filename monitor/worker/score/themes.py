@@ -101,6 +101,8 @@ class ThemeAssigning(Service):
             themes = await asyncio.to_thread(self._learner.lesson(app)) if is_due else None
             if themes:
                 stored = themes.to_stored()
+                names = [state.forgotten.tombstones.clean_theme(each) for each in stored.themes]
+                stored = stored.model_copy(update={"themes": names})
                 await state.read_through(await state.themes.put(self._prefix + app, stored))
                 log.info("themes are learnt", themes=len(themes.themes))
             self._queued.discard(app)

@@ -46,7 +46,7 @@ class AlertCopying(Service):
         at = published_at(message)
         if alert is None or (utc_now() - at).days >= ALERT_COPY_DAYS:
             return
-        wordless = self._wordless(alert)
+        wordless = self._state.forgotten.tombstones.clean_alert(self._wordless(alert))
         key = _key_of(alert)
         known = self._waiting.get(key) or self._copies.get(key)
         if known is None or alert.update > known.alert.update:

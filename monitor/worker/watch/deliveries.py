@@ -63,6 +63,7 @@ class Delivering(Service):
             desk_url=self.config.review.public_url,
             silences=self._state.silences.values,
             page_log=page_log,
+            clean=self._state.forgotten.tombstones.clean_alert,
         )
         silenced = metrics.alerts_silenced.labels(receiver.name)
         async with dispatcher:

@@ -9,6 +9,7 @@ from monitor.kafka.reader import parse
 from monitor.messages import Result
 from monitor.notifying.exporters.sender import ScoreSender
 from monitor.privacy.outbound import OutboundMask
+from monitor.privacy.tombstones import Tombstones
 from monitor.worker.service import Service, WorkerContext
 
 _DRAIN_SECONDS = 5
@@ -28,7 +29,7 @@ class Exporting(Service):
             context.consume(
                 f"export.{name}",
                 topics,
-                partial(_consume, sender),
+                partial(_consume, sender, context.state.forgotten.tombstones),
                 from_latest=True,
                 drain=partial(drain, min(_DRAIN_SECONDS, kafka.drain_seconds)),
             )
@@ -38,8 +39,11 @@ class Exporting(Service):
             await resources.enter_async_context(sender)
 
 
-async def _consume(sender: ScoreSender, partition: AssignedPartition) -> None:
+async def _consume(
+    sender: ScoreSender, tombstones: Tombstones, partition: AssignedPartition
+) -> None:
     async for batch in partition.batches():
         if batch:
-            await sender.export(filter(None, (parse(message, Result) for message in batch)))
+            results = (tombstones.allowed(parse(message, Result)) for message in batch)
+            await sender.export(filter(None, results))
             partition.finish_through(batch[-1].offset)

@@ -4,7 +4,7 @@ It writes the alert, then the checkpoint, then the commit, so a crash loses noth
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
 
@@ -14,8 +14,6 @@ from monitor.kafka.partition import AssignedPartition
 from monitor.kafka.partitioning import partition_for
 from monitor.kafka.reader import KafkaMessage, open_reader, parse
 from monitor.messages import Alert, Result
-from monitor.privacy.tombstones import Tombstones
-from monitor.state.forgotten import forgotten_results
 from monitor.watching.closer_look.planner import LookPlanner
 from monitor.watching.conversations import (
     ConversationWatcher,
@@ -75,7 +73,7 @@ class PartitionWatch:
         self._read_through = partition.start - 1
         self._stale_at = time.monotonic()  # When a result of a backlog last came.
         self._has_alerted = False  # Since the last checkpoint.
-        self._tombstones = Tombstones()
+        self._tombstones = context.state.forgotten.tombstones
         self._tombstones_applied = 0
 
     async def restore(self, reader: CheckpointReader) -> None:
@@ -126,9 +124,8 @@ class PartitionWatch:
         return Headers(self._read_through, self._partition.topic_id, len(self._partitions))
 
     def _forget(self) -> None:
-        if len(self._state.forgotten_results) != self._tombstones_applied:
-            self._tombstones_applied = len(self._state.forgotten_results)
-            self._tombstones = _ForgottenResults(forgotten_results(self._state))
+        if len(self._tombstones) != self._tombstones_applied:
+            self._tombstones_applied = len(self._tombstones)
             self.watcher.forget(self._tombstones)
 
     async def _observe(self, batch: Sequence[KafkaMessage]) -> None:
@@ -197,12 +194,3 @@ class PartitionWatch:
         self._partition.offsets.commit_up_to = self._read_through + 1
         self._has_alerted = False
         return largest
-
-
-class _ForgottenResults(Tombstones):
-    def __init__(self, is_forgotten: Callable[[str], bool] | None) -> None:
-        super().__init__([""] if is_forgotten else [])
-        self._is_forgotten = is_forgotten
-
-    def has_result(self, result_id: str) -> bool:
-        return bool(self._is_forgotten and self._is_forgotten(result_id))

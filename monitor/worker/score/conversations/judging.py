@@ -20,7 +20,6 @@ from monitor.messages import Record, Result
 from monitor.pipeline.inputs import as_record_error, source_of
 from monitor.pipeline.publisher import ResultPublisher, publish_dead_letter
 from monitor.pipeline.stages import Failure
-from monitor.state.forgotten import forgotten_results
 from monitor.watching.liveness import alive
 from monitor.worker.score.conversations.judged import JudgedSessions, JudgedUpTo
 from monitor.worker.score.conversations.sessions import (
@@ -141,16 +140,16 @@ class ConversationJudging(Service):
         self, session: Session, last: PlainMessage, earlier: JudgedUpTo | None
     ) -> int | None:
         """Judge a session, and return its Result's offset if it got one."""
-        is_forgotten = forgotten_results(self.context.state)
-        if is_forgotten and any(map(is_forgotten, session.offsets)):
-            metrics.conversations.labels("forgotten").inc()
-            return None
         first_part = await self._read_verdict(session.key, earlier) if earlier else None
         try:
             thinning = self._scoring.budget.thinning_of(session.app)
             record = session.record(first_part, thinning)
         except Skipped as skip:
             metrics.conversations.labels(skip.reason).inc()
+            return None
+        tombstones = self.context.state.forgotten.tombstones
+        if tombstones.covers(record) or any(map(tombstones.has_result, session.offsets)):
+            metrics.conversations.labels("forgotten").inc()
             return None
         try:
             result = await self._scoring.scorer.score(record)

@@ -4,22 +4,21 @@ import json
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request
-from pydantic import BaseModel, Field, ValidationError
+from fastapi import APIRouter, HTTPException
+from pydantic import BaseModel, Field
 
 from monitor.client import Augmented, Trace, TraceReview
-from monitor.common.text import clean
 from monitor.intake.formats.turns import read_turns
 from monitor.messages import Outcome, Record, Turn
 from monitor.reviewing.memory.memories import NO_APP
 from monitor.reviewing.service import Reviewing
-from monitor.web.auth import bearer
-from monitor.web.requests import LONGEST_FEEDBACK, Route, read_body
+from monitor.web.api.base import api_router
+from monitor.web.requests import LONGEST_FEEDBACK
 
 _MOST_MEMORIES = 100
-Model = TypeVar("Model", bound=BaseModel)
+_USUAL_MEMORIES = 5
 Name = Annotated[str, Field(max_length=200)]
 FeedbackText = Annotated[str, Field(max_length=LONGEST_FEEDBACK)]
 
@@ -54,7 +53,9 @@ class NewTrace(BaseModel):
         )
 
     def inline_review(self) -> TraceReview | None:
-        return self.review_result and TraceReview(
+        if not self.review_result:
+            return None
+        return TraceReview(
             result=self.review_result,
             feedback_text=self.feedback_text,
             source="judge",
@@ -103,36 +104,19 @@ def _turns(step: object) -> list[Turn]:
     return [Turn(role=_text(step.get("role", "assistant")), content=_text(content))]
 
 
-async def _parse(request: Request, model: type[Model]) -> Model:
-    """Parse a body. FastAPI would read it before the token, and quote it in its errors."""
-    try:
-        data = clean(json.loads(await read_body(request)))
-    except (ValueError, RecursionError):
-        raise HTTPException(
-            400, "The body is not JSON, or is nested too deeply. Send one JSON object."
-        ) from None
-    try:
-        return model.model_validate(data)
-    except ValidationError as error:
-        problems = (
-            f"{e['loc'][0] if e['loc'] else 'body'}: {e['msg']}" for e in error.errors()[:5]
-        )
-        raise HTTPException(422, "; ".join(problems)) from None
-
-
 def _known(trace: Trace | None) -> Trace:
     if not trace:
         raise HTTPException(404, "No trace or result has this id. Retention may have dropped it.")
     return trace
 
 
-def api_router(reviewing: Reviewing, token: str) -> APIRouter:
-    router = APIRouter(prefix="/v1", dependencies=[Depends(bearer(token))], route_class=Route)
+def traces_router(reviewing: Reviewing, token: str) -> APIRouter:
+    router = api_router(token)
 
     @router.post("/traces")
-    async def create_trace(request: Request) -> Trace:
-        new = await _parse(request, NewTrace)
-        if not (trace := await reviewing.create_trace(new.record(), new.inline_review())):
+    async def create_trace(new: NewTrace) -> Trace:
+        trace = await reviewing.create_trace(new.record(), new.inline_review())
+        if not trace:
             raise HTTPException(
                 410, "Its user or session was forgotten, so it is not stored. Don't send it again."
             )
@@ -143,15 +127,13 @@ def api_router(reviewing: Reviewing, token: str) -> APIRouter:
         return _known(await reviewing.trace(trace_id))
 
     @router.post("/traces/{trace_id:path}/review")
-    async def review_trace(trace_id: str, request: Request) -> Trace:
-        new = await _parse(request, NewReview)
+    async def review_trace(trace_id: str, new: NewReview) -> Trace:
         await reviewing.review(trace_id, new.result, new.feedback_text, new.reviewer)
         return _known(await reviewing.trace(trace_id))
 
     @router.post("/memories/augment")
-    async def augment(request: Request) -> Augmented:
-        query = await _parse(request, MemoryQuery)
-        limit = 5 if query.limit is None else min(query.limit, _MOST_MEMORIES)
+    async def augment(query: MemoryQuery) -> Augmented:
+        limit = _USUAL_MEMORIES if query.limit is None else min(query.limit, _MOST_MEMORIES)
         return await reviewing.augment(query.task, query.app or None, limit)
 
     return router

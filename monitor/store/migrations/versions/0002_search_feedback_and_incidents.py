@@ -6,10 +6,9 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Text
 from sqlalchemy.dialects.postgresql import TSVECTOR
 
 revision = "0002"
-down_revision = None
+down_revision = "0001"
 
 _Serial = BigInteger().with_variant(Integer, "sqlite")
-_CHANGES = {"insert": "INSERT", "update": "UPDATE OF body", "delete": "DELETE"}
 
 
 def upgrade() -> None:
@@ -21,18 +20,8 @@ def upgrade() -> None:
             " content_rowid=position, detail=none, columnsize=0,"
             """ tokenize="ascii tokenchars '_'")"""
         )
-        action = "BEGIN INSERT OR IGNORE INTO unindexed VALUES ({row}.seq); END"
     else:
         op.create_index("search_terms", "search", ["terms"], postgresql_using="gin")
-        op.execute(
-            "CREATE FUNCTION mark_unindexed() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
-            " INSERT INTO unindexed VALUES (coalesce(NEW.seq, OLD.seq)) ON CONFLICT DO NOTHING;"
-            " RETURN NULL; END $$"
-        )
-        action = "EXECUTE FUNCTION mark_unindexed()"
-    for name, change in _CHANGES.items():
-        run = action.format(row="OLD" if name == "delete" else "NEW")
-        op.execute(f"CREATE TRIGGER items_{name} AFTER {change} ON items FOR EACH ROW {run}")
     op.execute("INSERT INTO unindexed SELECT seq FROM items")
 
 

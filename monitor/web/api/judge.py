@@ -4,25 +4,24 @@ import asyncio
 import uuid
 from collections.abc import Awaitable, Callable
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 
 from monitor.errors import BudgetSpent, RecordError, Unreachable
 from monitor.intake.reader import Intake
 from monitor.intake.runs.assemble import assemble_run
 from monitor.messages import Record, Result
-from monitor.web.auth import bearer
-from monitor.web.requests import read_body
+from monitor.web.api.base import api_router
 
 
 def judge_route(
     token: str, intake: Intake, judge: Callable[[Record], Awaitable[Result]], seconds: float
 ) -> APIRouter:
     """Make the route. The caller is waiting, so an outage is a 503 after `seconds`."""
-    router = APIRouter(dependencies=[Depends(bearer(token))])
+    router = api_router(token)
 
-    @router.post("/v1/judge")
+    @router.post("/judge")
     async def judge_one(request: Request) -> Response:
-        body = await read_body(request)
+        body = await request.body()  # It may be in any format that a topic may hold.
         try:
             async with asyncio.timeout(seconds):
                 reading = await intake.read(body, place=f"api:{uuid.uuid4().hex}")

@@ -34,7 +34,8 @@ def markdown(text: str) -> Markup:
     """Render logged text as HTML in which only the Markdown's own structure is markup."""
     if len(text) > _LONGEST_RENDERED:
         return Markup("<p>{}</p>").format(text)
-    if (value := _parsed(text)) is not None:
+    value = _parsed(text)
+    if value is not None:
         return _code(json.dumps(value, ensure_ascii=False, indent=2), "")
     tokens = _MARKDOWN.parse(text)
     for token in tokens:
@@ -55,12 +56,14 @@ def _adjust(token: Token) -> None:
     elif token.type.startswith("heading"):
         token.tag = "h4"
     elif token.type == "fence":
-        token.type, token.content = "html_block", _code(token.content, token.info)
+        token.type = "html_block"
+        token.content = _code(token.content, token.info)
     for child in token.children or []:
         if child.type == "code_inline":
             child.attrs["dir"] = "ltr"
         elif child.markup.startswith("_") and child.tag:  # More often __init__ than emphasis.
-            child.type, child.content = "text", child.markup
+            child.type = "text"
+            child.content = child.markup
 
 
 def _code(text: str, language: str) -> Markup:
@@ -118,7 +121,8 @@ def steps(turns: Sequence[Turn]) -> list[ShownTurn]:
             waiting = []
             continue
         for turn in run:
-            found.append(step := ShownTurn(turn, [(call, None) for call in turn.tool_calls]))
+            step = ShownTurn(turn, [(call, None) for call in turn.tool_calls])
+            found.append(step)
             calls = [(step, index) for index in range(len(step.calls))]
             waiting = waiting + calls if calls else []
     return found

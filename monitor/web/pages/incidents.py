@@ -2,22 +2,25 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Form, Response
+from pydantic import BaseModel
 from sqlalchemy import Connection
 
 from monitor.common.clock import utc_now
 from monitor.common.storable import key
 from monitor.errors import MonitorError, UsageError
-from monitor.messages import Example
+from monitor.messages import Alert, Example
 from monitor.reporting.analysis import Analysis
 from monitor.reporting.stored import stored_analysis
 from monitor.store import incidents, search
 from monitor.store.incident import ReportedIncident
 from monitor.store.selection import select
-from monitor.web.logins import Login
-from monitor.web.pages import PAGE, Offset, Pages, go, link, page_for
+from monitor.web.backend import Actions
+from monitor.web.pages.base import Offset, Pages
+from monitor.web.pages.logins import Login
+from monitor.web.pages.rendering import PAGE, go, link, page_for
 
 SILENCES = {"30": "30 minutes", "120": "2 hours", "480": "8 hours", "1440": "1 day"}
 _EXAMPLES = 5
@@ -36,20 +39,41 @@ class IncidentView:
     related: list[ReportedIncident]
 
 
+class ActionForm(BaseModel):
+    action: Literal["accept", "silence", "unsilence"]
+    minutes: str = ""
+
+    async def carry_out(self, actions: Actions, alert: Alert) -> None:
+        if self.action == "accept":
+            await actions.accept(alert)
+        elif self.action == "unsilence":
+            await actions.unsilence(alert)
+        elif self.minutes in SILENCES:
+            await actions.silence(alert, timedelta(minutes=int(self.minutes)))
+        else:
+            raise UsageError(f"Choose a silence of {', '.join(SILENCES)} minutes.")
+
+
 def incident_router(pages: Pages) -> APIRouter:
     router = pages.router()
     database = pages.backend.reviewing.database
     actions = pages.backend.actions
     Viewer = Annotated[Login, Depends(pages.signed_in)]
-    Form = Annotated[dict[str, str], Depends(pages.own_form)]
 
     async def show(login: Login, alert_id: str, status: int = 200, problem: str = "") -> Response:
-        if not (view := await database.read(_load, alert_id)):
+        view = await database.read(_load, alert_id)
+        if not view:
             return page_for(login, "problem", 404, problem=_MISSING)
         alert = view.analysis.incident.alert
-        values = {"accepted": actions.is_accepted(alert), "silence": actions.silence_of(alert)}
         return page_for(
-            login, "incident", status, view=view, problem=problem, silences=SILENCES, **values
+            login,
+            "incident",
+            status,
+            view=view,
+            problem=problem,
+            silences=SILENCES,
+            accepted=actions.is_accepted(alert),
+            silence=actions.silence_of(alert),
         )
 
     @router.get("/incidents")
@@ -62,48 +86,46 @@ def incident_router(pages: Pages) -> APIRouter:
         return await show(login, alert_id)
 
     @router.post("/incidents/{alert_id:path}")
-    async def act(alert_id: str, login: Viewer, form: Form) -> Response:
-        if not (incident := await database.read(incidents.find, alert_id)):
+    async def act(alert_id: str, login: Viewer, form: Annotated[ActionForm, Form()]) -> Response:
+        incident = await database.read(incidents.find, alert_id)
+        if not incident:
             return page_for(login, "problem", 404, problem=_MISSING)
         try:
-            match form.get("action"):
-                case "accept":
-                    await actions.accept(incident.alert)
-                case "silence" if form.get("minutes") in SILENCES:
-                    await actions.silence(incident.alert, timedelta(minutes=int(form["minutes"])))
-                case "unsilence":
-                    await actions.unsilence(incident.alert)
-                case _:
-                    raise UsageError("Choose accept, unsilence, or silence with its minutes.")
+            await form.carry_out(actions, incident.alert)
         except MonitorError as error:
-            return await show(
-                login, alert_id, 422 if isinstance(error, UsageError) else 503, str(error)
-            )
+            status = 422 if isinstance(error, UsageError) else 503
+            return await show(login, alert_id, status, str(error))
         return go(link(f"/incidents/{alert_id}"))
 
     return router
 
 
 def _load(db: Connection, alert_id: str) -> IncidentView | None:
-    if not (incident := incidents.find(db, alert_id)):
+    incident = incidents.find(db, alert_id)
+    if not incident:
         return None
     alert = incident.alert
     analysis = stored_analysis(db, incident)
-    others = incidents.around(db, alert.app, incident.since, analysis.during.until)
     quoted = search.hits_by_id(db, [example.result_id for example in alert.examples])
+    # The culprit's own failures lead, since the alert's few may be of any kind.
+    leading = _newest_failures(db, analysis)[: max(2, _EXAMPLES - len(quoted))]
+    examples = {hit.position: hit for hit in [*leading, *quoted]}
     stored = {key(hit.result.id) for hit in quoted}
-    examples = {hit.position: hit for hit in quoted}
-    if incident.is_about_quality:
-        filters = analysis.filters | {"verdict": "fail"}
-        filters |= analysis.culprits[0].filters if analysis.culprits else {}
-        newest = search.find(db, select(filters.items(), str, utc_now()), _EXAMPLES)
-        # The culprit's own failures lead, since the alert's few may be of any kind.
-        first = {hit.position: hit for hit in search.hits(db, newest)}
-        examples = dict(list(first.items())[: max(2, _EXAMPLES - len(quoted))]) | examples
+    unstored = [example for example in alert.examples if key(example.result_id) not in stored]
+    others = incidents.around(db, alert.app, incident.since, analysis.during.until)
     related = [
         each
         for each in others
         if alert.id == each.alert.related_to or alert.related_to == each.alert.id
     ]
-    unstored = [example for example in alert.examples if key(example.result_id) not in stored]
     return IncidentView(analysis, list(examples.values()), unstored, related)
+
+
+def _newest_failures(db: Connection, analysis: Analysis) -> list[search.Hit]:
+    if not analysis.incident.is_about_quality:
+        return []
+    filters = analysis.filters | {"verdict": "fail"}
+    if analysis.culprits:
+        filters |= analysis.culprits[0].filters
+    selection = select(filters.items(), str, utc_now())
+    return search.hits(db, search.find(db, selection, _EXAMPLES))

@@ -5,23 +5,30 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request, Response
+from cachetools import TTLCache
+from fastapi import APIRouter, Depends, Query, Response
 from sqlalchemy import Connection
 
-from monitor.common.clock import utc_now
+from monitor.common.clock import DAY_SECONDS, utc_now
 from monitor.common.text import clean
 from monitor.errors import UsageError
+from monitor.privacy.tombstones import user_of
 from monitor.reviewing import exports, queue
-from monitor.reviewing.blinding import AUDIT
 from monitor.reviewing.item_view import look_at
+from monitor.reviewing.reasons import Reason
 from monitor.store import index, search
-from monitor.store.facets import DAY, TAG, user_of
-from monitor.store.rollups import common_values
+from monitor.store.facets import TAG
+from monitor.store.rollups import CommonValue, common_values
 from monitor.store.selection import Selection, select, spellings
-from monitor.web.logins import Login
-from monitor.web.pages import PAGE, Pages, download, page_for
-from monitor.web.requests import whole_number
+from monitor.web.pages.base import Pages
+from monitor.web.pages.logins import Login
+from monitor.web.pages.rendering import PAGE, download, page_for
+from monitor.web.queries import ResultsQuery
 
+Search = Annotated[ResultsQuery, Query()]
+
+_OFFERED_SECONDS = 10
+_MOST_CHOICES = 300
 _MOST_COUNTED = 1000
 _LONGEST_SESSION = 200
 _AT_ONCE = 200
@@ -34,35 +41,29 @@ def explore_router(pages: Pages) -> APIRouter:
     database = pages.backend.reviewing.database
     Viewer = Annotated[Login, Depends(pages.signed_in)]
 
-    offered: dict[int, list[tuple[str, str, str]]] = {}
+    offered: TTLCache[str, list[CommonValue]] = TTLCache(1, _OFFERED_SECONDS)
 
     async def choices(app: str) -> dict[str, list[str]]:
-        """List the values that the filters offer. They are read at most every ten seconds."""
-        if (values := offered.get(now := int(time.monotonic() // 10))) is None:
-            values = await database.read(common_values, time.time() - 30 * DAY)
-            offered.clear()
-            offered[now] = values
+        """List the values that the filters offer."""
+        values = offered.get("values")
+        if values is None:
+            values = await database.read(common_values, time.time() - 30 * DAY_SECONDS)
+            offered["values"] = values
         return _by_filter(values, app)
 
-    def filters_of(request: Request) -> list[tuple[str, str]]:
-        given = request.query_params.multi_items()
-        return [(name, value) for name, value in given if value and name != "cursor"]
-
     @router.get("/explore")
-    async def explore_page(request: Request, login: Viewer) -> Response:
-        filters = filters_of(request)
+    async def explore_page(login: Viewer, query: Search) -> Response:
+        filters = _given(query)
         problem = ""
-        cursor = None
         found: list[int] = []
         try:
             selection = select(filters, backend.pseudonym, utc_now())
-            cursor = whole_number(request, "cursor", search.LAST_POSITION)
-            found = await database.read(search.find, selection, _MOST_COUNTED + 1, cursor)
+            found = await database.read(search.find, selection, _MOST_COUNTED + 1, query.cursor)
         except UsageError as error:
             problem = str(error)
         given: defaultdict[str, list[str]] = defaultdict(list)
-        for name, value in clean([list(pair) for pair in filters]):
-            given[name].append(value)
+        for name, value in filters:
+            given[clean(name)].append(clean(value))
         hits = await database.read(search.hits, found[:PAGE])
         sessions = {(hit.result.record.app, hit.result.record.session_id) for hit in hits}
         return page_for(
@@ -74,16 +75,16 @@ def explore_router(pages: Pages) -> APIRouter:
             hits=hits,
             count=min(len(found), _MOST_COUNTED),
             more=len(found) > _MOST_COUNTED,
-            cursor=cursor,
+            cursor=query.cursor,
             next_cursor=found[PAGE - 1] if len(found) > PAGE else None,
             session=sessions.pop() if len(sessions) == 1 else (None, None),
-            choices=await choices(request.query_params.get("app", "")),
+            choices=await choices(query.app[-1] if query.app else ""),
             backlog=await database.read(index.backlog_size),
         )
 
     @router.get("/explore/golden.jsonl")
-    async def export(request: Request, _: Viewer) -> Response:
-        selection = select(filters_of(request), backend.pseudonym, utc_now())
+    async def export(_: Viewer, query: Search) -> Response:
+        selection = select(_given(query), backend.pseudonym, utc_now())
 
         async def lines() -> AsyncIterator[str]:
             cursor = None
@@ -98,7 +99,7 @@ def explore_router(pages: Pages) -> APIRouter:
         view = await database.read(look_at, result_id)
         if not (view and view.body.result):
             return page_for(login, "problem", 404, problem=f"No result has this id. {_GONE}")
-        if view.item.waiting == AUDIT:
+        if view.item.waiting == Reason.AUDIT:
             await database.write(queue.reveal, login.id, result_id)
         record = view.body.record
         trace_url = backend.links.to_trace(record.trace_id)
@@ -108,10 +109,8 @@ def explore_router(pages: Pages) -> APIRouter:
     async def session_page(login: Viewer, id: str = "", app: str = "") -> Response:
         ids = {"session_id": spellings(id, backend.pseudonym)}
         terms = select([("app", app)], backend.pseudonym, utc_now()).terms
-        turns, verdicts = [
-            await database.read(_oldest_first, Selection(terms, ids, kind=kind))
-            for kind in ("answer", "conversation")
-        ]
+        turns = await database.read(_oldest_first, Selection(terms, ids, kind="answer"))
+        verdicts = await database.read(_oldest_first, Selection(terms, ids, kind="conversation"))
         if not (turns or verdicts):
             return page_for(login, "problem", 404, problem=f"No session has this id. {_GONE}")
         cut = len(turns) == _LONGEST_SESSION
@@ -128,12 +127,18 @@ def _oldest_first(db: Connection, selection: Selection) -> list[search.Hit]:
     return sorted(kept, key=lambda hit: (hit.result.at, hit.position))
 
 
-def _by_filter(values: list[tuple[str, str, str]], app: str) -> dict[str, list[str]]:
+def _given(query: ResultsQuery) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in query.filters() if value]
+
+
+def _by_filter(values: list[CommonValue], app: str) -> dict[str, list[str]]:
     choices: defaultdict[str, set[str]] = defaultdict(set)
-    for owner, dimension, value in values:
-        choices["app"].add(owner)
-        if app in ("", owner):
-            if dimension.startswith(TAG):
-                dimension, value = "tag", f"{dimension.removeprefix(TAG)}={value}"
-            choices[dimension].add(value)
-    return {name: sorted(values)[:300] for name, values in choices.items()}
+    for each in values:
+        choices["app"].add(each.app)
+        if app not in ("", each.app):
+            continue
+        if each.dimension.startswith(TAG):
+            choices["tag"].add(f"{each.dimension.removeprefix(TAG)}={each.value}")
+        else:
+            choices[each.dimension].add(each.value)
+    return {name: sorted(found)[:_MOST_CHOICES] for name, found in choices.items()}

@@ -3,18 +3,24 @@
 import time
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Query, Response
 from sqlalchemy import Connection
 
+from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
 from monitor.reporting.overview import AppOverview, overview
 from monitor.reporting.timeline import Period, round_up
 from monitor.store import incidents, index
-from monitor.store.facets import DAY, HOUR
 from monitor.store.rollups import StoredTotals
-from monitor.web.logins import Login
-from monitor.web.pages import Pages, go, link, page_for
+from monitor.web.pages.base import Pages
+from monitor.web.pages.logins import Login
+from monitor.web.pages.rendering import go, link, page_for
 
-RANGES = {"3h": 3 * HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY}
+RANGES = {
+    "3h": 3 * HOUR_SECONDS,
+    "24h": DAY_SECONDS,
+    "7d": 7 * DAY_SECONDS,
+    "30d": 30 * DAY_SECONDS,
+}
 _APPS_AT_ONCE = 4
 
 
@@ -24,22 +30,23 @@ def overview_router(pages: Pages) -> APIRouter:
     Viewer = Annotated[Login, Depends(pages.signed_in)]
 
     @router.get("/overview")
-    async def overview_page(login: Viewer, app: str = "", range: str = "") -> Response:
-        range = range or await reviewing.database.read(_usual_range)
-        if range not in RANGES:
+    async def overview_page(
+        login: Viewer, app: str = "", chosen: Annotated[str, Query(alias="range")] = ""
+    ) -> Response:
+        chosen = chosen or await reviewing.database.read(_usual_range)
+        if chosen not in RANGES:
             problem = f"range must be one of {', '.join(RANGES)}."
             return page_for(login, "problem", 422, problem=problem)
-        until = round_up(time.time(), HOUR)
-        apps, views = await reviewing.database.read(
-            _load, app, Period(until - RANGES[range], until)
-        )
+        until = round_up(time.time(), HOUR_SECONDS)
+        period = Period(until - RANGES[chosen], until)
+        apps, views = await reviewing.database.read(_load, app, period)
         return page_for(
             login,
             "overview",
             apps=apps,
             views=views,
             app=app,
-            chosen=range,
+            chosen=chosen,
             ranges=RANGES,
             sample_rate=pages.backend.sample_rate,
             corrected=reviewing.corrected,
@@ -64,17 +71,20 @@ def _usual_range(db: Connection) -> str:
     """Show a week, unless there is only a day or so of results, which would be lost in it."""
     now = time.time()
     totals = StoredTotals(db)
-    is_new = totals.apps(now - HOUR, now) and not totals.apps(now - 7 * DAY, now - 2 * DAY)
+    is_new = totals.apps(now - HOUR_SECONDS, now) and not totals.apps(
+        now - 7 * DAY_SECONDS, now - 2 * DAY_SECONDS
+    )
     return "24h" if is_new else "7d"
 
 
 def _load(db: Connection, app: str, period: Period) -> tuple[list[str], list[AppOverview]]:
     totals = StoredTotals(db)
-    views = []
     apps = totals.apps(period.since, period.until)
-    for name in [app] if app else apps[:_APPS_AT_ONCE]:
+    shown = [app] if app else apps[:_APPS_AT_ONCE]
+    views = []
+    for name in shown:
         known = incidents.around(db, name, period.since, period.until)
-        views.append(overview(totals, name, period, known))
-    return apps, [
-        view for view in views if view.answers.now.results or view.conversations.now.results
-    ]
+        view = overview(totals, name, period, known)
+        if view.has_results:
+            views.append(view)
+    return apps, views

@@ -4,35 +4,36 @@ import time
 from dataclasses import asdict
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Form, Response
 
 from monitor.common.chunks import chunks
-from monitor.common.text import clean
 from monitor.reviewing import audit, disagreements, exports, reviewed
 from monitor.reviewing.memory import memories
 from monitor.reviewing.queue import Filters
 from monitor.store.tables import items
-from monitor.web.desk import Chosen
-from monitor.web.logins import Login
-from monitor.web.pages import PAGE, Offset, Pages, download, go, link, page_for
+from monitor.web.pages.base import Offset, Pages
+from monitor.web.pages.desk import Chosen
+from monitor.web.pages.logins import Login
+from monitor.web.pages.rendering import PAGE, download, go, link, page_for
+from monitor.web.requests import Text
 
 _EXPORTED_AT_ONCE = 200
+_LONGEST_SEARCH = 200
 
 
-async def _words(words: str = "") -> str:
-    return str(clean(words[:200]))
+async def _words(words: Text = "") -> str:
+    return words[:_LONGEST_SEARCH]
 
 
 Words = Annotated[str, Depends(_words)]
 
 
-def review_pages_router(pages: Pages) -> APIRouter:
+def reviews_router(pages: Pages) -> APIRouter:
     router = pages.router()
     reviewing = pages.backend.reviewing
     database = reviewing.database
     days = reviewing.settings.calibration_days
     Reviewer = Annotated[Login, Depends(pages.signed_in)]
-    Form = Annotated[dict[str, str], Depends(pages.own_form)]
 
     def page(name: str, login: Login, filters: Filters, /, **values: object) -> Response:
         return page_for(login, name, filters=asdict(filters), **values)
@@ -55,13 +56,13 @@ def review_pages_router(pages: Pages) -> APIRouter:
 
     @router.get("/disagreements")
     async def disagreements_page(
-        login: Reviewer, filters: Chosen, kind: str = "", offset: Offset = 0
+        login: Reviewer, filters: Chosen, kind: Text = "", offset: Offset = 0
     ) -> Response:
-        kind = clean(kind)
         found = await database.read(disagreements.find, filters, kind, offset, PAGE + 1)
         apps = await database.read(reviewed.apps)
-        values = {"found": found, "apps": apps, "kind": kind, "offset": offset}
-        return page("disagreements", login, filters, **values)
+        return page(
+            "disagreements", login, filters, found=found, apps=apps, kind=kind, offset=offset
+        )
 
     @router.get("/calibration")
     async def calibration_page(login: Reviewer, filters: Chosen) -> Response:
@@ -78,14 +79,21 @@ def review_pages_router(pages: Pages) -> APIRouter:
     ) -> Response:
         rows, apps = await database.read(memories.browse, filters.app, words, offset, PAGE + 1)
         if offset and not rows:  # As after deleting the only memory on the last page.
-            start = offset - PAGE if offset > PAGE else 0
-            if (await database.read(memories.browse, filters.app, words, start, 1))[0] or not start:
+            start = max(0, offset - PAGE)
+            earlier, _ = await database.read(memories.browse, filters.app, words, start, 1)
+            if earlier or not start:
                 return go(link("/memories", app=filters.app, words=words, offset=start))
         return page("memories", login, filters, rows=rows, apps=apps, words=words, offset=offset)
 
     @router.post("/memories/delete")
-    async def delete_memory(filters: Chosen, form: Form, offset: Offset = 0) -> Response:
-        await database.write(memories.delete, form.get("memory", ""))
-        return go(link("/memories", app=filters.app, words=form.get("words"), offset=offset))
+    async def delete_memory(
+        _: Reviewer,
+        filters: Chosen,
+        memory: Annotated[Text, Form()] = "",
+        words: Annotated[Text, Form()] = "",
+        offset: Offset = 0,
+    ) -> Response:
+        await database.write(memories.delete, memory)
+        return go(link("/memories", app=filters.app, words=words, offset=offset))
 
     return router

@@ -1,0 +1,1 @@
+"""The routes under /v1, which take a bearer token and answer in JSON."""

@@ -1,0 +1,99 @@
+"""/v1/results, /v1/alerts and /v1/users."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, HTTPException, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from monitor.common.clock import parse_moment, utc_now
+from monitor.errors import UsageError
+from monitor.privacy.tombstones import Scope
+from monitor.reporting.stored import stored_analysis
+from monitor.reviewing.forgetting import Forgotten, Subject
+from monitor.store import incidents, search
+from monitor.store.selection import select
+from monitor.web.api.base import api_router
+from monitor.web.backend import Backend
+from monitor.web.queries import Cursor, ResultsQuery
+from monitor.web.requests import EMPTY_IS_NONE
+
+_USUAL_LIMIT = 100
+Limit = Annotated[Annotated[int, Field(ge=1, le=1000)] | None, EMPTY_IS_NONE]
+
+
+class ResultsPageQuery(ResultsQuery):
+    limit: Limit = None
+
+
+class AlertsQuery(BaseModel):
+    model_config = ConfigDict(extra="allow")  # So that the error can list the filters.
+
+    app: str = ""
+    status: Annotated[Literal["firing", "resolved"] | None, EMPTY_IS_NONE] = None
+    since: str = ""
+    until: str = ""
+    limit: Limit = None
+    cursor: Cursor = None
+
+
+def results_router(backend: Backend, token: str) -> APIRouter:
+    router = api_router(token)
+    database = backend.reviewing.database
+
+    @router.get("/results")
+    async def list_results(query: Annotated[ResultsPageQuery, Query()]) -> dict[str, Any]:
+        selection = select(query.filters(), backend.pseudonym, utc_now())
+        limit = query.limit or _USUAL_LIMIT
+        found = await database.read(search.find, selection, limit + 1, query.cursor)
+        hits = await database.read(search.hits, found[:limit])
+        return {
+            "results": [_with_thumb(hit) for hit in hits],
+            "next_cursor": str(found[limit - 1]) if len(found) > limit else None,
+        }
+
+    @router.get("/alerts")
+    async def list_alerts(query: Annotated[AlertsQuery, Query()]) -> dict[str, Any]:
+        for name in query.model_extra or ():
+            known = ", ".join(AlertsQuery.model_fields)
+            raise UsageError(f"{name[:40]} is not a filter. Use {known}.")
+        limit = query.limit or _USUAL_LIMIT
+        offset = query.cursor or 0
+        found = await database.read(
+            incidents.listed,
+            app=query.app,
+            status=query.status or "",
+            since=_seconds(query.since, "since"),
+            until=_seconds(query.until, "until"),
+            offset=offset,
+            limit=limit + 1,
+        )
+        return {
+            "alerts": [incident.as_alert() for incident in found[:limit]],
+            "next_cursor": str(offset + limit) if len(found) > limit else None,
+        }
+
+    @router.get("/alerts/{alert_id:path}")
+    async def get_alert(alert_id: str) -> dict[str, Any]:
+        incident = await database.read(incidents.find, alert_id)
+        if not incident:
+            raise HTTPException(404, "No alert has this id. GET /v1/alerts lists them.")
+        analysis = await database.read(stored_analysis, incident)
+        return analysis.as_json()
+
+    @router.delete("/users/{user_id:path}")
+    async def forget_user(user_id: str, response: Response, dry_run: bool = False) -> Forgotten:
+        if not user_id.strip():
+            raise UsageError("Name the user, as in DELETE /v1/users/ID.")
+        report = await backend.actions.forget(Subject(Scope.USER, user_id.strip()), dry_run)
+        response.status_code = 200 if report.complete else 503
+        return report
+
+    return router
+
+
+def _with_thumb(hit: search.Hit) -> dict[str, Any]:
+    return hit.result.model_dump(mode="json") | {"user_feedback": hit.thumb}
+
+
+def _seconds(moment: str, name: str) -> float | None:
+    return parse_moment(moment, name, utc_now()).timestamp() if moment else None

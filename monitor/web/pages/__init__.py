@@ -1,0 +1,1 @@
+"""The pages under /review, with their templates and static files."""

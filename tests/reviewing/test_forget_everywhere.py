@@ -1,0 +1,135 @@
+"""After `forget`, the user's words are nowhere, and nothing brings them back. With real workers."""
+
+import json
+import re
+import zlib
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from urllib.parse import quote
+
+import httpx2
+import sqlalchemy as sa
+
+from monitor.reviewing.settings import ReviewSettings
+from tests.reviewing.replica import TOKEN
+from tests.reviewing.results import make_alert
+from tests.reviewing.test_forget import everything_in
+from tests.support.basics import run_monitor, wait_for
+from tests.support.scripted_judge import ScriptedJudge, default_reply
+from tests.support.workers import Worker, write_config
+
+ANN = "ann@example.com"
+PLANTED = re.compile("zanzibar|quixotitis", re.IGNORECASE)
+HER_WORDS = "I am Zanzibar and have quixotitis."
+PAGES = ("", "/overview", "/incidents", "/explore", "/reviewed", "/memories", "/disagreements")
+
+
+def log(id, session, user=None, text=HER_WORDS):
+    named = {"user_id": user} if user else {}
+    fields = {"id": id, "app": "shop", "input": text, "output": f"BAD: {text}"}
+    return json.dumps(fields | named | {"session_id": session, "trace_id": f"t-{id}"}).encode()
+
+
+def quoting_reply(body):
+    """A judge that repeats her words, as real ones do."""
+    reply = default_reply(body)
+    is_hers = PLANTED.search(body["messages"][-1]["content"])
+    return reply.replace("Correct the facts.", HER_WORDS) if is_hers else reply
+
+
+def state_topic(apache):
+    """Every value that it still holds, the replaced ones too, with the checkpoints unpacked."""
+    values = [message.value() or b"" for message in apache.messages("state")]
+    for value in list(values):
+        with suppress(zlib.error):
+            values.append(zlib.decompress(value.partition(b":")[2]))
+    return b"".join(values).decode(errors="replace")
+
+
+def database(url, folder):
+    engine = sa.create_engine(ReviewSettings(database_url=url).database_url.get_secret_value())
+    with engine.connect() as db:
+        rows = everything_in(db)
+    engine.dispose()
+    files = [file.read_bytes().decode(errors="replace") for file in folder.glob("monitor.db*")]
+    return rows + "".join(files)
+
+
+def pages_and_api(web, result_ids):
+    alerts = [alert["id"] for alert in web.get("/v1/alerts").json()["alerts"]]
+    paths = ["/v1/results?limit=1000", "/v1/alerts", "/metrics", "/review/session?id=s-0"]
+    paths += [f"/review{page}" for page in PAGES]
+    paths += ["/review/export/labelled.jsonl", "/review/explore/golden.jsonl"]
+    paths += [f"{route}/{id}" for id in alerts for route in ("/v1/alerts", "/review/incidents")]
+    for route in ("/v1/traces", "/review/items", "/review/results"):
+        paths += [f"{route}/{quote(id)}" for id in result_ids]
+    memories = web.post("/v1/memories/augment", json={"task": "I am and have", "app": "shop"})
+    return memories.text + "".join(web.get(path).text for path in paths)
+
+
+def test_no_word_of_a_forgotten_user_is_left_or_comes_back(apache, database_url, tmp_path):
+    def monitor(*arguments):
+        done = run_monitor(*arguments, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        return done.stdout + done.stderr
+
+    def stored():
+        return web.get("/v1/results?limit=1000").json()["results"]
+
+    def configure(**more):
+        review = {"database_url": database_url}
+        sections = {"http": {"token": TOKEN}, "review": review} | more
+        return write_config(tmp_path, apache, judge.url, **sections)
+
+    hers = [log(f"a-{n}", f"s-{n // 2}", ANN if n % 2 else None) for n in range(20)]
+    others = [log(f"b-{n}", f"o-{n}", f"u-{n}", f"Where is parcel {n}?") for n in range(40)]
+    thumb = json.dumps({"trace_id": "t-a-0", "vote": -1, "comment": HER_WORDS}).encode()
+    as_it_once_was = make_alert(
+        id="old", app="shop", status="resolved", keywords=["quixotitis"], summary='"quixotitis"'
+    )
+    apache.create()
+    apache.send([*others[:20], *hers, *others[20:], thumb])
+    with ScriptedJudge(quoting_reply) as judge:
+        with (
+            Worker(configure(), "score", "watch", "review") as worker,
+            httpx2.Client(base_url=worker.url, headers={"Authorization": f"Bearer {TOKEN}"}) as web,
+        ):
+            apache.send([as_it_once_was.model_dump_json().encode()], apache.topic("alerts"))
+            wait_for(lambda: len(stored()) == 60 and web.get("/v1/alerts/old").is_success)
+            wait_for(lambda: web.get("/v1/results?feedback=down").json()["results"])
+            wait_for(lambda: web.get("/v1/alerts?status=firing").json()["alerts"])
+            ids = [each["id"] for each in stored() if each["record"]["id"] in ("a-0", "a-19")]
+            web.post(f"/v1/traces/{ids[0]}/review", json={"result": "pass"}).raise_for_status()
+            assert PLANTED.search(pages_and_api(web, ids))
+
+            report = json.loads(monitor("forget", "--user", ANN, "--json"))
+            assert report["deleted"]["results"] == 20
+            today = datetime.now(UTC).date()
+            assert today < date.fromisoformat(report["gone_by"]) < today + timedelta(days=35)
+            assert not PLANTED.search(database(database_url, tmp_path))
+            assert not PLANTED.search(pages_and_api(web, ids))
+            assert not PLANTED.search(monitor("alerts", "list", "--all"))
+
+            # She begins a new session, and signs in only after its first turn is stored.
+            apache.send([log("c-0", "new"), log("c-1", "s-0")])
+            wait_for(lambda: len(stored()) == 41)
+            apache.send([log("c-2", "new", ANN)])
+            wait_for(lambda: len(stored()) == 40)
+            wait_for(lambda: not PLANTED.search(database(database_url, tmp_path)))
+            worker.stop()
+
+        judge.calls.clear()
+        published = len(apache.messages("results")), len(apache.messages("feedback"))
+        nowhere = {"database_url": f"sqlite:///{tmp_path}/none.db"}
+        config = configure(privacy={"redact": True}, review=nowhere)
+        apache.set_offsets({0: 0})
+        with Worker(config, "score") as worker:
+            wait_for(lambda: apache.committed() == {0: 64})
+            assert worker.metric("skipped_total", reason="forgotten") == 23
+        replayed = monitor("replay", "--since", "1h", "--again")
+        assert replayed.count("Where is parcel") >= 40
+        assert not PLANTED.search(replayed + monitor("results") + str(judge.calls))
+    assert not PLANTED.search(str(apache.read("results")[published[0] :]))
+    assert len(apache.messages("feedback")) == published[1]
+    assert not PLANTED.search(state_topic(apache))
+    assert ANN not in state_topic(apache)

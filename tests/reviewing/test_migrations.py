@@ -1,0 +1,95 @@
+"""The databases of both releases come forward, on SQLite and on PostgreSQL."""
+
+import time
+
+import pytest
+import sqlalchemy as sa
+
+from monitor.common.storable import as_json
+from monitor.reviewing.settings import ReviewSettings
+from monitor.store import incidents, index, schema, tables
+from monitor.store.database import Database
+from monitor.store.incident import ReportedIncident
+from monitor.store.items import ItemBody
+from tests.reviewing.results import answer, make_alert, thumb
+from tests.support.basics import eventually
+
+TRIGGERS = {
+    "sqlite": [
+        "CREATE TRIGGER items_insert AFTER INSERT ON items FOR EACH ROW"
+        " BEGIN INSERT OR IGNORE INTO unindexed VALUES (NEW.seq); END"
+    ],
+    "postgresql": [
+        "CREATE FUNCTION mark_unindexed() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
+        " INSERT INTO unindexed VALUES (NEW.seq) ON CONFLICT DO NOTHING; RETURN NULL; END $$",
+        "CREATE TRIGGER items_insert AFTER INSERT ON items FOR EACH ROW"
+        " EXECUTE FUNCTION mark_unindexed()",
+    ],
+}
+
+
+def with_one_version_table(db):
+    schema.upgrade(db, "0001")
+
+
+def with_two_version_tables(db):
+    schema.upgrade(db, "0004")
+    for statement in (
+        "CREATE TABLE alembic_version_additions AS SELECT * FROM alembic_version",
+        "UPDATE alembic_version SET version_num = '0001'",
+        *TRIGGERS[db.dialect.name],
+    ):
+        db.exec_driver_sql(statement)
+
+
+def insert_items(db, results):
+    usual = {"app": "support", "added_at": time.time(), "is_trace": False, "summary": ""}
+    rows = [usual | {"id": each.id, "body": as_json(ItemBody(result=each))} for each in results]
+    db.execute(tables.items.insert(), rows)
+
+
+def describe(db):
+    names = sa.inspect(db).get_table_names()
+    version = db.scalars(sa.text("SELECT version_num FROM alembic_version")).all()
+    return [name for name in names if name.startswith("alembic")], version
+
+
+@pytest.mark.parametrize("as_released", [with_one_version_table, with_two_version_tables])
+async def test_a_released_database_is_migrated_once_and_indexed(start, database_url, as_released):
+    old = Database(ReviewSettings(database_url=database_url).database_url.get_secret_value())
+    await old.write(as_released)
+    await old.write(insert_items, [answer(n) for n in range(250)])
+    await old.aclose()
+    replica = await start()
+    database = replica.reviewing.database
+    await replica.add(thumb("down", record_id="r-7"))
+
+    async def indexed():
+        return not await database.read(index.backlog_size)
+
+    await eventually(indexed)
+    assert await replica.found(q="question 7") == await replica.found(feedback="down") == ["7"]
+    assert await database.read(describe) == (["alembic_version"], ["0005"])
+
+    await start(background=False)
+    await database.write(insert_items, [answer(300)])
+    assert await database.read(index.backlog_size) == 0  # No trigger is left.
+
+
+async def test_a_stored_update_is_split_into_its_parts(database_url):
+    update = make_alert(update=1, summary="It is recovering. It began as: The fail rate rose.")
+    row = {
+        "id": update.id,
+        "app": update.app,
+        "started_at": 0,
+        "added_at": 0,
+        "has_examples": False,
+    }
+    row["body"] = as_json(ReportedIncident.of(update))
+    database = Database(ReviewSettings(database_url=database_url).database_url.get_secret_value())
+    await database.write(with_two_version_tables)
+    await database.write(lambda db: db.execute(tables.incidents.insert(), row))
+    await database.migrate()
+    found = await database.read(incidents.find, update.id)
+    await database.aclose()
+    assert (found.headline, found.alert.began_as) == ("It is recovering.", "The fail rate rose.")
