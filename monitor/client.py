@@ -148,8 +148,10 @@ class Client:
         self.close()
 
     def _call(self, reply: type[Reply], path: str, /, **body: object) -> Reply:
+        request = _request(self._http, path, self._app, body)
         with _reaching():
-            return _read(reply, self._http.send(_request(self._http, path, self._app, body)))
+            response = self._http.send(request)
+        return _read(reply, response)
 
 
 class AsyncClient:
@@ -212,8 +214,10 @@ class AsyncClient:
         await self.aclose()
 
     async def _call(self, reply: type[Reply], path: str, /, **body: object) -> Reply:
+        request = _request(self._http, path, self._app, body)
         with _reaching():
-            return _read(reply, await self._http.send(_request(self._http, path, self._app, body)))
+            response = await self._http.send(request)
+        return _read(reply, response)
 
 
 def _headers(token: str | None) -> dict[bytes, bytes]:
@@ -259,8 +263,10 @@ def _read(reply: type[Reply], response: httpx2.Response) -> Reply:
         raise UsageError(f"{response.url.host} has no review API. Check `url` and `--role review`.")
     if status == 404:
         raise TraceNotFound(detail)
-    failure = Unreachable if status >= 500 or status == 429 else UsageError
-    raise failure(f"The worker answered {status}. {detail}")
+    problem = f"The worker answered {status}. {detail}"
+    if status >= 500 or status == 429:
+        raise Unreachable(problem)
+    raise UsageError(problem)
 
 
 def _is_waiting(trace: Trace, deadline: float) -> bool:

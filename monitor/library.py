@@ -12,7 +12,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack, cast
 
 from pydantic import ValidationError
 
@@ -71,21 +71,19 @@ async def ajudge(
     input: str | Record, output: str | None = None, **options: Unpack[Options]
 ) -> Result:
     """Score an output, as `judge` does, without blocking the event loop."""
-    return await asyncio.wrap_future(_background.start(_judge(input, output, options)))
+    return await _await(_judge(input, output, options))
 
 
 async def arefine(
     input: str | Record, output: str | None = None, **options: Unpack[Options]
 ) -> Revision:
     """Rewrite an output, as `refine` does, without blocking the event loop."""
-    return await asyncio.wrap_future(_background.start(_refine(input, output, options)))
+    return await _await(_refine(input, output, options))
 
 
 async def acompare(input: str, output_a: str, output_b: str, **options: Unpack[Options]) -> Verdict:
     """Compare two outputs, as `compare` does, without blocking the event loop."""
-    return await asyncio.wrap_future(
-        _background.start(_compare(input, output_a, output_b, options))
-    )
+    return await _await(_compare(input, output_a, output_b, options))
 
 
 async def _judge(input: str | Record, output: str | None, options: Options) -> Result:
@@ -108,15 +106,17 @@ async def _compare(input: str, output_a: str, output_b: str, options: Options) -
     other = _record(input, output_b, options)
     scorer = await _background.scorer(_config(options))
     rubric = _rubric(scorer, record, options)
-    return (await Comparer(scorer).compare(record, other.output, rubric)).verdict
+    compared = await Comparer(scorer).compare(record, other.output, rubric)
+    return compared.verdict
 
 
 def _record(input: str | Record, output: str | None, options: Options) -> Record:
     fields = input.model_dump() if isinstance(input, Record) else {"input": input}
     fields |= {name: value for name, value in options.items() if name not in ("rubric", "config")}
+    if output is not None:
+        fields["output"] = output
     try:
-        whole = fields if output is None else fields | {"output": output}
-        return Record.model_validate(clean(whole), extra="forbid")
+        return Record.model_validate(clean(fields), extra="forbid")
     except ValidationError as error:
         first = error.errors()[0]
         raise UsageError(f"The argument `{first['loc'][0]}`: {first['msg']}.") from None
@@ -139,6 +139,16 @@ def _wait(work: Coroutine[Any, Any, T]) -> T:
         future.cancel()  # after Ctrl-C, so that no more calls are paid for
 
 
+async def _await(work: Coroutine[Any, Any, T]) -> T:
+    return await asyncio.wrap_future(_background.start(work))
+
+
+class _Opened(NamedTuple):
+    settings: object
+    """What it was made from. Settings can be compared, but not hashed."""
+    value: Any
+
+
 class _Background:
     """The loop's thread, and what is open on it: one of each for each distinct config."""
 
@@ -148,7 +158,7 @@ class _Background:
         self._opening = asyncio.Lock()
         self._open = AsyncExitStack()
         self._budgets: dict[float | None, Budget] = {}
-        self._opened: list[tuple[object, Any]] = []
+        self._opened: list[_Opened] = []
 
     def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         with self._starting:
@@ -176,11 +186,12 @@ class _Background:
 
     async def _once(self, key: object, make: Callable[[], AbstractAsyncContextManager[T]]) -> T:
         async with self._opening:
-            found: T | None = next((one for its, one in self._opened if its == key), None)
-            if found is None:
-                found = await self._open.enter_async_context(make())
-                self._opened.append((key, found))
-            return found
+            for opened in self._opened:
+                if opened.settings == key:
+                    return cast(T, opened.value)
+            value = await self._open.enter_async_context(make())
+            self._opened.append(_Opened(key, value))
+            return value
 
 
 def _reset_after_fork() -> None:

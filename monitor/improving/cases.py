@@ -37,8 +37,9 @@ class Case(NamedTuple):
 
     def judged_by(self, model: str | None) -> Result | None:
         """Return the case's Result if `model` made it. Another judge's scores don't compare."""
-        judge = self.result and self.result.judge
-        return self.result if judge and judge.model == model else None
+        if self.result and self.result.judge and self.result.judge.model == model:
+            return self.result
+        return None
 
 
 def require_text(record: Record) -> Record:
@@ -68,9 +69,10 @@ async def read_cases(file: str, intake: Intake) -> AsyncIterator[Case | LineErro
 async def read_tasks(file: str, intake: Intake) -> AsyncIterator[Case | LineError]:
     """Read cases from rows that need no output. Callers must ignore each record's output."""
     for row in read_rows(file):
+        fields = row.fields or {}
         if row.problem:
             yield LineError(file, row.line, row.problem)
-        elif _is_result(fields := row.fields or {}):
+        elif _is_result(fields):
             yield _result_case(file, row.line, fields)
         else:
             try:
@@ -85,7 +87,8 @@ def _tasks(row: FileRow, intake: Intake) -> list[Record]:
     has_input = "input" in (row.fields or {})
     padded = row.value | {"output": "unused"}
     problem = None
-    for value in (padded, row.value) if has_input else (row.value, padded):
+    readings = [padded, row.value] if has_input else [row.value, padded]
+    for value in readings:
         try:
             reading = intake.read_parsed(value, place=row.place)
             runs = groupby(sorted(reading.steps, key=_TRACE), key=_TRACE)

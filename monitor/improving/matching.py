@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import AsyncIterable, Callable, Hashable, Sequence
+from collections.abc import AsyncIterable, Hashable, Sequence
 
 from monitor.errors import RecordError
 from monitor.improving.cases import Case, LineError
@@ -16,13 +16,23 @@ def _own_id(record: Record) -> str | None:
     return None if record.input and _PLACE.fullmatch(record.id) else record.id
 
 
-_KEYS: tuple[Callable[[Record], Hashable | None], ...] = (
-    lambda record: (record.app, record.id, record.input),
-    lambda record: (own := _own_id(record)) and (record.app, own),
-    _own_id,
-    lambda record: None if _own_id(record) else (record.input, *record.context),
-    lambda record: None if _own_id(record) else record.input,
-)
+def _by_everything(record: Record) -> Hashable | None:
+    return record.app, record.id, record.input
+
+
+def _by_app_and_id(record: Record) -> Hashable | None:
+    return (record.app, record.id) if _own_id(record) else None
+
+
+def _by_input_and_context(record: Record) -> Hashable | None:
+    return None if _own_id(record) else (record.input, *record.context)
+
+
+def _by_input(record: Record) -> Hashable | None:
+    return None if _own_id(record) else record.input
+
+
+_KEYS = (_by_everything, _by_app_and_id, _own_id, _by_input_and_context, _by_input)
 
 
 def match(ours: Sequence[Record], theirs: Sequence[Record]) -> dict[int, int]:
@@ -32,10 +42,12 @@ def match(ours: Sequence[Record], theirs: Sequence[Record]) -> dict[int, int]:
         waiting: dict[Hashable, deque[int]] = defaultdict(deque)
         taken = set(partners.values())
         for index, record in enumerate(theirs):
-            if index not in taken and (key := key_of(record)):
+            key = key_of(record)
+            if key and index not in taken:
                 waiting[key].append(index)
         for index, record in enumerate(ours):
-            if index not in partners and (found := waiting.get(key_of(record))):
+            found = waiting.get(key_of(record))
+            if found and index not in partners:
                 partners[index] = found.popleft()
     return partners
 

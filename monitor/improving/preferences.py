@@ -15,11 +15,12 @@ def preference(record: Redacted, rival: RedactedText, *, rival_wins: bool) -> Pr
 
     Without the context and the conversation in the prompt, training would reward guessing.
     """
-    chosen, rejected = (rival, record.output) if rival_wins else (record.output, rival)
     turns = [f"{turn.role}: {turn.content}" for turn in conversation(record)]
     task = turns if len(turns) > 1 else [record.input or ""]
     prompt = "\n\n".join([*record.context, *task])
-    return Preference(prompt=prompt, chosen=chosen, rejected=rejected)
+    if rival_wins:
+        return Preference(prompt=prompt, chosen=rival, rejected=record.output)
+    return Preference(prompt=prompt, chosen=record.output, rejected=rival)
 
 
 def conversation(record: Record) -> list[Turn]:

@@ -3,11 +3,13 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from monitor.common.lru import LruCache
+from monitor.common.limits import limit_reached
 from monitor.llm.embeddings import Vector
 from monitor.messages import Theme
 from monitor.privacy.quoting import Question
@@ -20,25 +22,31 @@ _MAX_SAMPLE_BYTES = 40 << 20
 _BYTES_PER_QUESTION = 600  # Beside its vector.
 _MAX_SAMPLES = 200
 _MAX_APPS = 200
+_TIDY_EVERY = 100
+
+
+class _Row(NamedTuple):
+    question: Question
+    vector: NDArray[np.float16]
 
 
 @dataclass(slots=True)
 class _Sample:
-    rows: deque[tuple[Question, NDArray[np.float16]]] = field(
-        default_factory=lambda: deque(maxlen=FULL_SAMPLE)
-    )
+    rows: deque[_Row] = field(default_factory=lambda: deque(maxlen=FULL_SAMPLE))
     added: int = 0  # Since its themes were last learnt, here or by another replica.
 
     @property
     def size(self) -> int:
-        return len(self.rows) * (self.rows[0][1].nbytes + _BYTES_PER_QUESTION) if self.rows else 0
+        return (
+            len(self.rows) * (self.rows[0].vector.nbytes + _BYTES_PER_QUESTION) if self.rows else 0
+        )
 
 
 class Learner:
     def __init__(self, max_themes: int, *, names_from_text: bool) -> None:
         self._max_themes = max_themes
         self._names_from_text = names_from_text
-        self._sets: LruCache[str, ThemeSet] = LruCache(_MAX_APPS)
+        self._sets: LRUCache[str, ThemeSet] = LRUCache(_MAX_APPS)
         self._samples: dict[str, _Sample] = {}
         self._added = 0
 
@@ -47,7 +55,9 @@ class Learner:
         return themes.theme_of(vector) if themes and themes.fits(vector) else None
 
     def adopt(self, app: str, themes: ThemeSet) -> None:
-        self._sets.put(app, themes)
+        if app not in self._sets and len(self._sets) >= _MAX_APPS:
+            limit_reached("theme_apps", "The app that was seen least recently loses its themes.")
+        self._sets[app] = themes
         if sample := self._samples.get(app):
             sample.added = 0
 
@@ -59,23 +69,27 @@ class Learner:
     def add(self, app: str, question: Question, vector: Vector) -> None:
         """Add a question that was drawn at random from the app's traffic."""
         sample = self._samples.setdefault(app, _Sample())
-        if sample.rows and len(sample.rows[0][1]) != len(vector):  # The endpoint's model changed.
+        if sample.rows and len(sample.rows[0].vector) != len(
+            vector
+        ):  # The endpoint's model changed.
             sample.rows.clear()
-        question = question if self._names_from_text else question._replace(text="")
-        sample.rows.append((question, vector.astype(np.float16)))
-        sample.added = sample.added + 1
-        self._added = self._added + 1
-        if not self._added % 100:
+        if not self._names_from_text:
+            question = question._replace(text="")
+        sample.rows.append(_Row(question, vector.astype(np.float16)))
+        sample.added += 1
+        self._added += 1
+        if self._added % _TIDY_EVERY == 0:
             self._make_space()
 
     def is_due(self, app: str) -> bool:
         """Say whether to learn: roughly at first, again from a full sample, then now and then."""
-        if not (sample := self._samples.get(app)) or sample.added < FIRST_SAMPLE:
+        sample = self._samples.get(app)
+        if not sample or sample.added < FIRST_SAMPLE:
             return False
         themes = self._earlier(app)
-        is_full = len(sample.rows) == FULL_SAMPLE
         if themes is None:
             return True
+        is_full = len(sample.rows) == FULL_SAMPLE
         return is_full and (themes.sample_size < FULL_SAMPLE or sample.added >= _REFRESH_AFTER)
 
     def lesson(self, app: str) -> Callable[[], ThemeSet | None]:
@@ -86,16 +100,17 @@ class Learner:
         sample.added = 0
 
         def work() -> ThemeSet | None:
-            vectors = np.array([vector for _, vector in rows], np.float32)
-            return learn([question for question, _ in rows], vectors, earlier, self._max_themes)
+            vectors = np.array([row.vector for row in rows], np.float32)
+            return learn([row.question for row in rows], vectors, earlier, self._max_themes)
 
         return work
 
     def _earlier(self, app: str) -> ThemeSet | None:
         themes = self._sets.get(app)
         sample = self._samples.get(app)
-        fits = themes and sample and themes.centres.shape[1] == len(sample.rows[0][1])
-        return themes if fits else None
+        if themes and sample and themes.centres.shape[1] == len(sample.rows[0].vector):
+            return themes
+        return None
 
     def _make_space(self) -> None:
         """Drop one-off apps first, and then the samples that have themes or the fewest rows."""
@@ -106,5 +121,5 @@ class Learner:
             del self._samples[min(self._samples, key=self._need)]
 
     def _need(self, app: str) -> tuple[bool, int]:
-        themes = self._sets.entries.get(app)
+        themes = self._sets.get(app)
         return not themes or themes.sample_size < FULL_SAMPLE, len(self._samples[app].rows)

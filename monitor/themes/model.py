@@ -61,43 +61,64 @@ def learn(
     Returns None if the questions are too few or too alike to tell two kinds apart.
     """
     count = min(max_themes, len(vectors) // _QUESTIONS_PER_THEME)
-    questions = with_users(questions)
-    people = np.array([each.person for each in questions])
     if count < 2:
         return None
+    questions = with_users(questions)
+    centres = _centres(vectors, earlier, count)
+    centres = centres[_worth_keeping(centres, questions, vectors, earlier)]
+    if len(centres) < 2:
+        return None
+    labels = nearest(vectors, centres)
+    groups = [list(compress(questions, labels == index)) for index in range(len(centres))]
+    kept = _kept_themes(centres, labels, vectors, earlier)
+    numbered = earlier.numbered if earlier else 0
+    themes: list[Theme] = []
+    taken = {theme.name for theme in kept if theme}
+    for theme, name, centre in zip(kept, name_themes(groups), centres, strict=True):
+        if theme is None:
+            numbered += 1
+            if not name or name in taken:
+                name = f"{name} #{numbered}".strip()
+            theme = Theme(id=stable_id(centre.tobytes().hex(), numbered)[:12], name=name)
+            taken.add(name)
+        themes.append(theme)
+    return ThemeSet(themes, centres, len(vectors), numbered)
+
+
+def _centres(vectors: Matrix, earlier: ThemeSet | None, count: int) -> Matrix:
     if earlier and earlier.sample_size >= FULL_SAMPLE and len(earlier.themes) <= count:
         centres = adapt(vectors, earlier.centres, count)
     else:
         centres = k_means(vectors, count)
     # Rounded as they are stored, so that every replica puts a question in the same theme.
-    centres = centres.astype(np.float16).astype(np.float32)
+    return centres.astype(np.float16).astype(np.float32)
+
+
+def _worth_keeping(
+    centres: Matrix, questions: Sequence[Question], vectors: Matrix, earlier: ThemeSet | None
+) -> list[int]:
+    """List the centres that have not moved, and the new ones that enough people ask about."""
+    people = np.array([question.person for question in questions])
     labels = nearest(vectors, centres)
-    unmoved = [_place_in(earlier, centre) for centre in centres]
-    keep = [
+    return [
         index
-        for index, place in enumerate(unmoved)
-        if place is not None or len(set(people[labels == index])) >= MIN_PEOPLE
+        for index, centre in enumerate(centres)
+        if _place_in(earlier, centre) is not None or len(set(people[labels == index])) >= MIN_PEOPLE
     ]
-    if len(keep) < 2:
-        return None
-    centres, labels = centres[keep], nearest(vectors, centres[keep])
-    kept: list[Theme | None] = [None] * len(keep)
-    if earlier:
-        before = nearest(vectors, earlier.centres)
-        places = [_same_theme(labels == n, before, unmoved[old]) for n, old in enumerate(keep)]
-        kept = [None if place is None else earlier.themes[place] for place in places]
-    groups = [list(compress(questions, labels == n)) for n in range(len(keep))]
-    numbered = earlier.numbered if earlier else 0
-    themes = list[Theme]()
-    taken = {theme.name for theme in kept if theme}
-    for theme, name, centre in zip(kept, name_themes(groups), centres, strict=True):
-        if theme is None:
-            numbered += 1
-            name = name if name and name not in taken else f"{name} #{numbered}".strip()
-            theme = Theme(id=stable_id(centre.tobytes().hex(), numbered)[:12], name=name)
-            taken.add(name)
-        themes.append(theme)
-    return ThemeSet(themes, centres, len(vectors), numbered)
+
+
+def _kept_themes(
+    centres: Matrix, labels: NDArray[np.intp], vectors: Matrix, earlier: ThemeSet | None
+) -> list[Theme | None]:
+    """Find the earlier theme that each centre carries on, if it carries one on."""
+    if not earlier:
+        return [None] * len(centres)
+    before = nearest(vectors, earlier.centres)
+    kept = []
+    for index, centre in enumerate(centres):
+        place = _same_theme(labels == index, before, _place_in(earlier, centre))
+        kept.append(None if place is None else earlier.themes[place])
+    return kept
 
 
 def _place_in(earlier: ThemeSet | None, centre: Vector) -> int | None:

@@ -1,9 +1,9 @@
 """Embeds questions, and remembers the latest, since many are asked again word for word."""
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from monitor.common.lru import LruCache
 from monitor.llm.embeddings import Vector, open_embedder
 from monitor.llm.settings import EmbeddingSettings
 
@@ -13,12 +13,15 @@ class QuestionVectors:
 
     def __init__(self, settings: EmbeddingSettings, remembered: int) -> None:
         self._embedder = open_embedder(settings, "themes.embeddings")
-        self._known: LruCache[str, NDArray[np.float16]] = LruCache(remembered)
+        self._known: LRUCache[str, NDArray[np.float16]] = LRUCache(remembered)
 
     async def of(self, text: str) -> Vector:
         """Return the text's unit vector, or raise Unreachable."""
-        if (known := self._known.get(text)) is None:
-            self._known.put(text, known := (await self._embedder.embed(text)).astype(np.float16))
+        known = self._known.get(text)
+        if known is None:
+            vector = await self._embedder.embed(text)
+            known = vector.astype(np.float16)
+            self._known[text] = known
         return known.astype(np.float32)
 
     async def probe(self) -> None:

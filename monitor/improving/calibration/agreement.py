@@ -136,12 +136,14 @@ def calibrate(labelled: Sequence[Labelled], unlabelled: Iterable[Unlabelled] = (
     rest = [_group(*group) for group in unlabelled if group.results]
     without_label = round(sum(verdicts.times for verdicts in rest))
     for item in labelled:
-        if in_random_sample(result := item.result):
-            verdicts = _group(result.review_result, 1, result.sampling.base_probability)
-            if item.at_random:
-                drawn.append(verdicts._replace(people=item.people_pass))
-            else:
-                rest.append(verdicts)
+        result = item.result
+        if not in_random_sample(result):
+            continue
+        verdicts = _group(result.review_result, 1, result.sampling.base_probability)
+        if item.at_random:
+            drawn.append(verdicts._replace(people=item.people_pass))
+        else:
+            rest.append(verdicts)
     agreement = rate_interval(confusion.agreed, confusion.total) if labelled else None
     return Calibration(
         labelled=len(labelled),
@@ -177,7 +179,8 @@ def calibrate_traffic(labelled: Sequence[Labelled], traffic: Sequence[Traffic]) 
     if labelled and not audited:
         changes |= {name: value for name, value in calibrate(labelled) if name in _OF_AGREEMENT}
     warnings = list(found.warnings)
-    if (apps := len({app.app for app in traffic})) > 1:
+    apps = len({counts.app for counts in traffic})
+    if apps > 1:
         warnings.append(f"The figures mix {apps} apps. Choose one with --app.")
     if _is_lopsided(audited, rest):
         changes["corrected_pass_rate"] = None
@@ -188,8 +191,9 @@ def calibrate_traffic(labelled: Sequence[Labelled], traffic: Sequence[Traffic]) 
 def _is_lopsided(audited: Sequence[Labelled], rest: Sequence[Unlabelled]) -> bool:
     """Say whether people chose which audit items to label by their verdict."""
     passes = sum(item.judge_passes for item in audited)
-    others = sum(group.results for group in rest if group.review_result == "pass")
-    overall = (passes + others) / (len(audited) + sum(group.results for group in rest) or 1)
+    other_passes = sum(group.results for group in rest if group.review_result == "pass")
+    total = len(audited) + sum(group.results for group in rest)
+    overall = (passes + other_passes) / max(total, 1)
     drawn = rate_interval(passes, len(audited), _LOPSIDED_Z)
     return not drawn.low - 1e-9 <= overall <= drawn.high + 1e-9
 
@@ -216,19 +220,23 @@ def _warnings(
             "On these labels the judge is no better than chance, so the corrected rate rests on"
             " the labels. Read the disagreements, then fix the rubric or change the judge."
         )
-    if drawn and rest:
-        overall = judge_rate(drawn + rest)
-        others = sum(verdicts.times for verdicts in rest)
-        error = math.sqrt(max(0, overall * (1 - overall)) * (1 / len(drawn) + 1 / others))
-        if abs(judge_rate(drawn) - judge_rate(rest)) > z_for(0.0005) * error + 1e-9:
-            yield (
-                f"The judge passes {judge_rate(drawn):.0%} of the labelled results but"
-                f" {judge_rate(rest):.0%} of the rest. If the labelled ones were not drawn at"
-                " random, the corrected rate is wrong."
-            )
+    if drawn and rest and _rates_differ(drawn, rest):
+        yield (
+            f"The judge passes {judge_rate(drawn):.0%} of the labelled results but"
+            f" {judge_rate(rest):.0%} of the rest. If the labelled ones were not drawn at"
+            " random, the corrected rate is wrong."
+        )
     results = [item.result for item in labelled]
     if len({(r.rubric.version, r.judge.model) for r in results if r.judge}) > 1:
         yield "The results come from more than one rubric or judge, and the figures mix them."
+
+
+def _rates_differ(drawn: list[VerdictGroup], rest: list[VerdictGroup]) -> bool:
+    """Say whether the judge passes the two groups more differently than a fair draw explains."""
+    overall = judge_rate(drawn + rest)
+    others = sum(verdicts.times for verdicts in rest)
+    error = math.sqrt(max(0, overall * (1 - overall)) * (1 / len(drawn) + 1 / others))
+    return abs(judge_rate(drawn) - judge_rate(rest)) > z_for(0.0005) * error + 1e-9
 
 
 def _worst_disagreements(labelled: Sequence[Labelled]) -> list[Disagreement]:

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, median_low
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from monitor.common.stats import Bounds, Interval, z_for
 from monitor.improving.calibration.labelled import Labelled
@@ -27,21 +27,32 @@ class Bias(Message):
     """The interval, widened for the number of groups checked, leaves out 0."""
 
 
+class _Stratum(NamedTuple):
+    """How much more often the judge passes a group than the others, among those with one label."""
+
+    weight: float = 0.0
+    difference: float = 0.0
+    variance: float = 0.0
+
+
 def biases(labelled: Sequence[Labelled]) -> list[Bias]:
     found = [*_by_length(labelled), *_by_model(labelled)]
     return [bias for bias in found if bias]
 
 
 def _by_length(labelled: Sequence[Labelled]) -> list[Bias | None]:
-    lengths = [item.result.output_length or len(item.result.record.output) for item in labelled]
+    lengths = [_length(item) for item in labelled]
     if len(set(lengths)) < 2:
         return []
     # When over half share the greatest length, the cut goes just below it.
     cut = min(median_low(lengths), sorted(set(lengths))[-2])
-    halves: dict[bool, list[Labelled]] = defaultdict(list)
-    for item, length in zip(labelled, lengths, strict=True):
-        halves[length > cut].append(item)
-    return [_bias("length", f"over {cut:,} characters", halves[True], halves[False], checks=1)]
+    longer = [item for item in labelled if _length(item) > cut]
+    shorter = [item for item in labelled if _length(item) <= cut]
+    return [_bias("length", f"over {cut:,} characters", longer, shorter, checks=1)]
+
+
+def _length(item: Labelled) -> int:
+    return item.result.output_length or len(item.result.record.output)
 
 
 def _by_model(labelled: Sequence[Labelled]) -> list[Bias | None]:
@@ -51,16 +62,11 @@ def _by_model(labelled: Sequence[Labelled]) -> list[Bias | None]:
             by_model[item.result.record.model].append(item)
     models = sorted(model for model, items in by_model.items() if len(items) >= _SMALLEST_GROUP)
     checks = len(models) if len(by_model) > 2 else 1  # two models are one comparison
-    return [
-        _bias(
-            "model",
-            model,
-            by_model[model],
-            [item for other, items in by_model.items() if other != model for item in items],
-            checks,
-        )
-        for model in models
-    ]
+    found = []
+    for model in models:
+        others = [item for other, items in by_model.items() if other != model for item in items]
+        found.append(_bias("model", model, by_model[model], others, checks))
+    return found
 
 
 def _bias(
@@ -74,17 +80,12 @@ def _bias(
 
     Raw pass rates won't do: a fair but noisy judge passes more of a bad model than people do.
     """
-    weights = difference = variance = 0.0
-    for label in ("pass", "fail"):
-        sides = [[i.judge_passes for i in side if i.label == label] for side in (group, others)]
-        if all(sides):
-            weight = 1 / sum(1 / len(side) for side in sides)
-            weights += weight
-            difference += weight * (fmean(sides[0]) - fmean(sides[1]))
-            variance += weight**2 * sum(map(_padded_variance, sides))
+    strata = [_stratum(label, group, others) for label in ("pass", "fail")]
+    weights = sum(stratum.weight for stratum in strata)
     if not weights or min(len(group), len(others)) < _SMALLEST_GROUP:
         return None
-    lean = difference / weights
+    lean = sum(stratum.weight * stratum.difference for stratum in strata) / weights
+    variance = sum(stratum.weight**2 * stratum.variance for stratum in strata)
     half = z_for(0.025 / checks) * math.sqrt(variance) / weights
     return Bias(
         kind=kind,
@@ -94,6 +95,18 @@ def _bias(
         people_pass_rate=fmean(item.people_pass for item in group),
         lean=Interval(lean, max(-1.0, lean - half), min(1.0, lean + half)),
         significant=abs(lean) > half,
+    )
+
+
+def _stratum(label: str, group: list[Labelled], others: list[Labelled]) -> _Stratum:
+    ours = [item.judge_passes for item in group if item.label == label]
+    theirs = [item.judge_passes for item in others if item.label == label]
+    if not (ours and theirs):
+        return _Stratum()
+    return _Stratum(
+        weight=1 / (1 / len(ours) + 1 / len(theirs)),
+        difference=fmean(ours) - fmean(theirs),
+        variance=_padded_variance(ours) + _padded_variance(theirs),
     )
 
 

@@ -15,7 +15,7 @@ from monitor.improving.calibration.agreement import (
     in_random_sample,
 )
 from monitor.improving.calibration.labelled import SENDER, Labelled
-from monitor.improving.calibration.traffic import Traffic
+from monitor.improving.calibration.traffic import Drawn, Traffic
 from monitor.improving.cases import Case, LineError, require_text
 from monitor.messages import Outcome, Record, Result, RubricRef
 
@@ -46,7 +46,9 @@ def read_label(case: Case) -> LabelledCase | None:
     label = _outcome(case, "label", "pass or fail")
     at_random = _outcome(case, "at_random", "true or false") != "fail"
     comment = str(case.fields.get("label_feedback") or "")
-    return label and LabelledCase(case.line, case.record, case.result, label, at_random, comment)
+    if label is None:
+        return None
+    return LabelledCase(case.line, case.record, case.result, label, at_random, comment)
 
 
 async def labelled_cases(
@@ -59,11 +61,13 @@ async def labelled_cases(
             report(case)
             continue
         try:
-            if labelled := read_label(case):
-                record = case.record
-                found[case.result.id if case.result else (record.app, record.id)] = labelled
+            labelled = read_label(case)
         except RecordError as error:
             report(LineError(file, case.line, error))
+            continue
+        if labelled:
+            key = case.result.id if case.result else (case.record.app, case.record.id)
+            found[key] = labelled
     return list(found.values())
 
 
@@ -101,7 +105,7 @@ async def calibrate_all(
     It warns of verdicts that are from none of the `configured` rubrics.
     """
     by_id: dict[str, Labelled] = {}
-    unlabelled: dict[str, tuple[Outcome, float]] = {}
+    unlabelled: dict[str, Drawn] = {}
     traffic: dict[str, Traffic] = {}
     async for item, counts in lines:
         if counts:
@@ -109,7 +113,7 @@ async def calibrate_all(
         if isinstance(item, Labelled):
             by_id[item.result.id] = item
         elif in_random_sample(item):
-            unlabelled[item.id] = item.review_result, item.sampling.base_probability
+            unlabelled[item.id] = Drawn(item.review_result, item.sampling.base_probability)
     labelled = list(by_id.values())
     if traffic:
         found = calibrate_traffic(labelled, list(traffic.values()))

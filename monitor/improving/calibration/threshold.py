@@ -20,20 +20,9 @@ class Threshold(Message):
 
 def best_threshold(labelled: Sequence[Labelled]) -> Threshold | None:
     """Find the best mark halfway between two seen scores, or today's if none agrees more often."""
-    cost: Counter[float] = Counter()  # In agreements, once this score starts to fail.
-    agreed = 0
-    for item in labelled:
-        if item.result.score is None or _fails_at_any_mark(item.result):
-            agreed += not item.people_pass
-        else:
-            agreed += item.people_pass
-            cost[item.result.score] += 1 if item.people_pass else -1
-    if len(cost) < 2:
+    agreed_at = _agreements_by_mark(labelled)
+    if not agreed_at:
         return None
-    agreed_at = {}
-    for below, above in pairwise(sorted(cost)):
-        agreed -= cost[below]
-        agreed_at[(below + above) / 2] = agreed
     known = (item.result.rubric.pass_score for item in labelled)
     today = next((mark for mark in known if mark is not None), 0.5)
     best = max(agreed_at, key=lambda mark: (agreed_at[mark], -abs(mark - today)))
@@ -46,6 +35,23 @@ def best_threshold(labelled: Sequence[Labelled]) -> Threshold | None:
     return Threshold(
         score=best, pass_at=_as_rating(best, labelled), agreement=agreed_at[best] / len(labelled)
     )
+
+
+def _agreements_by_mark(labelled: Sequence[Labelled]) -> dict[float, int]:
+    """Count the labels that the judge would agree with, at each mark between two scores."""
+    cost: Counter[float] = Counter()  # In agreements, once this score starts to fail.
+    agreed = 0
+    for item in labelled:
+        if item.result.score is None or _fails_at_any_mark(item.result):
+            agreed += not item.people_pass
+        else:
+            agreed += item.people_pass
+            cost[item.result.score] += 1 if item.people_pass else -1
+    agreed_at = {}
+    for below, above in pairwise(sorted(cost)):
+        agreed -= cost[below]
+        agreed_at[(below + above) / 2] = agreed
+    return agreed_at
 
 
 def _fails_at_any_mark(result: Result) -> bool:

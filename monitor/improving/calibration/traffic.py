@@ -2,10 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from pydantic import Field
 
 from monitor.messages import Message, Outcome, Result, Score, Stored
+
+
+class Drawn(NamedTuple):
+    """All that a pass rate needs to know of a result without a label."""
+
+    review_result: Outcome
+    probability: float
 
 
 class VerdictCount(Message):
@@ -29,12 +37,10 @@ def rough_probability(result: Result) -> float:
     return float(f"{result.sampling.base_probability:.2g}")
 
 
-def counts_without(
-    traffic: Iterable[Traffic], labelled: Iterable[Result]
-) -> Counter[tuple[Outcome, float]]:
+def counts_without(traffic: Iterable[Traffic], labelled: Iterable[Result]) -> Counter[Drawn]:
     """Count the results other than the `labelled` ones, by verdict and probability."""
-    counts: Counter[tuple[Outcome, float]] = Counter()
+    counts: Counter[Drawn] = Counter()
     for app in traffic:
         for count in app.counts:
-            counts[count.review_result, count.probability] += count.results
-    return counts - Counter((one.review_result, rough_probability(one)) for one in labelled)
+            counts[Drawn(count.review_result, count.probability)] += count.results
+    return counts - Counter(Drawn(one.review_result, rough_probability(one)) for one in labelled)

@@ -42,27 +42,31 @@ async def read_pairs(
 async def join_pairs(
     file_a: str, file_b: str, intake: Intake, slice_by: Sequence[str] = ()
 ) -> AsyncIterator[Pair | LineError]:
-    sides = []
-    for file in (file_a, file_b):
-        cases, bad_lines = await unique_cases(file, read_cases(file, intake))
-        sides.append(cases)
-        for one in bad_lines:
-            yield one
-    partners = match(*([case.record for case in side] for side in sides))
-    for index, case in enumerate(sides[0]):
+    cases_a, bad_lines_a = await unique_cases(file_a, read_cases(file_a, intake))
+    for bad_line in bad_lines_a:
+        yield bad_line
+    cases_b, bad_lines_b = await unique_cases(file_b, read_cases(file_b, intake))
+    for bad_line in bad_lines_b:
+        yield bad_line
+    partners = match([case.record for case in cases_a], [case.record for case in cases_b])
+    for index, case in enumerate(cases_a):
         if index not in partners:
             yield _unpaired(file_a, case, file_b)
-        elif (other := sides[1][partners[index]]).record.input != case.record.input:
+            continue
+        other = cases_b[partners[index]]
+        if other.record.input == case.record.input:
+            record = _with_slices(case, slice_by, _shown(case.record))
+            yield Pair(case.line, record, _shown(other.record))
+        else:
             cause = (
                 f"Line {other.line} of {file_b} has this id and another input."
                 " Give each case the same id in both files."
             )
             yield LineError(file_a, case.line, RecordError("unpaired", cause))
-        else:
-            record = _with_slices(case, slice_by, _shown(case.record))
-            yield Pair(case.line, record, _shown(other.record))
-    for index in sorted(set(range(len(sides[1]))) - set(partners.values())):
-        yield _unpaired(file_b, sides[1][index], file_a)
+    paired = set(partners.values())
+    for index, case in enumerate(cases_b):
+        if index not in paired:
+            yield _unpaired(file_b, case, file_a)
 
 
 def _shown(record: Record) -> str:
@@ -79,13 +83,13 @@ def _unpaired(file: str, case: Case, other_file: str) -> LineError:
 
 
 def _with_slices(case: Case, slice_by: Sequence[str], output: str) -> Record:
-    tags = {
-        name: str(value)
-        for name in slice_by
-        if (value := case.fields.get(name.lower().replace(" ", "_"))) not in (None, "")
-    }
+    tags = dict(case.record.tags)
+    for name in slice_by:
+        value = case.fields.get(name.lower().replace(" ", "_"))
+        if value not in (None, ""):
+            tags[name] = str(value)
     update: dict[str, object] = {
-        "tags": case.record.tags | tags,
+        "tags": tags,
         "output": output,
         "tool_calls": [],
         "logged_output": None,

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from monitor.common.stats import Bounds, Interval, rate_interval
 from monitor.improving.compare.pairwise import Compared, Winner
@@ -33,13 +34,30 @@ class Comparison(Stored):
     """Against the file's `winner`. A flip is a tie."""
 
 
+@dataclass(slots=True)
+class _Share:
+    yes: int = 0
+    total: int = 0
+
+    def add(self, is_yes: bool) -> None:
+        self.yes += is_yes
+        self.total += 1
+
+    def rate(self) -> Interval | None:
+        return rate_interval(self.yes, self.total) if self.total else None
+
+
 class Scoreboard:
     """Counts verdicts without keeping them, so a file of any length fits."""
 
     def __init__(self) -> None:
         self._overall: Counter[str] = Counter()
         self._slices: dict[str, Counter[str]] = defaultdict(Counter)
-        self._answers: dict[str, Counter[bool]] = defaultdict(Counter)
+        self._flips = 0
+        self._first_shown_wins = _Share()
+        self._longer_wins = _Share()
+        self._longer_wins_by_label = _Share()
+        self._right = _Share()
 
     def add(self, compared: Compared, label: Winner | None) -> None:
         """Count one verdict. `label` is the winner that the file names, if any."""
@@ -47,16 +65,15 @@ class Scoreboard:
         self._overall[winner] += 1
         for tag, value in compared.record.tags.items():
             self._slices[f"{tag}={value}"][winner] += 1
-        self._answers["flip"][not compared.verdict.consistent] += 1
-        for first, named in zip("ab", compared.by_order, strict=True):
-            if named != "tie":
-                self._answers["first"][named == first] += 1
+        if not compared.verdict.consistent:
+            self._flips += 1
+        _count_win(self._first_shown_wins, compared.by_order.a_first, of="a")
+        _count_win(self._first_shown_wins, compared.by_order.b_first, of="b")
         if label:
-            self._answers["right"][winner == label] += 1
-        if extra := len(compared.output_b) - len(compared.record.output):
-            for question, named in (("longer", winner), ("longer_by_label", label or "tie")):
-                if named != "tie":
-                    self._answers[question][(named == "b") == (extra > 0)] += 1
+            self._right.add(winner == label)
+        if longer := _longer(compared):
+            _count_win(self._longer_wins, winner, of=longer)
+            _count_win(self._longer_wins_by_label, label or "tie", of=longer)
 
     def summary(self) -> Comparison:
         slices = [_win_rate(name, wins) for name, wins in sorted(self._slices.items())]
@@ -64,19 +81,27 @@ class Scoreboard:
             pairs=self._overall.total(),
             overall=_win_rate("overall", self._overall),
             slices=[one for one in slices if one.a + one.b + one.ties > 1],
-            flip_rate=rate_interval(self._answers["flip"][True], self._overall.total()),
-            first_shown_wins=self._rate("first"),
-            longer_wins=self._rate("longer"),
-            longer_wins_by_label=self._rate("longer_by_label"),
-            accuracy=self._rate("right"),
+            flip_rate=rate_interval(self._flips, self._overall.total()),
+            first_shown_wins=self._first_shown_wins.rate(),
+            longer_wins=self._longer_wins.rate(),
+            longer_wins_by_label=self._longer_wins_by_label.rate(),
+            accuracy=self._right.rate(),
         )
 
     def missing(self, tags: Sequence[str]) -> list[str]:
         return [tag for tag in tags if not any(s.startswith(f"{tag}=") for s in self._slices)]
 
-    def _rate(self, question: str) -> Interval | None:
-        answers = self._answers[question]
-        return rate_interval(answers[True], answers.total()) if answers else None
+
+def _count_win(share: _Share, winner: Winner, *, of: Winner) -> None:
+    if winner != "tie":
+        share.add(winner == of)
+
+
+def _longer(compared: Compared) -> Winner | None:
+    extra = len(compared.output_b) - len(compared.record.output)
+    if not extra:
+        return None
+    return "b" if extra > 0 else "a"
 
 
 def _win_rate(name: str, wins: Counter[str]) -> WinRate:

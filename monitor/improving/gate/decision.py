@@ -83,47 +83,66 @@ def decide(
 ) -> GateReport:
     """Pass or block. `max_drop` is a share of the baseline's mean: 2% lets 0.8 fall to 0.784."""
     faults = [*faults, *_critical_failures(matched)]
-    changes = list(_changes(matched, max_drop)) if matched else []
+    overall = _overall_change(matched, max_drop) if matched else None
+    slices = _slice_changes(matched, max_drop) if matched else []
+    has_fallen = any(change.blocks for change in [overall, *slices] if change)
     flips = [pair for pair in matched if pair.baseline.review_result != pair.current.review_result]
     return GateReport(
-        passed=not faults and not any(change.blocks for change in changes),
+        passed=not faults and not has_fallen,
         max_drop=max_drop,
-        overall=changes[0] if changes else None,
-        slices=sorted(changes[1:], key=lambda one: (not one.blocks, one.change.estimate, one.name)),
+        overall=overall,
+        slices=slices,
         flipped=[_flip(pair) for pair in sorted(flips, key=lambda pair: pair.change)],
         faults=faults,
         new=list(new),
     )
 
 
-def _changes(matched: Sequence[Matched], max_drop: float) -> Iterator[ScoreChange]:
-    spread = _squares(matched) / max(1, len(matched) - 1)
-
-    def measure(
-        name: str, cases: Sequence[Matched], tail: float, beyond_noise: bool
-    ) -> ScoreChange:
-        baseline = fmean(_score(pair.baseline) for pair in cases)
-        change = fmean(pair.change for pair in cases)
-        # A few cases can all move alike by luck, so each slice borrows the whole set's spread.
-        degrees = len(cases) - 1 + _BORROWED_CASES
-        variance = (_squares(cases) + _BORROWED_CASES * spread) / degrees
-        half = t_for(tail, degrees) * math.sqrt(variance / len(cases))
-        allowed = max(max_drop * baseline, half if beyond_noise else 0)
-        return ScoreChange(
-            name=name,
-            cases=len(cases),
-            baseline=baseline,
-            current=fmean(_score(pair.current) for pair in cases),
-            change=Interval(change, max(-1.0, change - half), min(1.0, change + half)),
-            blocks=-change > allowed + 1e-9,
-        )
-
-    yield measure("overall", matched, 0.025, beyond_noise=False)
+def _slice_changes(matched: Sequence[Matched], max_drop: float) -> list[ScoreChange]:
+    """Measure each slice, and list the worst first. A slice blocks only beyond its noise."""
     slices = _slices(matched)
-    distinct = len(set(map(tuple, slices.values())))
+    distinct = len({tuple(members) for members in slices.values()})
+    spread = _spread(matched)
+    changes = []
     for name, members in slices.items():
         cases = [matched[index] for index in members]
-        yield measure(name, cases, _WRONG_BLOCKS / distinct, beyond_noise=True)
+        noise = _noise(cases, spread, tail=_WRONG_BLOCKS / distinct)
+        changes.append(_score_change(name, cases, max_drop, noise, excused=noise))
+    return sorted(changes, key=lambda one: (not one.blocks, one.change.estimate, one.name))
+
+
+def _overall_change(matched: Sequence[Matched], max_drop: float) -> ScoreChange:
+    noise = _noise(matched, _spread(matched), tail=0.025)
+    return _score_change("overall", matched, max_drop, noise, excused=0)
+
+
+def _score_change(
+    name: str, cases: Sequence[Matched], max_drop: float, noise: float, *, excused: float
+) -> ScoreChange:
+    baseline = fmean(_score(pair.baseline) for pair in cases)
+    change = fmean(pair.change for pair in cases)
+    return ScoreChange(
+        name=name,
+        cases=len(cases),
+        baseline=baseline,
+        current=fmean(_score(pair.current) for pair in cases),
+        change=Interval(change, max(-1.0, change - noise), min(1.0, change + noise)),
+        blocks=-change > max(max_drop * baseline, excused) + 1e-9,
+    )
+
+
+def _noise(cases: Sequence[Matched], whole_spread: float, *, tail: float) -> float:
+    """Return half the width of the interval around the cases' mean change.
+
+    A few cases can all move alike by luck, so they borrow the whole set's spread.
+    """
+    degrees = len(cases) - 1 + _BORROWED_CASES
+    variance = (_squares(cases) + _BORROWED_CASES * whole_spread) / degrees
+    return t_for(tail, degrees) * math.sqrt(variance / len(cases))
+
+
+def _spread(cases: Sequence[Matched]) -> float:
+    return _squares(cases) / max(1, len(cases) - 1)
 
 
 def _slices(matched: Sequence[Matched]) -> dict[str, list[int]]:

@@ -34,7 +34,9 @@ def headline(report: GateReport) -> str:
     verdict = "Passed." if report.passed else f"Blocked: {'; '.join(causes)}."
     if overall:
         verdict += f" The mean score went from {overall.in_words()}."
-    return f"{verdict} New, and so not compared: {len(report.new)}." if report.new else verdict
+    if report.new:
+        verdict += f" New, and so not compared: {len(report.new)}."
+    return verdict
 
 
 def sections(report: GateReport) -> list[ReportTable]:
@@ -71,11 +73,18 @@ def _row(change: ScoreChange) -> tuple[str, ...]:
 def as_markdown(report: GateReport) -> str:
     lines = ["## Quality gate", "", headline(report)]
     for title, header, rows, left_out in sections(report):
-        table = [header, ["---"] * len(header), *(map(_markdown_cell, row) for row in rows)]
-        lines += ["", f"### {title}", "", *(f"| {' | '.join(row)} |" for row in table)]
+        lines += ["", f"### {title}", ""]
+        lines.append(_markdown_row(header))
+        lines.append(_markdown_row(["---"] * len(header)))
+        for row in rows:
+            lines.append(_markdown_row([_markdown_cell(text) for text in row]))
         if left_out:
             lines += ["", f"And {left_out} more."]
     return "\n".join(lines) + "\n"
+
+
+def _markdown_row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def _markdown_cell(text: str) -> str:

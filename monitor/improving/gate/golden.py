@@ -28,20 +28,18 @@ _FIX = "Make one from outputs that you trust: monitor gate GOLDEN --save {file}"
 async def read_golden(
     file: str, intake: Intake, generate: bool
 ) -> tuple[list[Case], list[LineError]]:
-    cases, bad_lines = await unique_cases(
-        file, (read_tasks if generate else read_cases)(file, intake)
-    )
+    rows = read_tasks(file, intake) if generate else read_cases(file, intake)
+    cases, bad_lines = await unique_cases(file, rows)
     require_any_text(file, [case.record for case in cases])
     for case in cases:
         try:
             require_text(case.record)
         except RecordError as error:
             bad_lines.append(LineError(file, case.line, error))
-    if not (cases := [case for case in cases if case.record.has_text]):
-        why = (
-            f" Line {bad_lines[0].line}: {bad_lines[0].error}" if bad_lines else " Check the file."
-        )
-        raise UsageError(f"{file} holds no case to score.{why}")
+    cases = [case for case in cases if case.record.has_text]
+    if not cases:
+        why = f"Line {bad_lines[0].line}: {bad_lines[0].error}" if bad_lines else "Check the file."
+        raise UsageError(f"{file} holds no case to score. {why}")
     return cases, bad_lines
 
 
@@ -103,9 +101,8 @@ class Baseline:
                 cause = "unscored: the baseline has no score for it. Make one with --save."
                 faults.append(Fault(id=record.id, cause=cause))
             else:
-                self._refuse_unless(
-                    old, result.rubric, result.judge.model if result.judge else None
-                )
+                model = result.judge.model if result.judge else None
+                self._refuse_unless(old, result.rubric, model)
                 matched.append(Matched(old, result))
         found = set(self._partners.values())
         faults += [

@@ -84,15 +84,15 @@ class Generator:
         sections.append(("critique", mask(_critique(drafts.base))))
         if earlier:
             sections.append(("earlier", "\n".join(earlier[-_EARLIER_SHOWN:])))
-        aims = [f"- {c.name}: {c.question}" for c in rubric.criteria if not c.lacks(record)]
-        system = "\n".join([_REWRITE, *["\nIt will be judged on:"] * bool(aims), *aims])
-        system += f"\n\n{rubric.instructions}".rstrip()
+        system = _rewriting_task(record, rubric)
 
         def read(reply: str) -> str:
             # Chat models wrap code and JSON in a fence, which a check would then choke on.
             text = _read(reply)
-            wrapped = "```" not in drafts.original.output and _CODE_BLOCK.fullmatch(text)
-            return _read(wrapped[1]) if wrapped else text
+            wrapped = _CODE_BLOCK.fullmatch(text)
+            if wrapped and "```" not in drafts.original.output:
+                return _read(wrapped[1])
+            return text
 
         return await self._client.ask(partial(fenced_chat, system, sections), read)
 
@@ -103,6 +103,15 @@ class Generator:
         return record.model_copy(
             update={"output": text, "logged_output": None, "tool_calls": [], "model": self.model}
         )
+
+
+def _rewriting_task(record: Record, rubric: Rubric) -> str:
+    paragraphs = [_REWRITE]
+    aims = [f"- {each.name}: {each.question}" for each in rubric.criteria if not each.lacks(record)]
+    if aims:
+        paragraphs.append("\n".join(["It will be judged on:", *aims]))
+    paragraphs.append(rubric.instructions)
+    return "\n\n".join(paragraphs).rstrip()
 
 
 def _critique(draft: Draft) -> str:
@@ -124,13 +133,18 @@ def _product_chat(record: Redacted, system: str | None) -> Messages:
         else:  # A tool's turn would need the id of its call, which a Record doesn't keep.
             turns.append({"role": "user", "content": fence([("tool_result", turn.content)])})
     context = fence([("context", passage) for passage in record.context])
-    if opening := "\n\n".join(filter(None, [*([system] if system else prompts), context])):
+    if system:
+        prompts = [system]
+    opening = "\n\n".join(filter(None, [*prompts, context]))
+    if opening:
         turns.insert(0, {"role": "system", "content": opening})
     return [turn for turn in turns if turn["content"]]
 
 
 def _read(reply: str) -> str:
-    text = whole_characters(_OUR_TAGS.sub("", _THINKING.sub("", reply))).lstrip("\n").rstrip()
+    text = _THINKING.sub("", reply)
+    text = _OUR_TAGS.sub("", text)
+    text = whole_characters(text).lstrip("\n").rstrip()
     if not text:
         raise unreadable("it is empty")
     return text

@@ -34,7 +34,8 @@ class CaseJudge:
         model = self._scorer.evaluator.model
         if not (result and result.criteria and result.rubric.version == self._first.version):
             return None
-        return result if not model or (result.judge and result.judge.model == model) else None
+        is_our_judge = not model or (result.judge and result.judge.model == model)
+        return result if is_our_judge else None
 
     async def first_results(self, cases: Sequence[LabelledCase]) -> Judged:
         """Return Results under the first rubric, judging only the cases that came without one."""
@@ -44,7 +45,8 @@ class CaseJudge:
         return _by_position(await asyncio.gather(*[self._judge(rubric, case) for case in cases]))
 
     async def _first_result(self, case: LabelledCase) -> Result | None:
-        if result := self.stored(case) or await self._judge(self._first, case):
+        result = self.stored(case) or await self._judge(self._first, case)
+        if result:
             self._checks[id(case)] = result.checks
         return result
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from monitor.judging.rubric import Rubric
+from monitor.judging.rubric import Criterion, Rubric
 from monitor.messages import Result
 
 _WEIGHT_FACTORS = (2, 0.5, 4, 0.25)
@@ -42,22 +42,22 @@ def least_gain(cases: int) -> int:
 
 def fit(rubric: Rubric, cases: Sequence[RatedCase]) -> Rubric:
     """Move the pass mark, and then one weight at a time, for as long as that clearly helps."""
-    best = rubric
-    most = agreed(rubric, cases)
-
-    def keep_best(candidates: list[Rubric]) -> None:
-        nonlocal best, most
-        marked = [_with_best_mark(candidate, cases) for candidate in candidates]
-        count, candidate = max(((agreed(one, cases), one) for one in marked), key=lambda x: x[0])
-        if count >= most + least_gain(len(cases)):
-            best = candidate
-            most = count
-
-    keep_best([rubric])
-    names = [criterion.name for criterion in rubric.criteria]
-    for name in names * _PASSES if len(names) > 1 else []:
-        keep_best([_with_weight(best, name, factor) for factor in _WEIGHT_FACTORS])
+    best = _best_of(rubric, [rubric], cases)
+    if len(rubric.criteria) < 2:
+        return best
+    for _ in range(_PASSES):
+        for criterion in rubric.criteria:
+            reweighted = [_with_weight(best, criterion.name, factor) for factor in _WEIGHT_FACTORS]
+            best = _best_of(best, reweighted, cases)
     return best
+
+
+def _best_of(present: Rubric, candidates: list[Rubric], cases: Sequence[RatedCase]) -> Rubric:
+    """Give each candidate its best mark, and return the best if it clearly beats the present."""
+    marked = [_with_best_mark(candidate, cases) for candidate in candidates]
+    best = max(marked, key=lambda candidate: agreed(candidate, cases))
+    gain = agreed(best, cases) - agreed(present, cases)
+    return best if gain >= least_gain(len(cases)) else present
 
 
 def _with_weight(rubric: Rubric, name: str, factor: float) -> Rubric:
@@ -69,6 +69,21 @@ def _with_weight(rubric: Rubric, name: str, factor: float) -> Rubric:
 
 
 def _with_best_mark(rubric: Rubric, cases: Sequence[RatedCase]) -> Rubric:
+    mark = _best_mark(rubric, cases)
+    if mark == rubric.pass_at:
+        return rubric
+    criteria = [_with_floor_kept(criterion, rubric.pass_at) for criterion in rubric.criteria]
+    return rubric.changed(pass_at=mark, criteria=criteria)
+
+
+def _with_floor_kept(criterion: Criterion, pass_at: float) -> Criterion:
+    """A critical criterion with no floor of its own pages under `pass_at`, which must not move."""
+    if criterion.critical and criterion.fail_below is None:
+        return criterion.model_copy(update={"fail_below": pass_at})
+    return criterion
+
+
+def _best_mark(rubric: Rubric, cases: Sequence[RatedCase]) -> float:
     """Choose the mark between two ratings that were seen. A tie goes to the nearest to today's."""
     low, high = rubric.scale
     gains: Counter[float] = Counter()  # In agreements, once this mean rating starts to fail.
@@ -82,17 +97,7 @@ def _with_best_mark(rubric: Rubric, cases: Sequence[RatedCase]) -> Rubric:
         total += gains[below]
         keeps_today = below < rubric.pass_at <= above
         marks[rubric.pass_at if keeps_today else _round_between(below, above)] = total
-    mark = max(marks, key=lambda m: (marks[m], -abs(m - rubric.pass_at)), default=rubric.pass_at)
-    if mark == rubric.pass_at:
-        return rubric
-    # A critical criterion with no floor of its own pages under `pass_at`, which must not move.
-    criteria = [
-        one.model_copy(update={"fail_below": rubric.pass_at})
-        if one.critical and one.fail_below is None
-        else one
-        for one in rubric.criteria
-    ]
-    return rubric.changed(pass_at=mark, criteria=criteria)
+    return max(marks, key=lambda m: (marks[m], -abs(m - rubric.pass_at)), default=rubric.pass_at)
 
 
 def _round_between(below: float, above: float) -> float:

@@ -68,13 +68,13 @@ class Proposer:
         logged = [text for name, text in sections if name == "case"]
         sections += [("tried", text) for text in tried]
         present = _wording(rubric)
-        answer = await self._client.ask(
+        reply = await self._client.ask(
             partial(fenced_chat, f"{_TASK}\n{present}", sections),
             partial(_read, shown="\n".join(logged)),
             schema=_schema(rubric),
         )
         guard = CopyGuard(logged, self._sessions.values(), f"{present}\n{self._comments}")
-        proposed = _apply(rubric, answer.value, guard)
+        proposed = _apply(rubric, reply.value, guard)
         self.dropped_sentences += guard.dropped
         return proposed
 
@@ -130,11 +130,16 @@ def _read(reply: str, shown: str) -> dict[str, Any]:
     return proposal
 
 
+def _listed_levels(proposal: dict[str, Any]) -> list[Any]:
+    levels = proposal.get("levels")
+    return levels if isinstance(levels, list) else []
+
+
 def _apply(rubric: Rubric, proposal: dict[str, Any], guard: CopyGuard) -> Rubric:
     """Take the wording from a proposal, and nothing else that it may hold."""
     low, high = rubric.scale
     levels = {criterion.name: dict(criterion.levels) for criterion in rubric.criteria}
-    for level in proposal["levels"] if isinstance(proposal.get("levels"), list) else []:
+    for level in _listed_levels(proposal):
         match level:
             case {"criterion": str(name), "rating": int(rating), "description": str(text)}:
                 text = guard.clean(text[:_LONGEST_LEVEL])

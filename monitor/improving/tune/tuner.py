@@ -42,7 +42,8 @@ class Tuner:
         self._rubric = rubric
         self._scorer = scorer
         self._generator = generator
-        self._training, self._held_out = split
+        self._training = split.training
+        self._held_out = split.held_out
         self._rounds = rounds
         self._proposer = Proposer(generator, scorer.redactor, split.training)
         self._judge = CaseJudge(scorer, rubric)
@@ -83,15 +84,27 @@ class Tuner:
         if not fitted.results or not before:
             raise UsageError(f"The judge scored too few cases. {' '.join(self._judge.problems)}")
         best = await self._search(fitted)
-        numbers = wording = None
+        return await self._conclude(fitted, best, before)
+
+    async def _conclude(
+        self, fitted: TriedRubric, best: TriedRubric, before: Judged
+    ) -> tuple[Rubric | None, TuneReport]:
+        """Test the two finalists on the held-out labels, whose first Results are `before`."""
+        numbers = None
+        wording = None
         if fitted.rubric.version != self._rubric.version:
             numbers = self._test(fitted.rubric, before, before)
         if best is not fitted:
             wording = await self._test_afresh(best.rubric, before)
+        winner = None
+        change = None
+        if numbers and numbers.gains:
+            winner = fitted.rubric
+            change = numbers.held_out
         # A tie goes to the smaller change.
-        finalists = [(fitted.rubric, numbers), (best.rubric, wording)]
-        gaining = [(rubric, one.held_out) for rubric, one in finalists if one and one.gains]
-        winner, change = max(gaining, key=lambda one: one[1].after, default=(None, None))
+        if wording and wording.gains and (not change or wording.held_out.after > change.after):
+            winner = best.rubric
+            change = wording.held_out
         rated = list(_rated(self._held_out, before).values())
         unchanged = agreed(self._rubric, rated) / len(rated)
         return winner, TuneReport(
@@ -114,7 +127,8 @@ class Tuner:
         seen = {best.rubric.version}
         draw = random.Random(0)
         for _ in range(self._rounds):
-            if not (overruled := self._overruled(best)):
+            overruled = self._overruled(best)
+            if not overruled:
                 break
             if not self._affords(best.rubric, self._training + 2 * self._held_out, proposals=1):
                 self._notes.append("The search stopped early, to stay within the cap on spend.")
@@ -196,10 +210,11 @@ class Tuner:
         if dropped := self._proposer.dropped_sentences:
             notes.append(f"Proposed sentences dropped for copying logged text: {dropped}.")
         learnt = {(case.record.input, case.record.output) for case in self._training}
-        if n := sum((case.record.input, case.record.output) in learnt for case in self._held_out):
+        repeats = sum((case.record.input, case.record.output) in learnt for case in self._held_out)
+        if repeats:
             notes.append(
-                f"{n:,} held-out cases have the same text as a training case, so a gain may not"
-                " carry over to other questions."
+                f"{repeats:,} held-out cases have the same text as a training case, so a gain may"
+                " not carry over to other questions."
             )
         return notes
 
