@@ -16,7 +16,7 @@ from monitor.demo.servers import HOST, sign_in_links, webhook_receiver
 from monitor.demo.story import Story
 from monitor.demo.traffic import SPAN, TOPIC
 from monitor.errors import MonitorError, require_extra
-from monitor.judging.local.names import DEFAULT_MODEL
+from monitor.judging.local.model import DEFAULT_MODEL
 from monitor.kafka.bus import Bus
 from monitor.kafka.embedded import embedded_broker
 from monitor.llm.settings import EmbeddingSettings
