@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import types
 from collections.abc import (
     AsyncIterable,
     AsyncIterator,
@@ -10,7 +9,6 @@ from collections.abc import (
     Callable,
     Collection,
     Coroutine,
-    Generator,
     Iterator,
 )
 from concurrent.futures import Future
@@ -65,16 +63,6 @@ async def drain(seconds: float, tasks: Collection[asyncio.Task[Any]]) -> bool:
     unfinished = (await asyncio.wait(tasks, timeout=seconds))[1] if tasks else ()
     await cancel(*unfinished)
     return not unfinished
-
-
-@types.coroutine
-def next_stage() -> Generator[None, None, None]:
-    """Let the other tasks that are ready finish their stage before this one begins its next.
-
-    Code runs up to three times as fast when it has just been run, since it is still in the CPU's
-    caches. In a busy worker this takes the records through each stage together.
-    """
-    yield  # As `asyncio.sleep(0)` does, two calls further down.
 
 
 async def within(seconds: float, work: Awaitable[Answer]) -> Answer:

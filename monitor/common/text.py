@@ -6,7 +6,9 @@ import zlib
 from itertools import pairwise
 from typing import Any
 
-_TIME_UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
+
+_TIME_UNITS = (("d", DAY_SECONDS), ("h", HOUR_SECONDS), ("min", 60), ("s", 1))
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\s]+")
 
 
@@ -23,7 +25,7 @@ def shorten(name: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     """Write a number with its noun, as in "1 user" or "1,200 users"."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def duration_in_words(seconds: float) -> str:
