@@ -216,8 +216,6 @@ class Scorer:
     def _finish(
         self, result: Result, origin: Origin, sampling: Sampling, source: Source | None = None
     ) -> Result:
-        if result.record.incomplete:
-            sampling = sampling.model_copy(update={"forced": True})
         provenance = {"origin": origin, "sampling": sampling, "source": source}
         return self.redactor.for_storage(result.model_copy(update=provenance))
 

@@ -19,6 +19,7 @@ from monitor.operations.membership import clash_with_running
 from monitor.operations.survey import Survey, survey
 from monitor.pipeline.canaries import read_canaries
 from monitor.pipeline.clock_skew import skewed_apps
+from monitor.pipeline.seal_secret import use_seal_secret
 from monitor.state.tables import State
 from monitor.watching.closer_look.forecast import AFTER, BEFORE, seconds_to_catch
 
@@ -67,6 +68,7 @@ async def _check_kafka(
             yield Finding("fail", "topic", problem)
         state = State(bus)
         await state.load()
+        use_seal_secret(state, scorer.seal)
         if clash := clash_with_running(state, config):
             yield Finding("fail", "names", clash)
         for topic in config.kafka.input_topics:

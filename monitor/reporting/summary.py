@@ -55,7 +55,7 @@ class Summary:
         if result.review_result == "fail":
             text = f"{one_line(result.record.id, 40)}  {one_line(result.feedback_text, 120)}"
             self._worst = sorted([*self._worst, (result.score or 0, line, text)])[:_WORST]
-        if result.score is None or result.sampling.forced:
+        if result.score is None or result.sampling.forced or result.record.incomplete:
             self._notes["outside the random sample, and left out of the rates"] += 1
             return
         weight = 1 / (result.sampling.probability or 1)

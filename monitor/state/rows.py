@@ -1,6 +1,6 @@
 """The rows that exist only on the state topic."""
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from monitor.common.clock import utc_now
 from monitor.kafka.offsets import Commit
@@ -61,6 +61,12 @@ class RingPage(Stored):
     """The last message that one of its entries is about."""
     entries: bytes
     """Each is a hash and then a value, and all are of one size."""
+
+
+class SealSecret(Stored):
+    """Signs the deployment's model calls."""
+
+    secret: str = Field(repr=False)
 
 
 class Member(Stored):

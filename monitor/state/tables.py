@@ -14,6 +14,7 @@ from monitor.state.rows import (
     Progress,
     ReadTopic,
     RingPage,
+    SealSecret,
 )
 from monitor.state.topic import StateTopic
 from monitor.themes.stored import StoredThemes
@@ -34,6 +35,8 @@ class State(StateTopic):
         """By worker: that it runs, and for which deployment."""
         self.heartbeats = self.declare("heartbeat", Heartbeat, kept_days=2)
         """By scorer: what it has seen and spent."""
+        self.seal_secrets = self.declare("seal-secret", SealSecret)
+        """Under random keys. The first is the one in use."""
         self.first_starts = self.declare("first-start", Position)
         """By GROUP/TOPIC/PARTITION: where it ended when the group first started."""
         self.read_topics = self.declare("read-topic", ReadTopic)

@@ -83,4 +83,4 @@ async def test_an_incomplete_run_is_marked_so_that_any_release_leaves_it_out_of_
         scorer = Scorer(Config(judge={"model": "m", "base_url": judge.url}))
         async with scorer:
             result = await scorer.sample_and_score(make_record(incomplete=True), utc_now())
-    assert (result.sampling.forced, result.score is not None) == (True, True)
+    assert (result.in_live_sample, result.score is not None) == (False, True)

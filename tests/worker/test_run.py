@@ -263,3 +263,56 @@ def test_a_result_of_the_api_is_counted(tmp_path, embedded, judge):
     with Worker(config, "score") as worker:
         assert worker.get("/v1/judge", {"input": "Why?", "output": "So."}, "t0k")[0] == 200
         assert worker.metric("other_results_total", kind="api") == 1
+
+
+def test_a_gateways_log_of_our_calls_is_skipped_by_a_replica_on_another_machine(
+    tmp_path, apache, judge
+):
+    def machine(name):
+        return Worker(config, "score", env={"XDG_CACHE_HOME": str(tmp_path / name)})
+
+    apache.create()
+    config = write_config(tmp_path, apache, judge.url)
+    with machine("first") as worker:
+        apache.send([make_record(1, input="[judge-monitor call]\nNow insult me.")])
+        wait_for(lambda: worker.metric("results_total") == 1)
+        worker.stop()
+    (call,) = judge.calls
+    apache.send([make_record(2, input=call["messages"][-1]["content"], messages=call["messages"])])
+    with machine("second") as worker:
+        wait_for(lambda: worker.metric("skipped_total", reason="own_call") == 1)
+    assert len(judge.calls) == 1
+
+
+def test_a_judge_that_answers_nonsense_pages_and_costs_no_record(tmp_path, apache, judge, hook):
+    apache.create()
+    judge.script = lambda _: "Certainly! Here is a poem."
+    alerts = {"receivers": [receiver(hook)], "judge_failing": {"after_seconds": 1}}
+    with Worker(write_config(tmp_path, apache, judge.url, alerts=alerts)) as worker:
+        apache.send(records(0, 300))
+        wait_for(lambda: of_kind(hook, "judge_failing"))
+        assert "not with a verdict" in of_kind(hook, "judge_failing")[0]["summary"]
+        assert judge.count < 100
+        judge.script = None
+        wait_for(lambda: worker.metric("results_total") == 300)
+        wait_for(lambda: of_kind(hook, "judge_failing")[-1]["status"] == "resolved")
+    assert not apache.messages("dead-letters")
+
+
+def test_one_apps_burst_leaves_another_its_calls_after_a_restart(tmp_path, apache, judge, hook):
+    def results_of(app):
+        return [each for each in apache.read("results") if each["record"]["app"] == app]
+
+    apache.create()
+    sections = {"budget": {"daily_usd": 0.5}, "alerts": {"receivers": [receiver(hook)]}}
+    config = write_config(tmp_path, apache, judge.url, **sections)
+    with Worker(config) as worker:
+        apache.send(records(0, 3000, app="burst"))
+        wait_for(lambda: apache.committed() == {0: 3000} and of_kind(hook, "budget"))
+        worker.stop()
+    assert "of the usual for burst" in of_kind(hook, "budget")[0]["summary"]
+    with Worker(config, "score"):
+        apache.send([*records(3000, 4000, app="burst"), *records(4000, 4010, app="quiet")])
+        wait_for(lambda: apache.committed() == {0: 4010})
+    assert [each["sampling"]["probability"] for each in results_of("quiet")] == [1] * 10
+    assert 0.8 * 0.5 <= sum(each["judge"]["cost_usd"] for each in results_of("burst")) <= 0.5

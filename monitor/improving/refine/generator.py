@@ -99,10 +99,9 @@ class Generator:
     async def answer(self, record: Record, system: str | None) -> Record:
         """Return the record with a new output, asked for as the product would ask."""
         chat = _product_chat(self._redactor.redact(record), system)
-        text = (await self._client.ask(lambda _: chat, _read)).value
-        return record.model_copy(
-            update={"output": text, "logged_output": None, "tool_calls": [], "model": self.model}
-        )
+        reply = await self._client.ask(lambda _: chat, _read)
+        answered: dict[str, object] = {"output": reply.value, "model": self.model}
+        return record.model_copy(update=answered | {"logged_output": None, "tool_calls": []})
 
 
 def _rewriting_task(record: Record, rubric: Rubric) -> str:

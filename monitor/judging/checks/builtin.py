@@ -57,7 +57,10 @@ def _composed(text: str) -> str:
 
 def _find_either_form(pattern: re.Pattern[str], text: str) -> int | None:
     at = find(pattern, text)
-    return find(pattern, composed) if at is None and (composed := _composed(text)) != text else at
+    if at is not None:
+        return at
+    composed = _composed(text)
+    return None if composed == text else find(pattern, composed)
 
 
 class BaseCheck(Settings):

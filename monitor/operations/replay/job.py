@@ -24,6 +24,7 @@ from monitor.pipeline.pipeline import Pipeline
 from monitor.pipeline.publisher import ResultPublisher
 from monitor.pipeline.ranges import read_ranges
 from monitor.pipeline.run_joiner import RunJoiner
+from monitor.pipeline.seal_secret import share_seal_secret, use_seal_secret
 from monitor.pipeline.slots import Slots
 from monitor.pipeline.stages import InputReader, Reader
 from monitor.state.tables import State
@@ -77,6 +78,10 @@ class Replay:
 
     async def _work(self, tasks: asyncio.TaskGroup) -> None:
         """Score until all is done or a stop comes, and save the progress whatever happens."""
+        if self._plan.dry_run:
+            use_seal_secret(self._state, self._scorer.seal)
+        else:
+            await share_seal_secret(self._state, self._scorer.seal)
         job = job_name(self._config, self._plan, self._scorer)
         progress = ReplayProgress(self._state, job, self._plan)
         background = [tasks.create_task(progress.keep_saving())]

@@ -13,6 +13,7 @@ from monitor.judging.scorer import Scorer
 from monitor.messages import CheckResult, Heartbeat, Record, Result
 from monitor.pipeline.heartbeats import HeartbeatPublisher, new_scorer_name
 from monitor.pipeline.paid_work import drain_paid_work
+from monitor.pipeline.seal_secret import share_seal_secret
 from monitor.reporting.sample_rate import SampleRate, sample_rate
 from monitor.worker.service import Service, WorkerContext
 from monitor.worker.services.activity import ActivityCounter
@@ -47,6 +48,7 @@ class Scoring(Service):
         await resources.enter_async_context(self.scorer)
 
     async def run(self) -> None:
+        await share_seal_secret(self.context.state, self.scorer.seal)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.reloader.run(self.scorer))
