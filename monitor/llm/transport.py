@@ -62,7 +62,10 @@ class Endpoint:
             timeout=None,
             http_client=http_client,
         )
-        self._no_key: dict[str, str | openai.Omit] = {"Authorization": openai.omit}
+        # The server need not know our platform, and gets a key only from `Credentials`.
+        unwanted = [name for name in self._client.default_headers if name.startswith("X-Stainless")]
+        unwanted += ["X-Stainless-Retry-Count", "X-Stainless-Read-Timeout", "Authorization"]
+        self._omitted: dict[str, str | openai.Omit] = dict.fromkeys(unwanted, openai.omit)
         self._connection_errors = (
             openai.APIConnectionError,
             httpx2.HTTPError,
@@ -113,7 +116,7 @@ class Endpoint:
             raise CallFailure(Fault.TIMEOUT) from None
 
     async def _exchange(self, data: bytes, most_bytes: int) -> Any:
-        headers = self._no_key | self._credentials.headers | {"Content-Length": str(len(data))}
+        headers = self._omitted | self._credentials.headers | {"Content-Length": str(len(data))}
         try:
             reply = await self._client.post(
                 self._address.url,

@@ -78,7 +78,7 @@ async def test_a_run_with_no_answer_fails_for_free_beside_the_judges_other_verdi
     assert "search failed: Down" in result.feedback_text
 
 
-async def test_an_incomplete_run_is_marked_so_that_any_release_leaves_it_out_of_rates():
+async def test_an_incomplete_run_is_scored_and_left_out_of_rates():
     with ScriptedJudge() as judge:
         scorer = Scorer(Config(judge={"model": "m", "base_url": judge.url}))
         async with scorer:
