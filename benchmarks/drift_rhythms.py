@@ -13,6 +13,7 @@ from functools import partial
 from types import SimpleNamespace
 
 from monitor.model.observation import Observation
+from monitor.model.packed import PackedFloats
 from monitor.model.signals import FAIL
 from monitor.watching.baseline.detector import DriftDetector
 from monitor.watching.baseline.series import DriftContext
@@ -61,7 +62,7 @@ class FailRateOnly:
         self.drift, self.repeats, self.settings = DriftDetector(), Repeats(), WatchSettings()
         self.per_day = self.clock = 0.0
         self.count, self.seen = 0, Observation(0.0, "", 1.0, {}, ())
-        self.values = {"pass": {FAIL: 0.0}, "fail": {FAIL: 1.0}}
+        self.values = {"pass": PackedFloats({FAIL: 0.0}), "fail": PackedFloats({FAIL: 1.0})}
 
     def observe(self, result, now):
         seen, was_alarmed = self.seen, bool(self.drift.alarms)

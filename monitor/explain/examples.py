@@ -30,14 +30,16 @@ class Excerpt:
 
     @classmethod
     def of(cls, result: Result, offset: int | None = None) -> "Excerpt":
+        """The words on a pass are seldom shown, so they are left in the topic if there is one."""
         record = result.record
+        keeps_words = offset is None or result.review_result == "fail"
         return cls(
             result_id=result.id[:_ID_CHARS],
             record_id=record.id[:_ID_CHARS],
             trace_id=record.trace_id and record.trace_id[:_ID_CHARS],
             score=result.score or 0.0,
             offset=offset,
-            feedback=result.feedback_text[:_FEEDBACK_CHARS],
+            feedback=result.feedback_text[:_FEEDBACK_CHARS] if keeps_words else "",
         )
 
     def as_example(self) -> Example:

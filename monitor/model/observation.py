@@ -1,17 +1,12 @@
 """What is kept of one result for the statistics, and a change that was found in many."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-from pydantic import PlainSerializer
-
-from monitor.model.packed import PackedFloats, unpacked
+from monitor.model.packed import PackedFloats
 from monitor.model.signals import Signal
 from monitor.model.slices import WHOLE, Slice
-
-Values = Annotated[Mapping[Signal, float], PlainSerializer(unpacked, dict[Signal, float])]
 
 
 @dataclass(slots=True)
@@ -21,8 +16,11 @@ class Observation:
     """The rubric version and the judge. Scores are comparable only within one."""
     weight: float
     """How many outputs this result stands for: 1 / its sampling probability."""
-    values: Values
+    values: PackedFloats
     slices: tuple[Slice, ...]
+
+    def __post_init__(self) -> None:
+        self.judging, self.weight, self.slices = _shared(self.judging, self.weight, self.slices)
 
     def is_in(self, where: Slice) -> bool:
         return where == WHOLE or where in self.slices
@@ -30,18 +28,12 @@ class Observation:
     def measures(self, signal: Signal, where: Slice) -> bool:
         return signal in self.values and self.is_in(where)
 
-    def shrink(self) -> None:
-        """Trade speed for memory, once the tests have had the values."""
-        if isinstance(self.values, dict):
-            self.values = PackedFloats(self.values)
-            self.judging, self.weight, self.slices = _shared(self.judging, self.weight, self.slices)
-
 
 @lru_cache(1024)
 def _shared(
     judging: str, weight: float, slices: tuple[Slice, ...]
 ) -> tuple[str, float, tuple[Slice, ...]]:
-    """Return one copy for all the observations that are alike in these."""
+    """Return one copy for all the observations that are alike in these, to save memory."""
     return judging, weight, slices
 
 

@@ -7,6 +7,7 @@ from monitor.common.text import shorten
 from monitor.messages import Result
 from monitor.model import signals
 from monitor.model.observation import Observation
+from monitor.model.packed import PackedFloats
 from monitor.model.signals import Signal
 from monitor.model.slices import Slice, slice_of, slice_of_theme
 from monitor.watching import limits
@@ -16,7 +17,8 @@ _MIN_PROBABILITY = 1e-6
 
 def observation_of(result: Result, at: float, tags: list[str]) -> Observation:
     weight = 1 / max(result.sampling.probability, _MIN_PROBABILITY)
-    return Observation(at, judging_of(result), weight, _values_of(result), _slices_of(result, tags))
+    values = PackedFloats(_values_of(result))
+    return Observation(at, judging_of(result), weight, values, _slices_of(result, tags))
 
 
 def judging_of(result: Result) -> str:

@@ -20,13 +20,7 @@ class Window:
     failures: list[Candidate] = field(default_factory=list)
     passes: list[Candidate] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        for seen in self.every_observation():
-            seen.shrink()
-
     def add(self, seen: Observation, excerpt: Excerpt) -> None:
-        if self.observations:
-            self.observations[-1].shrink()
         self.observations.append(seen)
         del self.observations[:-_OBSERVATIONS]
         candidates = self.failures if seen.values[FAIL] else self.passes

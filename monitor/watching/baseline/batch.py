@@ -5,7 +5,7 @@ from itertools import chain, groupby
 from operator import mul
 from typing import NamedTuple
 
-from monitor.model.observation import Values
+from monitor.model.packed import PackedFloats
 from monitor.model.signals import Signal
 
 BATCH = 25  # The fail rate is tested at every result, the other signals in batches of this size.
@@ -15,7 +15,7 @@ class Pending(NamedTuple):
     """One result that waits for its batch to fill."""
 
     weight: float
-    values: Values
+    values: PackedFloats
     muted: tuple[Signal, ...]
     hour: int
 
@@ -41,7 +41,7 @@ class Batch:
         self.size = len(results)
         self.hours = _hour_runs(results)
         self._results = results
-        self._rows = [result.values for result in results]
+        self._rows = [result.values.as_dict() for result in results]
         self._weights = [result.weight for result in results]
         self._muted = set(chain.from_iterable(result.muted for result in results))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from monitor.model.moments import faded_count
 from monitor.model.observation import Change, Observation
+from monitor.model.packed import PackedFloats
 from monitor.model.signals import FAIL, NO_CONTEXT
 from monitor.model.slices import WHOLE
 from monitor.watching.baseline.detector import DriftDetector
@@ -16,8 +17,8 @@ from monitor.watching.settings import DriftSettings
 _MOST_EARLIER = 2000  # The records from before the first skip that the baseline starts with.
 _MOST_AT_ONCE = 200  # The records that one heartbeat adds.
 _TRUST = {FAIL: 0.25}  # A count doesn't show sessions or retries, so each record weighs less.
-_SKIPPED = {FAIL: 1.0}
-_SCORED = {FAIL: 0.0}
+_SKIPPED = PackedFloats({FAIL: 1.0})
+_SCORED = PackedFloats({FAIL: 0.0})
 
 
 @dataclass(slots=True)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from monitor.common.clock import DAY_HOURS, hour_number
 from monitor.model.observation import Observation
+from monitor.model.packed import PackedFloats
 from monitor.model.signals import FAIL, Signal
 from monitor.model.slices import WHOLE, Slice
 from monitor.watching import limits
@@ -131,7 +132,7 @@ class DriftDetector:
         weight = state.scale.relative(seen.weight * boost)
         state.note_result(self.count, boost)
         failed = seen.values[FAIL]
-        values = {FAIL: failed} if where.is_theme else seen.values
+        values = PackedFloats({FAIL: failed}) if where.is_theme else seen.values
         state.batch.append(Pending(weight, values, context.muted, hour))
         if hour != state.hour:
             self.baseline.begin_hour(where, hour, context)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import GetCoreSchemaHandler
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema
 
 from monitor.model.signals import Signal
+from monitor.model.stored import stored_as
 
 _MAX_SESSIONS = 1000
 _HEAD = "<HI"  # The number of the row's list of signals, and its turns. Its floats follow.
@@ -69,7 +70,4 @@ class SessionTable(Mapping[int, SessionResiduals]):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        """Store it as a plain mapping."""
-        plain = handler.generate_schema(dict[int, SessionResiduals])
-        to_plain = core_schema.plain_serializer_function_ser_schema(dict, return_schema=plain)
-        return core_schema.no_info_after_validator_function(cls, plain, serialization=to_plain)
+        return stored_as(handler.generate_schema(dict[int, SessionResiduals]), cls, dict)

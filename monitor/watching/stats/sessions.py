@@ -1,9 +1,9 @@
 """Works out how much a result counts, given that the turns of a session tend to fail together."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from monitor.model.moments import moving_mean
+from monitor.model.packed import PackedFloats
 from monitor.model.signals import FAIL, OVER_LIMIT, Signal
 from monitor.watching import limits
 from monitor.watching.stats.session_table import SessionResiduals, SessionTable
@@ -42,7 +42,7 @@ class SessionCorrelation:
     trust: dict[Signal, float] = field(default_factory=dict)  # 1 / its design effect.
 
     def add(
-        self, key: int | None, values: Mapping[Signal, float], max_fail_rate: float
+        self, key: int | None, values: PackedFloats, max_fail_rate: float
     ) -> tuple[Signal, ...]:
         """Add a result. Return the signals to mute, so that one session alone raises no alarm."""
         self.offered += 1
@@ -66,14 +66,12 @@ class SessionCorrelation:
             self._estimate_design_effects()
         return tuple(muted)
 
-    def _add_residuals(
-        self, excess: dict[Signal, float], values: Mapping[Signal, float]
-    ) -> list[Signal]:
+    def _add_residuals(self, excess: dict[Signal, float], values: PackedFloats) -> list[Signal]:
         """Add a turn to its session's excess, and return the signals that have enough already."""
         slow = min(self.count, _VARIANCE_MEMORY)
         quick = min(self.count, _MEAN_MEMORY)
         muted = []
-        for signal, value in values.items():
+        for signal, value in values.as_dict().items():
             stats = self.spreads.get(signal) or self._start(signal, value)
             before = excess.get(signal, 0.0)
             if before > _MAX_EXCESS:
