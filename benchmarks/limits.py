@@ -7,16 +7,19 @@ import os
 import re
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 from benchmarks.rig import Rig, broker_address, cpu_seconds, records
 from monitor.kafka.partitioning import partition_for
+from monitor.watching.checkpoint.format import pack, unpack
+from monitor.worker.watch.checkpoint_keys import Place
 from monitor.worker.watch.pace import CheckpointPace
 from tests.support.basics import make_result
 from tests.support.judges import bench
 from tests.support.scripted_judge import ScriptedJudge, error
 from tests.support.workers import Worker, write_config
-from tests.watching.traffic import Phase, make_watcher, simulate, watch
+from tests.watching.traffic import Phase, make_watcher, saved, simulate, watch
 
 MIB = 1 << 20
 LARGE = {"message.max.bytes": 20 * MIB}
@@ -127,7 +130,7 @@ def apps(address, count=200):
     ratings = dict.fromkeys(("accuracy", "completeness", "clarity", "action", "structure"), 7.5)
     watcher = make_watcher()
     watch(simulate(Phase(20_000, ratings=ratings), per_day=100_000, turns=3), watcher=watcher)
-    checkpoint = watcher.checkpoints()["support"]
+    checkpoint = saved(watcher)["support"]
     pace, rounds = CheckpointPace(0), 0
     for second in range(86_400):
         pace.note_results(second)
@@ -142,9 +145,11 @@ def apps(address, count=200):
         for number in range(6):
             rig.cluster.send([make_result(number)], results, partition=number)
         for app in (f"app-{n}" for n in range(count)):
-            key = f"checkpoint/v2/{partition_for(app, list(range(6)))}/{app}"
+            key = Place("results", partition_for(app, list(range(6)))).app_key(app)
+            watched = unpack(checkpoint)
+            watched.state.name = app
             # Three of each, as the topic holds some that are not compacted away yet.
-            rig.cluster.send([checkpoint] * 3, state, key=key, headers={"offset": "0"})
+            rig.cluster.send([pack(watched)] * 3, state, key=key, headers={"offset": "0"})
         began, worker = time.monotonic(), rig.enter_context(Worker(rig.config, wait=False))
         wait_slowly(lambda: worker.get("/readyz")[0] == 200)
         ready = time.monotonic() - began
@@ -156,6 +161,26 @@ def apps(address, count=200):
             f" {peak_mib(worker):.0f} MiB; load average {os.getloadavg()[0]:.1f}"
         )
     yield line
+
+
+def small_apps(address, count=2000):
+    """Peak memory of `score` and `watch` with 2,000 apps, and whether each is counted exactly."""
+    each = int(os.environ.get("RECORDS_EACH", "20"))
+    with Rig(address, 0, kafka={"session_timeout_seconds": 30}) as rig:
+        numbered = enumerate(records(count * each))
+        rig.cluster.send(record | {"app": f"app-{n % count}"} for n, record in numbered)
+        worker = rig.start("score", "watch")
+        rig.reach(count * each)
+        group, topic = f"{rig.cluster.prefix}.watch", rig.cluster.topic("results")
+        wait_slowly(lambda: sum(rig.cluster.committed(group, topic).values()) >= count * each)
+        time.sleep(20)  # For the last heartbeat.
+        peak = peak_mib(worker)
+        worker.stop()
+        newest = {message.key(): message.value() for message in rig.cluster.messages("state")}
+        states = [unpack(value).state for key, value in newest.items() if b"/app/app-" in key]
+        exact = sum(state.count == state.throughput.scored == each for state in states)
+        alerts = Counter(alert["kind"] for alert in rig.cluster.read("alerts"))
+    yield f"{each} records each: {peak:.0f} MiB, {exact:,} apps exact, alerts: {dict(alerts)}"
 
 
 def small_judge(_):
@@ -178,7 +203,7 @@ def small_judge(_):
     yield asyncio.run(run())
 
 
-PARTS = {part.__name__: part for part in (messages, partitions, apps, small_judge)}
+PARTS = {part.__name__: part for part in (messages, partitions, apps, small_apps, small_judge)}
 
 if __name__ == "__main__":
     with broker_address() as address:
