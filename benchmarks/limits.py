@@ -135,7 +135,7 @@ def apps(address, count=200):
     for second in range(86_400):
         pace.note_results(second)
         if pace.is_due(second):
-            pace.note_saved(second, len(checkpoint))
+            pace.note_saved(second, [len(checkpoint)])
             rounds += 1
     size = len(checkpoint)
     yield f"{size:,} bytes, {rounds} times a day: {rounds * size / 1e6:.0f} MB"
@@ -165,7 +165,7 @@ def apps(address, count=200):
 
 def small_apps(address, count=2000):
     """Peak memory of `score` and `watch` with 2,000 apps, and whether each is counted exactly."""
-    each = int(os.environ.get("RECORDS_EACH", "20"))
+    each = int(os.environ.get("RECORDS_EACH", "10"))
     with Rig(address, 0, kafka={"session_timeout_seconds": 30}) as rig:
         numbered = enumerate(records(count * each))
         rig.cluster.send(record | {"app": f"app-{n % count}"} for n, record in numbered)

@@ -23,7 +23,6 @@ privacy:
 budget:
   daily_usd: 50
 alerts:
-  drift: {tags: [prompt_version]}
   receivers:
     - {type: slack, url: "${SLACK_WEBHOOK_URL}"}
     - {type: pagerduty, routing_key: "${PAGERDUTY_KEY}", severities: [critical]}

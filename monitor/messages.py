@@ -435,8 +435,8 @@ class Activity(Message):
     failed: int = 0
     """Dead-lettered because they could not be scored."""
     scored: int = 0
-    no_context: int | None = None
-    """Those skipped only for lack of the context that the rubric needs. Null if not counted."""
+    no_context: int = 0
+    """Those skipped only for lack of the context that the rubric needs."""
 
 
 class LookSpend(Message):

@@ -11,7 +11,7 @@ from monitor.messages import Alert, AlertKind
 from monitor.model.observation import Observation
 from monitor.watching.baseline.series import DriftContext
 from monitor.watching.incidents.course import Latest
-from monitor.watching.incidents.incident import Incident, resolved
+from monitor.watching.incidents.incident import Incident
 from monitor.watching.observing import observation_of
 from monitor.watching.rules.events import Arrival, Sampled, Tick
 from monitor.watching.rules.registry import rule_classes
@@ -94,13 +94,10 @@ class WatchedApp:
         del self.state.incidents.open[alert.kind]
         self.rules[alert.kind].on_resolved_elsewhere(self.state)
 
-    def adopt(self, alert: Alert, now: float) -> list[Alert]:
+    def adopt(self, alert: Alert) -> None:
         """Take over an alert whose checkpoint was lost, so that it ends as any other does."""
-        if alert.kind in self.state.incidents.open:
-            return [resolved(alert, now, "Another alert of its kind takes over")]
         self.state.incidents.open[alert.kind] = Incident(alert, orphaned=True, updates=alert.update)
         self._resume_orphans()
-        return []
 
     def _resume_orphans(self) -> None:
         for kind, incident in self.state.incidents.open.items():

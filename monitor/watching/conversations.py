@@ -38,10 +38,8 @@ class ConversationWatcher(Watcher):
     def accept(self, alert_id: str, now: datetime) -> list[Alert]:
         return _marked(super().accept(alert_id, now))
 
-    def reconcile(
-        self, firing: Iterable[Alert], is_resolved: Callable[[str], bool], now: datetime
-    ) -> list[Alert]:
-        return _marked(super().reconcile(map(_unmarked, firing), is_resolved, now))
+    def reconcile(self, firing: Iterable[Alert], is_resolved: Callable[[str], bool]) -> None:
+        super().reconcile(map(_unmarked, firing), is_resolved)
 
     def recall_words(self, first_message: Alert) -> None:
         super().recall_words(_unmarked(first_message))

@@ -31,7 +31,7 @@ class Counts(NamedTuple):
             skipped=activity.skipped,
             failed=activity.failed,
             scored=activity.scored,
-            no_context=activity.no_context or 0,
+            no_context=activity.no_context,
         )
 
     def since(self, before: "Counts") -> "Counts":

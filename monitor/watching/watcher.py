@@ -125,9 +125,7 @@ class Watcher:
         else:
             self._judge_drifts.discard(alert.id)
 
-    def reconcile(
-        self, firing: Iterable[Alert], is_resolved: Callable[[str], bool], now: datetime
-    ) -> list[Alert]:
+    def reconcile(self, firing: Iterable[Alert], is_resolved: Callable[[str], bool]) -> None:
         """Match the open incidents to the alerts topic, whose `firing` alerts are of our apps.
 
         Call it only when caught up: until then, replayed results may raise those same alerts.
@@ -137,15 +135,14 @@ class Watcher:
                 if is_resolved(alert.id):
                     app.close_silently(alert)
                     self._roster.note_change(app)
-        alerts = []
-        for alert in sorted(firing, key=lambda each: each.at, reverse=True):
+        for alert in firing:
             if incident := self._incident_of(alert):
                 incident.updates = max(incident.updates, alert.update)
             elif _is_raised_by_a_rule(alert):
                 app = self._roster.establish(alert.app)
-                alerts += app.adopt(alert, now.timestamp())
-                self._roster.note_change(app)
-        return alerts
+                if alert.kind not in app.state.incidents.open:  # Or it waits for a later call.
+                    app.adopt(alert)
+                    self._roster.note_change(app)
 
     def recall_words(self, first_message: Alert) -> None:
         """Give an open alert the words that it was published with, which no checkpoint holds."""

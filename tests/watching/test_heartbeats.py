@@ -169,7 +169,7 @@ def test_a_crash_before_the_checkpoint_repeats_the_id_or_still_resolves_it():
     (alert,) = run(down, [2])
     assert [again.id for again in run(down, [3])] == [alert.id]
     successor = make_watcher()
-    successor.reconcile([alert], lambda _: False, minute(4))
+    successor.reconcile([alert], lambda _: False)
     (resolved,) = run(lambda now: [beat(now, 9)], [4, 5, 6], successor)
     assert (resolved.id, resolved.status) == (alert.id, "resolved")
     assert run(down, [7], successor)[0].id != alert.id

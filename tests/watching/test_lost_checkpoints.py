@@ -7,7 +7,7 @@ import pytest
 from monitor.messages import Alert
 from tests.watching.test_canaries import rounds
 from tests.watching.test_heartbeats import beat, run, story
-from tests.watching.traffic import START, Phase, make_watcher, restarted, simulate, watch
+from tests.watching.traffic import Phase, make_watcher, restarted, simulate, watch
 
 NORMAL = Phase(1500)
 INCIDENTS = {
@@ -25,7 +25,7 @@ def only_drift():
 
 
 def adopt(watcher, *alerts):
-    assert watcher.reconcile(alerts, lambda _: False, START) == []
+    watcher.reconcile(alerts, lambda _: False)
     return watcher
 
 
@@ -47,14 +47,17 @@ def test_an_adopted_drift_lasts_while_its_cause_does_and_then_resolves(incident,
     assert endings(watch(results[4500:], None, watcher)) == [(alert.id, "resolved")]
 
 
-def test_an_alert_whose_kind_has_another_open_is_resolved_at_once():
-    results = list(simulate(NORMAL, Phase(300, 0.5), NORMAL))
-    (own,) = watch(results[:1800], None, watcher := only_drift())
-    twin = own.model_copy(update={"id": "twin"})
-    assert endings(watcher.reconcile([own, twin], lambda _: False, own.at)) == [
-        ("twin", "resolved")
-    ]
-    assert endings(watch(results[1800:], None, watcher)) == [(own.id, "resolved")]
+def test_an_adopted_alert_outlasts_an_open_one_about_another_signal():
+    short = NORMAL.then(1500, length=200)
+    (adopted,) = watch(simulate(NORMAL, short), None, only_drift())
+    results = list(simulate(NORMAL, short.then(200, fail_rate=0.5), short, NORMAL))
+    (own,) = watch(results[:1700], None, watcher := only_drift())
+    alerts = []
+    for result in results[1700:]:
+        firing = [each for each in (own, adopted) if each.id not in {a.id for a in alerts}]
+        alerts += watch([result], None, adopt(watcher, *firing))
+    assert endings(alerts) == [(own.id, "resolved"), (adopted.id, "resolved")]
+    assert alerts[0].at < results[3200].at < alerts[1].at
 
 
 def test_an_alert_from_before_summaries_had_parts_ends_too():
@@ -69,7 +72,7 @@ def test_an_adopted_alert_can_be_accepted_or_closed_while_it_waits():
     watcher = adopt(only_drift(), alert)
     assert endings(watcher.accept(alert.id, alert.at)) == [(alert.id, "resolved")]
     assert watcher.firing() == []
-    adopt(watcher, alert).reconcile([], lambda _: True, START)
+    adopt(watcher, alert).reconcile([], lambda _: True)
     assert watcher.firing() == []
 
 
@@ -119,7 +122,7 @@ def test_another_roles_alert_is_left_alone():
 def test_what_the_topic_has_resolved_ends_silently_and_the_next_incident_pages():
     results = list(simulate(NORMAL, Phase(300, 0.6), Phase(50), Phase(300, 0.6)))
     first = watch(results[:1800], None, watcher := make_watcher())
-    watcher.reconcile([], {alert.id for alert in first}.__contains__, START)
+    watcher.reconcile([], {alert.id for alert in first}.__contains__)
     assert watcher.firing() == watch(results[1800:1850], None, watcher) == []
     second = watch(results[1850:], None, watcher)
     assert {(a.kind, a.status) for a in second} == {("drift", "firing"), ("low_quality", "firing")}

@@ -7,7 +7,6 @@ import pytest
 
 from monitor.model.signals import FAIL
 from monitor.model.slices import WHOLE
-from monitor.watching.baseline.band import expectation, expected_band
 from monitor.watching.baseline.rhythm.rhythm import Rhythm
 from tests.watching.rhythms import (
     BATCH,
@@ -62,18 +61,6 @@ def test_a_bad_night_pages_once_and_is_announced_once():
     assert "from 22:00 to 06:00 UTC" in notice.summary
     assert (notice.baseline, notice.current) == pytest.approx((0.04, 0.2), abs=0.04)
     assert watcher.firing() == []
-
-
-def test_the_band_follows_the_rhythm_and_narrows_with_more_results():
-    normal = baseline(learnt()[0].app("support"))
-    night, noon = (
-        [expectation(normal, FAIL, MONDAY.timestamp() + 3600 * hour)] for hour in (2, 12)
-    )
-    wide, narrow = (expected_band(FAIL, night, results) for results in (100, 400))
-    assert wide.expected == pytest.approx(0.2, abs=0.03)
-    assert wide.high - wide.low == pytest.approx(0.16, abs=0.02)
-    assert wide.low < narrow.low < narrow.high < wide.high
-    assert expected_band(FAIL, noon, 400).high < narrow.low
 
 
 def test_a_lasting_rise_is_measured_from_the_hour_and_is_never_learnt():

@@ -107,7 +107,7 @@ def test_a_conversation_alert_is_marked_and_is_taken_over_when_its_checkpoint_is
 
     settings = WatchSettings(drift={"enabled": False})
     [fired] = watch(ConversationWatcher(settings), range(100), 0.9)
-    (successor := ConversationWatcher(settings)).reconcile([fired], lambda _: False, NOW)
+    (successor := ConversationWatcher(settings)).reconcile([fired], lambda _: False)
     [ended] = watch(successor, range(100, 400), 0)
     assert (ended.id, ended.status) == (fired.id, "resolved")
     assert fired.signal == ended.signal == "conversation:fail_rate"

@@ -14,6 +14,8 @@ from monitor.kafka.partitioning import partition_for
 from monitor.messages import Alert, stable_id
 from tests.support.basics import ROOT, make_record, make_result, run_monitor, wait_for
 from tests.support.workers import Worker, write_config
+from tests.watching.test_limits import large_app, usual
+from tests.watching.traffic import as_result
 
 STORED = ROOT / "tests/stored"
 APP_KEY = "watcher/v3/results/0/app/support"
@@ -222,3 +224,21 @@ def test_a_baseline_is_kept_when_the_results_topic(config, apache, hook, acciden
         (alert,) = wait_for(lambda: hook.alerts)
     assert alert["baseline"] == pytest.approx(0.05, abs=0.03)
     assert alert["id"] in {stable_id("support", "drift", each.id) for each in late[:15]}
+
+
+def test_a_checkpoint_of_several_messages_is_read_back_and_then_replaced(config, apache, hook):
+    learning = [usual(300, version) for version in range(9)] + [usual(1000, 9)]
+    worse = usual(100, 0).then(100, fail_rate=0.5)
+    log, topic = [as_result(each) for each in large_app(*learning, worse)], apache.topic("results")
+    parts = []
+    for start, stop in ((0, 3700), (3700, 3800)):
+        with Worker(config, "watch") as worker:
+            apache.send(log[start:stop], topic)
+            wait_for(lambda: hook.alerts or not parts)
+            if not parts:
+                wait_until_watched(apache, stop)
+            assert worker.metric("limits_reached_total") == 0
+            worker.stop()
+        parts.append({key for key in checkpoints(apache) if "/part/" in key})
+    assert parts[0] and parts[1] and parts[0].isdisjoint(parts[1])
+    assert hook.alerts[0]["baseline"] == pytest.approx(0.05, abs=0.03)

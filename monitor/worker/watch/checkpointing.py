@@ -34,16 +34,16 @@ class Checkpointing:
         await self.save(position)
         await self._writer.delete(leftovers)
 
-    async def save(self, position: Headers) -> int:
-        """Write the checkpoints that have changed, and return the size of the largest."""
-        largest = 0
+    async def save(self, position: Headers) -> list[int]:
+        """Write the checkpoints that have changed, and return their sizes."""
+        sizes = []
         changed = self._watcher.checkpoints()
         while some := list(islice(changed, _WRITES_AT_ONCE)):
             await wait_for_lease()
             await asyncio.gather(*(self._writer.write(app, data, position) for app, data in some))
-            largest = max(largest, *(len(data or b"") for _, data in some))
+            sizes += [len(data) for _, data in some if data]
         await wait_for_lease()
-        return largest
+        return sizes
 
     async def _restore_app(self, saved: Saved, position: Headers, end: int) -> None:
         app = saved.key.app

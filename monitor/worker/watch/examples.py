@@ -9,13 +9,13 @@ from monitor.watching.window import Window
 
 
 async def with_feedback(
-    alert: Alert, window: Window, bus: Bus, partition: AssignedPartition, restored_before: int
+    alert: Alert, window: Window, bus: Bus, partition: AssignedPartition
 ) -> Alert:
-    """Fill in the examples whose Results stand before the offset `restored_before`."""
+    """Fill in the examples whose words are not in memory, as after a restart."""
     offsets = [
         window.offset_of(each.result_id) for each in alert.examples if not each.feedback_text
     ]
-    wanted = [offset for offset in offsets if offset is not None and offset < restored_before]
+    wanted = [offset for offset in offsets if offset is not None]
     if not wanted:
         return alert
     found = {}

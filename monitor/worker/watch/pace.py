@@ -2,6 +2,7 @@
 
 CHECKPOINT_SECONDS = 10  # The least time between two rounds, alerts apart.
 _BYTES_A_SECOND = 500  # What one app's checkpoints may add to the state topic: 43 MB a day.
+_ALL_BYTES_A_SECOND = 20_000  # And all of a partition's, so that many apps take little CPU.
 _LONGEST_GAP_SECONDS = 2000  # The most that rounds at alerts can put off the next.
 _QUIET_SECONDS = 5
 _ADVANCE_SECONDS = 600
@@ -18,8 +19,9 @@ class CheckpointPace:
     def note_results(self, now: float) -> None:
         self._read_at = now
 
-    def note_saved(self, now: float, largest_bytes: int) -> None:
-        gap = max(0, self._earned_at - now) + largest_bytes / _BYTES_A_SECOND
+    def note_saved(self, now: float, sizes: list[int]) -> None:
+        cost = max(max(sizes, default=0) / _BYTES_A_SECOND, sum(sizes) / _ALL_BYTES_A_SECOND)
+        gap = max(0, self._earned_at - now) + cost
         self._saved_at = now
         self._earned_at = now + min(gap, _LONGEST_GAP_SECONDS)
 

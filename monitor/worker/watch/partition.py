@@ -103,8 +103,8 @@ class PartitionWatch:
                     self._partition.finish_through(self._read_through)
                     pace.note_results(time.monotonic())
                 if self._has_alerted or pace.is_due(time.monotonic()):
-                    largest = await self._save()
-                    pace.note_saved(time.monotonic(), largest)
+                    sizes = await self._save()
+                    pace.note_saved(time.monotonic(), sizes)
             await self._save()
 
     def firing_on_topic(self) -> list[Alert]:
@@ -174,23 +174,22 @@ class PartitionWatch:
                 await self._publish([no_longer_judged(alert, now)])
             else:
                 firing.append(alert)
-        await self._publish(self.watcher.reconcile(firing, self._alerts.is_resolved, now))
+        self.watcher.reconcile(firing, self._alerts.is_resolved)
 
     async def _publish(self, alerts: list[Alert]) -> None:
         for alert in alerts:
             self._has_alerted = True
             app = self.watcher.app(alert.app)
             if app and self._alerts.is_news(alert):
-                restored = self._end_at_start
-                alert = await with_feedback(alert, app.window, self._bus, self._partition, restored)
+                alert = await with_feedback(alert, app.window, self._bus, self._partition)
             alert = self._tombstones.clean_alert(alert)
             if alert.status == "firing" and not alert.is_update:
                 self.watcher.recall_words(alert)
             await self._alerts.publish(alert)
 
-    async def _save(self) -> int:
-        """Write the changed checkpoints, allow the commit, and return the size of the largest."""
-        largest = await self._checkpointing.save(self._position())
+    async def _save(self) -> list[int]:
+        """Write the changed checkpoints, allow the commit, and return their sizes."""
+        sizes = await self._checkpointing.save(self._position())
         self._partition.offsets.commit_up_to = self._read_through + 1
         self._has_alerted = False
-        return largest
+        return sizes
