@@ -36,6 +36,7 @@ class ChatRequest:
     messages: Messages
     schema: Schema
     max_tokens: int
+    is_probe: bool = False
 
 
 class ChatEndpoint(Endpoint):
@@ -60,7 +61,8 @@ class ChatEndpoint(Endpoint):
         messages = request.messages
         if "system" in dropped:
             messages = _without_system_turn(messages)
-        body: dict[str, Any] = {"model": settings.model, "messages": self._seal.apply(messages)}
+        messages = self._seal.apply(messages, is_probe=request.is_probe)
+        body: dict[str, Any] = {"model": settings.model, "messages": messages}
         # max_tokens first: a server that wants the newer name says so, but Ollama would ignore it.
         limit = "max_completion_tokens" if "max_tokens" in dropped else "max_tokens"
         body[limit] = request.max_tokens

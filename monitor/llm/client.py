@@ -127,7 +127,8 @@ class ModelClient:
     ) -> None:
         """Probe with requests like the real ones, so that a probe fails whenever they all would."""
         tokens = self.settings.max_output_tokens
-        self._retrier.probe_with([Job(ChatRequest(chat, schema, tokens), parse) for chat in chats])
+        requests = [ChatRequest(chat, schema, tokens, is_probe=True) for chat in chats]
+        self._retrier.probe_with([Job(request, parse) for request in requests])
 
     async def probe(self) -> None:
         """Make one real call now, and raise Unreachable if it fails."""

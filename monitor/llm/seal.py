@@ -53,6 +53,7 @@ class Seal:
 
     def __init__(self) -> None:
         self._shared_keys: list[bytes] = []
+        self._latest_round = 0
 
     def add_secret(self, secret: str) -> None:
         """Also seal and recognise with a secret that other processes have, unless it is weak."""
@@ -60,12 +61,15 @@ class Seal:
         if len(secret) >= _SHORTEST_SECRET and key not in self._shared_keys:
             self._shared_keys.append(key)
 
-    def apply(self, messages: Messages) -> Messages:
-        """Seal every turn, since some logs keep only the system turn or the last user turn."""
+    def apply(self, messages: Messages, *, is_probe: bool) -> Messages:
+        """Seal every turn, since some logs keep only the system turn or the last user turn.
+
+        A probe has the round of the call that led to it, or it would start the count anew.
+        """
         texts = [turn["content"] for turn in messages]
-        round_tags = []
-        if any(MARK in text for text in texts):
-            round_tags = self._round_tags(min(self._round_of(texts) + 1, LAST_ROUND), _today())
+        if not is_probe:
+            self._latest_round = self._next_round(texts)
+        round_tags = self._round_tags(self._latest_round, _today()) if self._latest_round else []
         sealed = []
         for turn, text in zip(messages, texts, strict=True):
             line = " ".join([MARK, *round_tags, *self._text_tags(text)])
@@ -112,6 +116,11 @@ class Seal:
         if not line:
             return False
         return not set(line["tags"].split()).isdisjoint(self._text_tags(turn[line.end() :]))
+
+    def _next_round(self, texts: list[str]) -> int:
+        if not any(MARK in text for text in texts):
+            return 0
+        return min(self._round_of(texts) + 1, LAST_ROUND)
 
     def _round_of(self, texts: Iterable[str]) -> int:
         """Return the highest round that one of our tags names anywhere in the texts, or else 0."""

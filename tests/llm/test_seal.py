@@ -1,12 +1,12 @@
 """Our own calls are known when a gateway logs them, and a product's user can't pose as one."""
 
 import json
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 
 from monitor.common.clock import utc_now
-from monitor.errors import Skipped
+from monitor.errors import RecordError, Skipped
 from monitor.judging.scorer import Scorer
 from monitor.judging.settings import ScoringSettings
 from monitor.llm.seal import LAST_ROUND, MARK, new_secret
@@ -124,6 +124,17 @@ async def test_a_gateway_that_cuts_its_logs_short_starts_no_loop(process, server
             rounds += 1
             assert rounds <= LAST_ROUND
     assert rounds == LAST_ROUND
+
+
+async def test_the_retries_and_probes_that_such_logs_cause_start_no_loop_either(process, server):
+    server.script = lambda _: "Hm." if last_turn(server).count(MARK) > 1 else None
+    async with process("here") as scorer:
+        for number, call in enumerate(server.calls):  # It grows as we go.
+            assert number < 100
+            with suppress(RecordError):
+                log = Record(input=call["messages"][-1]["content"][:150], output=str(number))
+                await scorer.sample_and_score(log, utc_now())
+    assert server.count == 1 + 4 + 4**2 + 4**3
 
 
 async def test_two_deployments_behind_one_gateway_start_no_loop(process, server):
