@@ -51,26 +51,28 @@ class Caller:
         await self._budget.reserve(estimate)
         cost = 0.0 if is_down else estimate  # A call that is cancelled may still be billed.
         outcome = "cancelled"
+        is_answered = False
         started = monotonic()
         metrics.judge_in_flight.inc()
         try:
             completion = await self._endpoint.complete(job.request, dropped, timeout)
-        except CallFailure as failure:
-            if failure.kind not in _MAY_BE_BILLED:
-                cost = 0.0
-            outcome = "adapted" if part_named_in(failure, dropped) else failure.kind
-            raise
-        else:
             usage = self._count(completion, size)
             job.usage += usage
             cost = estimate if usage.cost_usd is None else usage.cost_usd
-            outcome = Fault.FILTERED if completion.ending is Ending.FILTERED else "ok"
+            is_answered = True
+            value = _read(job, completion)
+            outcome = "ok"
+            return value, started
+        except CallFailure as failure:
+            if not is_answered and failure.kind not in _MAY_BE_BILLED:
+                cost = 0.0
+            outcome = _outcome_of(failure, dropped)
+            raise
         finally:
             self._budget.settle(estimate, cost)
             metrics.judge_in_flight.dec()
             metrics.judge_requests.labels(outcome).inc()
             metrics.judge_duration.observe(monotonic() - started)
-        return _read(job, completion), started
 
     def _count(self, completion: Completion, size: int) -> Usage:
         booked = self._meter.expected_tokens(size)
@@ -78,6 +80,14 @@ class Caller:
         if usage.input_tokens:
             self._limiter.correct(usage.input_tokens + (usage.output_tokens or 0) - booked)
         return usage
+
+
+def _outcome_of(failure: CallFailure, dropped: Dropped) -> str:
+    if part_named_in(failure, dropped):
+        return "adapted"
+    if failure.kind is Fault.CUT_OFF:  # A model that thinks at length often needs its second try.
+        return "ok"
+    return failure.kind
 
 
 def _read(job: Job[T], completion: Completion) -> T:
