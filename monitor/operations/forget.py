@@ -1,6 +1,7 @@
 """Forgets a user or a session everywhere that can be reached, and says what can't."""
 
-from contextlib import AsyncExitStack, aclosing
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, aclosing, contextmanager
 from datetime import timedelta
 from typing import get_args
 
@@ -35,30 +36,29 @@ _COPIES = (
 async def forget(
     config: Config, database: Database | None, subject: Subject, dry_run: bool = False
 ) -> Forgotten:
-    """Search the topics, delete from the database, and then tell every worker what was found.
+    """Delete from the database, search the topics for more, and tell every worker what was found.
 
-    The database is dealt with even while Kafka is down. Running it again finishes the rest.
+    The database comes first, so that a broker that is down can't prevent that.
     """
-    job = _Job(config, subject, dry_run)
+    job = _Job(config, database, subject, dry_run)
+    await job.delete_rows()
     async with AsyncExitStack() as resources:
-        try:
+        with job.noting_outage():
             await resources.enter_async_context(job.bus)
             await job.search_topics()
-        except Unreachable as error:
-            job.note_kafka_is_away(error)
         has_kafka = job.report.complete
-        await job.erase_from(database)
+        await job.finish_database()
         if has_kafka:
-            try:
+            with job.noting_outage():
                 await job.finish_on_kafka()
-            except Unreachable as error:
-                job.note_kafka_is_away(error)
     job.report.not_reached.append(_COPIES)
     return job.report
 
 
 class _Job:
-    def __init__(self, config: Config, subject: Subject, dry_run: bool) -> None:
+    def __init__(
+        self, config: Config, database: Database | None, subject: Subject, dry_run: bool
+    ) -> None:
         self.bus = Bus(config.kafka, give_up_after=_GIVE_UP_AFTER_SECONDS)
         self.report = Forgotten(dry_run=dry_run)
         self._config = config
@@ -66,9 +66,15 @@ class _Job:
         self._dry_run = dry_run
         self._tombstones = subject.tombstones()
         self._state = State(self.bus)
+        self._eraser = Eraser(database, config.review, self._tombstones) if database else None
+
+    async def delete_rows(self) -> None:
+        if self._eraser and not self._dry_run:
+            erased = await self._eraser.delete(self._subject.scope)
+            self.report.deleted = erased.counts
 
     async def search_topics(self) -> None:
-        """Add tombstones for what the topics hold. The first goes out at once, as this is slow."""
+        """Add tombstones for what the topics hold. That is slow, so those so far go out first."""
         await self._state.load()
         if not self._dry_run:
             await self.bus.create_own_topics()
@@ -80,16 +86,18 @@ class _Job:
         await trail.find_results()
         await trail.find_quotes(await self._quotes())
 
-    async def erase_from(self, database: Database | None) -> None:
+    async def finish_database(self) -> None:
+        """Delete what the topics led to, and what was stored in the meantime."""
+        eraser = self._eraser
         report = self.report
-        if not database:
+        if not eraser:
             report.complete = False
             report.not_reached.append(_NO_DATABASE)
             return
         scope = self._subject.scope
-        eraser = Eraser(database, self._config.review, self._tombstones)
         erased = await (eraser.count(scope) if self._dry_run else eraser.erase(scope))
-        report.deleted |= erased.counts
+        for kind, count in erased.counts.items():
+            report.deleted[kind] = report.deleted.get(kind, 0) + count
         if erased.unidentified:
             report.not_reached.append(
                 f"{erased.unidentified:,} stored results have no {scope} id, so some may be"
@@ -103,11 +111,15 @@ class _Job:
             await share(state, self._tombstones)
         await self._say_when_copies_go()
 
-    def note_kafka_is_away(self, error: Unreachable) -> None:
-        self.report.complete = False
-        self.report.not_reached.append(
-            f"Kafka, so workers and replays may not know of this yet. Run this again. {error}"
-        )
+    @contextmanager
+    def noting_outage(self) -> Iterator[None]:
+        try:
+            yield
+        except Unreachable as error:
+            self.report.complete = False
+            self.report.not_reached.append(
+                f"Kafka, so workers and replays may not know of this yet. Run this again. {error}"
+            )
 
     async def _quotes(self) -> list[Quote]:
         quotes = [

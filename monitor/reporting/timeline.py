@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from statistics import fmean
 
-from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS, MINUTE_SECONDS, WEEK_HOURS
+from monitor.common.clock import (
+    DAY_HOURS,
+    DAY_SECONDS,
+    HOUR_SECONDS,
+    MINUTE_SECONDS,
+    WEEK_HOURS,
+    hour_number,
+)
 from monitor.common.stats import rate_interval
 from monitor.store.facets import ANSWERS, Facet, Tally, Totals, in_range
 from monitor.store.incident import ReportedIncident
@@ -97,12 +104,17 @@ def timeline(
     else:
         tallies = totals.over_time(app, [facet], period.since, period.until, step)[facet]
     usual = _fit_usual(hours, incidents, period.until)
-    steps = [(Period(start, start + step), tallies.get(start, Tally())) for start in starts]
-    if len(steps) > 2 and period.until - starts[-1] < step / 2:  # Alone, it would be mostly noise.
-        (span, tally), (last, rest) = steps[-2:]
-        tally.add(rest)
-        steps[-2:] = [(Period(span.since, last.until), tally)]
-    points = [Point(span, tally, _expected(usual, span, tally.size)) for span, tally in steps]
+    spans = [Period(start, start + step) for start in starts]
+    sums = [tallies.get(start, Tally()) for start in starts]
+    if len(spans) > 2 and period.until - starts[-1] < step / 2:  # Alone, it would be mostly noise.
+        last = spans.pop()
+        rest = sums.pop()
+        spans[-1] = Period(spans[-1].since, last.until)
+        sums[-1].add(rest)
+    points = [
+        Point(span, tally, _expected(usual, span, tally.size))
+        for span, tally in zip(spans, sums, strict=True)
+    ]
     return Timeline(app, facet, period, points, incidents)
 
 
@@ -118,38 +130,35 @@ def _fit_usual(
     hours: dict[int, Tally], incidents: Sequence[ReportedIncident], until: float
 ) -> Fit | None:
     """Fit the fail rate's rhythm outside incidents, by the method that the watcher uses."""
-    oldest = int(max(0, until - _HISTORY) // HOUR_SECONDS) * HOUR_SECONDS
-    last = int(until // HOUR_SECONDS) * HOUR_SECONDS
-    first = oldest - oldest % DAY_SECONDS
-    count = (round_up(last + 1, DAY_SECONDS) - first) // HOUR_SECONDS
-    history = Hours(first // HOUR_SECONDS, [0.0] * count, [0.0] * count)
-    for hour, tally in hours.items():
+    oldest = hour_number(max(0, until - _HISTORY))
+    last = hour_number(until)
+    first = oldest - oldest % DAY_HOURS  # The history is of whole days.
+    count = round_up(last + 1, DAY_HOURS) - first
+    history = Hours(first, [0.0] * count, [0.0] * count)
+    for start, tally in hours.items():
+        hour = hour_number(start)
         if hour >= oldest:
-            place = (hour - first) // HOUR_SECONDS
-            size = tally.size
-            history.weights[place], history.totals[place] = size, size * (tally.fail_rate or 0)
-    abnormal = {
-        hour
-        for each in incidents
-        if each.is_about_quality
-        for hour in range(
-            int(max(each.since, first) // HOUR_SECONDS),
-            int(min(each.until or last, last) // HOUR_SECONDS) + 1,
-        )
-    }
+            history.weights[hour - first] = tally.size
+            history.totals[hour - first] = tally.size * (tally.fail_rate or 0)
+    abnormal: set[int] = set()
+    for incident in incidents:
+        if incident.is_about_quality:
+            began = max(first, hour_number(incident.since))
+            ended = min(last, hour_number(incident.until or until))
+            abnormal.update(range(began, ended + 1))
     normal = history.without(abnormal)
     if sum(normal.weights) < _LEAST_HISTORY:
         return None
     if not 0 < normal.mean < 1:
         return Fit(normal.mean, [], [0.0] * WEEK_HOURS, 0)
-    return fit(normal, normal, last // HOUR_SECONDS, None)
+    return fit(normal, normal, last, None)
 
 
 def _expected(usual: Fit | None, step: Period, results: int) -> tuple[float, float] | None:
     """Give the pass rates that chance and the spread between ordinary days would explain."""
     if not (usual and results):
         return None
-    first = int(step.since // HOUR_SECONDS)
+    first = hour_number(step.since)
     hours = range(first, first + min(WEEK_HOURS, math.ceil(step.length / HOUR_SECONDS)))
     rate = min(1, max(0, usual.level + fmean(usual.shifts[hour % WEEK_HOURS] for hour in hours)))
     down = _Z * math.sqrt(rate * (1 - rate) / results + usual.spread**2)

@@ -1,6 +1,6 @@
 """Deletes all that the database holds of forgotten users and sessions.
 
-The tombstones are stored first, so nothing comes back meanwhile. The rows then go in small steps,
+The tombstones are stored before any row goes, so none comes back. The rows then go in small steps,
 which fit on a full disk. An erasure that is cut short is finished by the next one.
 """
 
@@ -46,33 +46,31 @@ class Eraser:
         self._tombstones = tombstones
 
     async def count(self, scope: Scope) -> Erased:
-        """Say what `erase` would delete, and change nothing."""
+        """Say what `delete` would, and change nothing. `scope` is the id that was asked for."""
         await self._load()
-        await self._database.read(erasure_plan.follow_sessions, self._tombstones)
         return await self._figures(await self._plan(), scope)
 
+    async def delete(self, scope: Scope) -> Erased:
+        """Delete what the tombstones cover now. A second call gets what was stored meanwhile."""
+        await self._load()
+        plan = await self._plan()
+        erased = await self._figures(plan, scope)  # First, as a worker acts on stored tombstones.
+        await self._save_tombstones()
+        await self._carry_out(plan)
+        return erased
+
     async def erase(self, scope: Scope) -> Erased:
-        """Delete what the tombstones cover. `scope` says which id the results are counted by."""
-        erased = await self._delete(scope)
-        await purge(self._database)  # Even if nothing was left, since a first try may have failed.
+        """Delete, and purge the file even if nothing was left, as a first try may have failed."""
+        erased = await self.delete(scope)
+        await purge(self._database)
         return erased
 
     async def catch_up(self) -> None:
         """Apply tombstones that were added elsewhere, most of which cover nothing here."""
-        erased = await self._delete(Scope.USER)
+        await self._save_tombstones()  # So that nothing which they cover is stored from now on.
+        erased = await self.delete(Scope.USER)
         if any(erased.counts.values()):
             await purge(self._database)
-
-    async def _delete(self, scope: Scope) -> Erased:
-        await self._load()
-        await self._save_tombstones()
-        await self._database.read(erasure_plan.follow_sessions, self._tombstones)
-        await self._save_tombstones()
-        plan = await self._plan()
-        erased = await self._figures(plan, scope)
-        await self._save_tombstones()
-        await self._carry_out(plan)
-        return erased
 
     async def _load(self) -> None:
         await index_all(self._database, self._settings)  # Or some items would be missed.
@@ -80,6 +78,7 @@ class Eraser:
         self._tombstones.hashes |= stored.hashes
 
     async def _plan(self) -> erasure_plan.Plan:
+        await self._database.read(erasure_plan.follow_sessions, self._tombstones)
         plan = await self._database.read(erasure_plan.make_plan, self._tombstones)
         expired_before = self._settings.expired_before(time.time())
         await self._database.read(erasure_plan.add_quotes, self._tombstones, plan, expired_before)

@@ -6,6 +6,7 @@ import resource
 import shutil
 import subprocess
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -124,17 +125,23 @@ def test_a_full_disk_pages_once_and_resolves_after_a_restart(apache, small_disk,
         return write_config(tmp_path, apache, judge.url, review=review, **sections)
 
     def pages():
-        return [(each.id, each.status) for each in receiver.alerts if each.kind == "storage"]
+        return [
+            (each["id"], each["status"]) for each in receiver.alerts if each["kind"] == "storage"
+        ]
 
+    results_topic = apache.topic("results")
     apache.create()
     with ScriptedJudge() as judge, Receiver() as receiver:
         with Worker(configure(), "watch", "review") as worker:
             results = [long_answer(n).model_dump_json().encode() for n in range(600)]
-            apache.send(results, apache.topic("results"), key=b"support")
+            apache.send(results, results_topic, key=b"support")
             [(id, status)] = wait_for(pages)
             assert status == "firing"
             worker.stop()
         with Worker(configure(retention_days=1e-9), "watch", "review") as worker:
             wait_for(lambda: len(pages()) > 1)
             assert pages() == [(id, "firing"), (id, "resolved")]
-            assert worker.get("/v1/traces/result-599", token=TOKEN)[0] == 200
+            stored = partial(
+                apache.committed, f"{apache.settings['group_id']}.review", results_topic
+            )
+            wait_for(lambda: sum(max(0, offset) for offset in stored().values()) == 600)

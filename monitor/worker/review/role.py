@@ -91,11 +91,15 @@ class ReviewRole(Service):
             parsed = (parse(message, model) for message in batch)
             messages = [message for message in parsed if message]
             if messages:
-                await outlasting_outages(partial(self._store, messages))
+                await outlasting_outages(partial(self._store, messages, partition))
+            if partition.closing:
+                return  # The batch may not be stored, and to store it twice does no harm.
             if batch:
                 partition.finish_through(batch[-1].offset)
 
-    async def _store(self, messages: Sequence[Incoming]) -> None:
+    async def _store(self, messages: Sequence[Incoming], partition: AssignedPartition) -> None:
+        if partition.closing:
+            return  # A database that is down or full must not hold up a stop.
         await self._tombstones.before_storing()
         await self._reviewing.add(messages)
 
