@@ -171,8 +171,18 @@ class _PostgreSql:
         """There is nothing to give up but rows."""
 
     def reclaim(self) -> None:
-        with self.reading.connect() as db:
-            db.exec_driver_sql(f"VACUUM (SKIP_LOCKED) {', '.join(metadata.tables)}")
+        """Vacuum every table. That may need a page or two, which another's vacuum can free."""
+        refusals = []
+        for table in metadata.tables:
+            try:
+                with self.reading.connect() as db:
+                    db.exec_driver_sql(f"VACUUM (SKIP_LOCKED) {table}")
+            except exc.OperationalError as error:
+                if not self.is_out_of_space(error):
+                    raise
+                refusals.append(error)
+        if refusals:
+            raise refusals[0]
 
     def margins_left(self, db: Connection) -> None:
         return None

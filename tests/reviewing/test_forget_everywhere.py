@@ -10,9 +10,19 @@ from urllib.parse import quote
 import httpx2
 import sqlalchemy as sa
 
+from monitor.config.sections import Config
+from monitor.kafka.bus import Bus
+from monitor.messages import Theme
+from monitor.operations.alerts import list_alerts
+from monitor.operations.forget import forget
+from monitor.operations.topic_results import results_on_topics
+from monitor.privacy.tombstones import Scope
+from monitor.reviewing.forgetting import Subject
 from monitor.reviewing.settings import ReviewSettings
+from monitor.state.tables import State
+from monitor.themes.stored import StoredThemes
 from tests.reviewing.replica import TOKEN
-from tests.reviewing.results import make_alert
+from tests.reviewing.results import answer, make_alert
 from tests.reviewing.test_forget import everything_in
 from tests.support.basics import run_monitor, wait_for
 from tests.support.scripted_judge import ScriptedJudge, default_reply
@@ -133,3 +143,31 @@ def test_no_word_of_a_forgotten_user_is_left_or_comes_back(apache, database_url,
     assert len(apache.messages("feedback")) == published[1]
     assert not PLANTED.search(state_topic(apache))
     assert ANN not in state_topic(apache)
+
+
+async def test_with_no_database_the_topics_give_her_sessions_results_and_words(apache):
+    config = Config.model_validate({"kafka": apache.settings})
+    theme = Theme(id="t1", name="quixotitis")
+    stored = StoredThemes(version=1, themes=[theme], centres=b"", sample_size=1, numbered=1)
+    sampled = answer(1, False, session_id="s", input=HER_WORDS)
+    apache.create()
+    apache.send([log("not-sampled", "s", ANN)])
+    async with Bus(config.kafka) as bus:
+        await bus.create_own_topics()
+        await State(bus).themes.put("scope/support", stored)
+        for result in (sampled, answer(2, result={"theme": theme})):
+            await bus.publish("results", result, "support")
+        await bus.publish("alerts", make_alert(sampled, keywords=["zanzibar"]), "support")
+
+        planned = await forget(config, None, Subject(Scope.USER, ANN), dry_run=True)
+        assert len([result async for result in results_on_topics(bus)]) == 2
+        report = await forget(config, None, Subject(Scope.USER, ANN))
+        assert not report.complete
+        assert report.deleted == planned.deleted == {"themes": 1}
+
+        [other] = [result async for result in results_on_topics(bus)]
+        [alert] = await list_alerts(bus)
+        state = State(bus)
+        await state.load()
+    assert (other.id, alert.examples, alert.keywords) == ("result-2", [], [])
+    assert state.themes["scope/support"].themes == [other.theme] != [theme]
