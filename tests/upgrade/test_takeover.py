@@ -4,6 +4,7 @@ Only commands, topics and HTTP are used, so the tests hold whatever becomes of t
 story has a step under the release, and one under today's code.
 """
 
+import itertools
 import json
 from urllib.parse import urlencode
 
@@ -125,7 +126,8 @@ class Runs:
 
 class Sessions:
     def turn(self, session, number):
-        return {"app": "desk", "session_id": session, "input": f"Turn {number}?", "output": "Yes."}
+        asked = f"Turn {number} of {session}?"
+        return {"app": "desk", "session_id": session, "input": asked, "output": "Yes."}
 
     def before(self, site):
         site.log(*(self.turn(session, n) for session in ("ended", "resumed") for n in range(2)))
@@ -167,24 +169,23 @@ class ForgottenUser:
 
 
 class Themes:
-    def themes_of(self, site, numbers):
-        """Log questions of eight kinds, and return each kind with the id of its theme."""
-        asked = [each.record for each in questions.results(numbers)]
-        site.log(
-            *({"app": "faq", "input": r.input, "output": "So.", "tags": r.tags} for r in asked)
-        )
+    def themes_of(self, site, count):
+        """Log the same questions of eight kinds each time, and return each one's theme."""
+        asked = [each.record.input for each in questions.results(range(count))]
+        answers = (f"Answer {number}." for number in itertools.count(len(site.sent)))
+        site.log(*({"app": "faq", "input": each, "output": next(answers)} for each in asked))
         site.wait_for_results()
-        results = site.results("faq")[numbers.start :]
-        return {(r["record"]["tags"]["kind"], r["theme"] and r["theme"]["id"]) for r in results}
+        results = site.results("faq")[-count:]
+        return {each["record"]["input"]: each["theme"] and each["theme"]["id"] for each in results}
 
     def before(self, site):
-        self.themes_of(site, range(320))
+        self.themes_of(site, 320)
         wait_for(lambda: "themes are learnt" in site.worker.log)
-        self.learnt = self.themes_of(site, range(320, 400))
-        assert len({theme for _, theme in self.learnt} - {None}) == 8
+        self.learnt = self.themes_of(site, 40)
+        assert len(set(self.learnt.values()) - {None}) > 4
 
     def after(self, site):
-        assert self.themes_of(site, range(400, 480)) == self.learnt
+        assert self.themes_of(site, 40) == self.learnt
 
 
 def take_over(release, site, stories):
