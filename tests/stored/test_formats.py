@@ -13,7 +13,7 @@ from monitor.kafka.plain_message import PlainMessage
 from monitor.messages import Alert, Feedback, Heartbeat, Result, Review, Revision, Verdict
 from monitor.notifying.silences import Silence
 from monitor.pipeline.dead_letters import original_of
-from monitor.state.rows import Progress
+from monitor.state.rows import AlertCopy, Progress
 from monitor.watching.closer_look.look import Look
 from monitor.watching.settings import WatchSettings
 from monitor.watching.watcher import Watcher
@@ -47,6 +47,11 @@ def test_a_message_opens_whole(model):
     assert stored(model)
     for written, read in stored(model):
         assert holds(read.model_dump(mode="json"), written)
+
+
+def test_an_alerts_copy_opens_whole():
+    written = json.loads((V1 / "alert-copy.json").read_text())
+    assert holds(AlertCopy.model_validate(written).model_dump(mode="json"), written)
 
 
 def test_a_raised_result_keeps_both_of_its_probabilities():

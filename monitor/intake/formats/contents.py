@@ -7,13 +7,20 @@ from monitor.errors import RecordError
 from monitor.intake.formats import texts
 from monitor.intake.formats.blocks import content_blocks, is_blocks
 from monitor.intake.formats.details import passages
-from monitor.intake.formats.opening import opened_replies, opened_request
+from monitor.intake.formats.opening import opened_replies
 from monitor.intake.formats.otlp import unflattened
-from monitor.intake.formats.parsed import TOO_LARGE_TO_LOG, Item, PartialRecord, skip
-from monitor.intake.formats.providers import WITHHELD, conversation, read_reply, read_request, reply
+from monitor.intake.formats.parsed import Item, PartialRecord
+from monitor.intake.formats.providers import WITHHELD, conversation, read_reply, reply
 from monitor.intake.formats.spans import Span
 from monitor.intake.formats.turns import read_calls, read_turns
-from monitor.intake.values import Fields, as_list, as_object, decoded, first, text, unpacked
+from monitor.intake.formats.whole import (
+    WHOLE_INPUT,
+    WHOLE_OUTPUT,
+    whole_output,
+    whole_replies,
+    whole_request,
+)
+from monitor.intake.values import Fields, as_list, as_object, first, text, unpacked
 
 MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message|gen_ai\.choice")
 TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
@@ -32,39 +39,8 @@ TOOL_OUTPUT = (
     "ai.toolCall.output",
     "tool_response",
 )
-# An SDK writes the values of these as JSON even when they are plain text.
-_QUOTED = ("langfuse.", "mlflow.", "traceloop.")
-# Text is never written into these as it is.
-_ALWAYS_JSON = ("mlflow.", "traceloop.", "langsmith.", "gcp.", "ai.prompt", "request_", "response_")
-_EMPTY: tuple[Any, ...] = (None, "", [], {})
-_WHOLE_INPUT = (
-    "gen_ai.prompt",
-    "ai.prompt.messages",
-    "langfuse.observation.input",
-    "input.value",
-    "gcp.vertex.agent.llm_request",
-    "mlflow.spanInputs",
-    "langsmith.inputs",
-    "traceloop.entity.input",
-    "ai.prompt",
-    "request_data",
-    "gen_ai.input",
-)
-_WHOLE_OUTPUT = (
-    "gen_ai.completion",
-    "ai.response.text",
-    "ai.response.object",
-    "langfuse.observation.output",
-    "output.value",
-    "gcp.vertex.agent.llm_response",
-    "mlflow.spanOutputs",
-    "langsmith.outputs",
-    "traceloop.entity.output",
-    "response_data",
-    "gen_ai.output",
-)
 _TEXT_NAMES = frozenset(
-    {*_WHOLE_INPUT, *_WHOLE_OUTPUT, *TOOL_NAME, *TOOL_INPUT, *TOOL_OUTPUT}
+    {*WHOLE_INPUT, *WHOLE_OUTPUT, *TOOL_NAME, *TOOL_INPUT, *TOOL_OUTPUT}
     | {"gen_ai.system_instructions", "ai.response.toolCalls", "final_result", "events"}
     | {"input.mime_type", "output.mime_type", "langfuse.trace.input", "langfuse.trace.output"}
 )
@@ -109,61 +85,6 @@ def with_event_content(span: Span) -> Span:
     return span
 
 
-def whole_input(span: Span) -> Any:
-    """Return the input of a span that logs it as one value."""
-    return without_call_wrapper(_whole(span, _WHOLE_INPUT, "input"))
-
-
-def whole_output(span: Span) -> Any:
-    return _whole(span, _WHOLE_OUTPUT, "output")
-
-
-def may_be_typed(span: Span) -> bool:
-    """Say whether the span's whole input is a string that a user could have typed."""
-    is_string = isinstance(_whole(span, _WHOLE_INPUT, "input"), str)
-    return is_string and not _is_encoded(span, _WHOLE_INPUT, "input")
-
-
-def is_output_encoded(span: Span) -> bool:
-    """Say whether the span's convention makes its whole output JSON, and not perhaps text."""
-    return _is_encoded(span, _WHOLE_OUTPUT, "output")
-
-
-def _whole_name(span: Span, names: tuple[str, ...], side: str) -> str | None:
-    if span.kind != "model":
-        names = (f"langfuse.trace.{side}", *names)
-    return next((name for name in names if span.attributes.get(name) not in _EMPTY), None)
-
-
-def _whole(span: Span, names: tuple[str, ...], side: str) -> Any:
-    if not (name := _whole_name(span, names, side)):
-        return None
-    value = span.attributes[name]
-    if isinstance(value, list) and all(isinstance(line, str) for line in value):
-        return "\n".join(value) if name.startswith("gen_ai.") else value
-    return decoded(value) if name.startswith(_QUOTED) or _has_json_type(span, side) else value
-
-
-def _is_encoded(span: Span, names: tuple[str, ...], side: str) -> bool:
-    name = _whole_name(span, names, side)
-    if not name or text(span.attributes[name]).startswith('"'):  # An encoded string is text.
-        return False
-    return name.startswith(_ALWAYS_JSON) or _has_json_type(span, side)
-
-
-def _has_json_type(span: Span, side: str) -> bool:
-    return bool(span.attributes.get(f"{side}.mime_type") == "application/json")
-
-
-def without_call_wrapper(value: Any) -> Any:
-    """Unwrap the arguments that a tracing decorator logs for its function."""
-    fields = as_object(value)
-    if fields.keys() == {"args", "kwargs"}:
-        given = [*as_list(fields["args"]), *as_list(fields["kwargs"] or None)]
-        return given[0] if len(given) == 1 else fields
-    return fields["inputs"] if fields.keys() >= {"inputs", "kwargs"} else value
-
-
 def asked(span: Span) -> PartialRecord:
     """Read the `input` and `messages` of a model call."""
     attributes = span.attributes
@@ -180,32 +101,14 @@ def asked(span: Span) -> PartialRecord:
     )
     # At the SDK's limit of attributes, a flattened conversation loses some of its turns.
     if span.dropped_attributes and isinstance(messages, list):
-        whole = _whole_request(span, "input")
+        whole = whole_request(span)
         if len(whole.get("messages", ())) >= max(1, len(messages)):
             return whole
     if turns := read_turns(messages, "user"):
         return conversation(turns, unpacked(attributes.get("gen_ai.system_instructions")), messages)
     if messages:
-        return texts.open_input(messages, _side(span, "input")) or {}
-    return _whole_request(span, _side(span, "input"))
-
-
-def _whole_request(span: Span, name: str) -> PartialRecord:
-    whole = whole_input(span)
-    if may_be_typed(span):
-        logged = _whole(span, _WHOLE_INPUT, "input")
-        if logged in WITHHELD:
-            return {}
-        return opened_request(logged, lambda _: texts.open_input(whole, name))
-    is_encoded = _is_encoded(span, _WHOLE_INPUT, "input") and not _is_argument(span)
-    request = read_request(whole) if is_encoded else None
-    return request or texts.open_input(whole, name) or {}
-
-
-def _is_argument(span: Span) -> bool:
-    """Say whether the whole input is a string that a traced function was called with."""
-    whole = whole_input(span)
-    return isinstance(whole, str) and whole != _whole(span, _WHOLE_INPUT, "input")
+        return texts.open_input(messages) or {}
+    return whole_request(span)
 
 
 def replies(span: Span) -> list[Item]:
@@ -222,20 +125,11 @@ def replies(span: Span) -> list[Item]:
     items = [_reply(one) for one in messages if as_object(one).get("role") != "thinking"]
     # OpenInference lists the items of one Responses reply as if they were choices.
     if as_object(whole).get("object") == "response" or not any(isinstance(i, dict) for i in items):
-        items = _whole_replies(span) or items
+        items = whole_replies(span) or items
     if calls := read_calls(attributes.get("ai.response.toolCalls")):
         said = items[0] if items and isinstance(items[0], dict) else {"output": ""}
         return [said | {"tool_calls": calls}]
     return items or _replies_under_other_names(attributes)
-
-
-def _whole_replies(span: Span) -> list[Item] | None:
-    whole = whole_output(span)
-    if whole == TOO_LARGE_TO_LOG:
-        return skip("truncated")
-    if is_output_encoded(span) and texts.is_reply(whole):
-        whole = unpacked(whole)
-    return texts.open_output(whole, _side(span, "output"))
 
 
 def _replies_under_other_names(attributes: Fields) -> list[Item]:
@@ -298,11 +192,6 @@ def _unknown_replies(attributes: Fields) -> Fields:
         and not name.startswith(_TEXT_PREFIXES)
         and _MAY_HOLD_REPLY.search(name)
     }
-
-
-def _side(span: Span, side: str) -> str:
-    """Name the whole input or output as a flat log would. LangSmith's are always in an object."""
-    return f"{side}s" if f"langsmith.{side}s" in span.attributes else side
 
 
 def _chosen(choice: Fields) -> Fields:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from monitor.intake.formats import texts
-from monitor.intake.formats.contents import TOOL_INPUT, TOOL_NAME, TOOL_OUTPUT, without_call_wrapper
+from monitor.intake.formats.contents import TOOL_INPUT, TOOL_NAME, TOOL_OUTPUT
 from monitor.intake.formats.details import details_of
 from monitor.intake.formats.labels import KIND_OF, kind_of
 from monitor.intake.formats.opening import opened_replies, opened_request
@@ -22,6 +22,7 @@ from monitor.intake.formats.parsed import (
 from monitor.intake.formats.platforms import logged_call, merged_parts, replies_of
 from monitor.intake.formats.providers import WITHHELD
 from monitor.intake.formats.spans import Span
+from monitor.intake.formats.whole import without_call_wrapper
 from monitor.intake.times import nanoseconds
 from monitor.intake.values import (
     Fields,

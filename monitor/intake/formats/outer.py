@@ -14,6 +14,7 @@ from monitor.intake.formats.opening import without_labels
 from monitor.intake.formats.parsed import TOO_LARGE_TO_LOG, WRONG_SHAPE, PartialRecord
 from monitor.intake.formats.providers import WITHHELD, read_body, read_reply, read_request
 from monitor.intake.formats.spans import Span
+from monitor.intake.formats.whole import may_be_typed, whole_input, whole_output
 from monitor.intake.values import by_plain_name, plain_names, text, unpacked
 
 _AI_OBJECT = "ai.response.object"
@@ -34,7 +35,7 @@ _NO_ANSWER = re.compile(
 
 def request_of(span: Span) -> PartialRecord | None:
     """Read the user's request, or return None if the span's input doesn't clearly hold one."""
-    value = unpacked(contents.whole_input(span))
+    value = unpacked(whole_input(span))
     if isinstance(value, dict) and len(value) == 1 and not read_request(value):
         (only,) = value.values()  # A function's one argument, whatever its name
         value = only if isinstance(only, str | dict) else value
@@ -42,7 +43,7 @@ def request_of(span: Span) -> PartialRecord | None:
         asked = contents.asked(span) if value is None else texts.open_input(value, "request")
         words = asked and asked.get("input")
         if asked and words and (asked.get("messages") or _is_words(words)):
-            return without_labels(asked) if contents.may_be_typed(span) else asked
+            return without_labels(asked) if may_be_typed(span) else asked
     return None
 
 
@@ -50,7 +51,7 @@ def answer_of(span: Span) -> PartialRecord | None:
     """Read the answer, or return None if the span's output doesn't clearly hold one."""
     if declared := text(span.attributes.get("final_result") or span.attributes.get(_AI_OBJECT)):
         return {"output": declared}
-    if (value := contents.whole_output(span)) is not None:
+    if (value := whole_output(span)) is not None:
         with contextlib.suppress(RecordError, *WRONG_SHAPE):
             return _answer_in(unpacked(value))
         return None

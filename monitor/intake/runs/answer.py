@@ -8,6 +8,7 @@ from monitor.intake.formats import contents
 from monitor.intake.formats.opening import taken_from
 from monitor.intake.formats.outer import answer_of, is_placeholder, request_of, texts_in
 from monitor.intake.formats.parsed import Item, PartialRecord, skipped
+from monitor.intake.formats.whole import is_output_encoded, whole_output
 from monitor.intake.runs.steps import Node
 from monitor.intake.runs.tree import Tree
 from monitor.intake.values import as_object, text, unpacked
@@ -57,7 +58,7 @@ class AnswerFinder:
             for node in self._around(None):
                 if returned := self._text_returned(node):
                     return RunAnswer(node, returned)
-            has_output = any(contents.whole_output(node) is not None for node in self._around(None))
+            has_output = any(whole_output(node) is not None for node in self._around(None))
             reason = "reply_not_found" if has_output else "content_capture_off"
             raise skipped(reason if self._tree.has_ended else "incomplete_run")
         return self._replied_by(last)
@@ -83,13 +84,13 @@ class AnswerFinder:
     def _is_whole_log(self, node: Node) -> bool:
         """Detect a platform's trace that is logged with its output and no steps."""
         is_alone = node.kind == "trace" and len(self._tree.nodes) == 1
-        return is_alone and contents.whole_output(node) is not None
+        return is_alone and whole_output(node) is not None
 
     def _returned_by(self, node: Node, last: Node | None) -> RunAnswer | None:
         # A step that others followed returned something for them, not for the user.
         if (not node.attributes and not node.events) or self._work_after(node):
             return None
-        value = unpacked(contents.whole_output(node))
+        value = unpacked(whole_output(node))
         if isinstance(value, dict) and last and value in self._structured(last):
             return self._answer(node, {"output": text(value)}, last)
         if (found := answer_of(node)) and (found["output"] or found.get("tool_calls")):
@@ -109,11 +110,11 @@ class AnswerFinder:
 
     def _text_returned(self, node: Node) -> str | None:
         """Return a span's output if it is the model's own text, or if nothing shows it isn't."""
-        returned = contents.whole_output(node)
+        returned = whole_output(node)
         if not isinstance(returned, str) or is_placeholder(returned):
             return None
         if not self._latest:
-            return None if contents.is_output_encoded(node) else returned
+            return None if is_output_encoded(node) else returned
         written = (self._written(call).strip() for call in self._latest)
         return returned if returned.strip() in written else None
 

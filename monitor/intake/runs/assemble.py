@@ -9,6 +9,7 @@ from monitor.intake.formats.genai import MAX_PASSAGES
 from monitor.intake.formats.outer import request_of
 from monitor.intake.formats.parsed import TOO_LARGE_TO_LOG, WRONG_SHAPE, PartialRecord, skipped
 from monitor.intake.formats.providers import WITHHELD
+from monitor.intake.formats.whole import whole_input
 from monitor.intake.runs.answer import AnswerFinder, RunAnswer
 from monitor.intake.runs.steps import Node, Step
 from monitor.intake.runs.tools import ToolUse, tool_name, tool_uses
@@ -122,7 +123,7 @@ def _request(
     is_wrapped = prompt.get("input") and prompt["input"] in (opening.get("input") or "")
     if found := prompt if is_wrapped or not opening.get("input") else opening:
         return found
-    logged = next(filter(None, map(contents.whole_input, around)), None)
+    logged = next(filter(None, map(whole_input, around)), None)
     return {} if logged is None or logged in WITHHELD else {"input": text(logged)}
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from monitor.intake.formats import contents
 from monitor.intake.formats.blocks import content_blocks, text_of
+from monitor.intake.formats.whole import whole_input, whole_output
 from monitor.intake.runs.answer import OUTPUT_TOOLS
 from monitor.intake.runs.steps import Node
 from monitor.intake.values import as_object, first, text, unpacked
@@ -69,8 +70,8 @@ def _from_turns(turns: list[Turn]) -> list[ToolUse]:
 
 def _from_span(span: Node) -> ToolUse:
     events = {name: first(event, "content", "message") for name, event in span.events}
-    arguments = first(span.attributes, *contents.TOOL_INPUT) or contents.whole_input(span)
-    result = first(span.attributes, *contents.TOOL_OUTPUT) or contents.whole_output(span)
+    arguments = first(span.attributes, *contents.TOOL_INPUT) or whole_input(span)
+    result = first(span.attributes, *contents.TOOL_OUTPUT) or whole_output(span)
     arguments = _inside(arguments or events.get("gen_ai.tool.message"), "input")
     result = events.get("gen_ai.choice") if result is None else result
     call = ToolCall(name=tool_name(span), arguments=text(arguments) or "{}")
