@@ -81,7 +81,8 @@ def unchecked_blocks(page):
 
 def test_every_block_is_run_or_loaded():
     assert [(page.name, block) for page in PAGES for block in unchecked_blocks(page)] == []
-    assert len(blocks(ROOT / "docs/architecture.md", "py")) == len(RECIPES)
+    # The role has two blocks, and tests/watching/test_new_rule.py runs the kind of alert.
+    assert len(blocks(ROOT / "docs/architecture.md", "py")) == len(RECIPES) + 3
     assert [page.name for page in PAGES if re.search(r"(?m)^(?:```|\n {4}\S)", prose(page))] == []
 
 
