@@ -6,6 +6,7 @@ Result or is accounted for in the ledger, and each run with a span in it has end
 
 import asyncio
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 
 from monitor.errors import RecordError, Skipped
 from monitor.kafka.reader import KafkaMessage
@@ -142,16 +143,20 @@ class Pipeline:
     async def _settle(self, read: ReadMessage, failed: dict[int, RecordError]) -> bool:
         records = read.reading.records
         problems = read.reading.problems
+        if not (failed or problems):
+            return True
+        holds_forgotten = any(map(self._forgotten.tombstones.covers, records))
+        failure_of = partial(Failure, read.message, holds_forgotten=holds_forgotten)
         is_settled = True
         if failed:
             indexes = sorted(failed)
             is_whole = len(failed) == len(records) and not problems
             errors = [failed[index] for index in indexes]
-            failure = Failure(read.message, errors, None if is_whole else indexes)
+            failure = failure_of(errors, None if is_whole else indexes)
             is_settled = await self._ledger.settle_unscored(failure)
             if is_settled and len(records) > 1:
                 await self._progress.forget(read.message)
-        if problems and not await self._ledger.settle_unreadable(Failure(read.message, problems)):
+        if problems and not await self._ledger.settle_unreadable(failure_of(problems)):
             return False
         return is_settled
 

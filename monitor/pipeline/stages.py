@@ -48,6 +48,8 @@ class Failure:
     """The records that failed, when others of the message did not."""
     run: Run | None = None
     """If a run failed. `message` is then its last, and holds its Record if it has one."""
+    holds_forgotten: bool = False
+    """Another of the message's records was forgotten, so its bytes must not be copied."""
 
 
 class Reader(Protocol):

@@ -123,7 +123,7 @@ def test_no_word_of_a_forgotten_user_is_left_or_comes_back(apache, database_url,
             # She begins a new session, and signs in only after its first turn is stored.
             apache.send([log("c-0", "new"), log("c-1", "s-0")])
             wait_for(lambda: len(stored()) == 41)
-            apache.send([log("c-2", "new", ANN)])
+            apache.send([b'[%b, {"colour": "red"}]' % log("c-2", "new", ANN)])
             wait_for(lambda: len(stored()) == 40)
             wait_for(lambda: not PLANTED.search(database(database_url, tmp_path)))
             worker.stop()
@@ -141,6 +141,8 @@ def test_no_word_of_a_forgotten_user_is_left_or_comes_back(apache, database_url,
         assert not PLANTED.search(replayed + monitor("results") + str(judge.calls))
     assert not PLANTED.search(str(apache.read("results")[published[0] :]))
     assert len(apache.messages("feedback")) == published[1]
+    letters = [letter.value() for letter in apache.messages("dead-letters")]
+    assert letters and not PLANTED.search(str(letters))
     assert not PLANTED.search(state_topic(apache))
     assert ANN not in state_topic(apache)
 

@@ -143,6 +143,6 @@ class LiveLedger(Ledger):
         return await self.settle_unscored(failure)
 
     async def settle_unscored(self, failure: Failure) -> bool:
-        keep_bytes = self._redactor.keeps_dead_letter_bytes
+        keep_bytes = self._redactor.keeps_dead_letter_bytes and not failure.holds_forgotten
         await publish_dead_letter(self._bus, failure, keep_bytes=keep_bytes)
         return True
