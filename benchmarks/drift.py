@@ -74,7 +74,7 @@ def after_the_calm(seed, turns=1):
     """The watcher's checkpoint before the change, which all cases of a seed share."""
     watcher = make_watcher()
     watch(simulate(BEFORE, seed=seed, turns=turns), watcher=watcher)
-    return watcher.checkpoints()["support"]
+    return dict(watcher.checkpoints())["support"]
 
 
 def all_delays(seed):
@@ -85,7 +85,7 @@ def delays(case, seed):
     """Ours, ADWIN's, and whether our alert names the right culprit, or none where there is none."""
     phases, options = CHANGES[case]
     watcher, ours, theirs, named = make_watcher(), float("inf"), float("inf"), False
-    watcher.restore("support", after_the_calm(seed, **options))
+    watcher.restore(after_the_calm(seed, **options))
     for result, rose in adwin_rises(simulate(*phases, seed=seed, **options)):
         delay = result.number - BEFORE.count
         if 0 < delay < ours and (alerts := drift_alerts(watcher, result)):

@@ -195,7 +195,7 @@ def test_old_checkpoints_move_to_the_new_keys_and_their_alerts_end(config, apach
     assert not [key for key in checkpoints(apache) if key.startswith("checkpoint/")]
     with Worker(config, "watch"):
         apache.send(results(700, 2000, 0.03), topic)
-        wait_for(lambda: apache.read("alerts"))
+        wait_for(lambda: "resolved" in {each["status"] for each in apache.read("alerts")})
     fired = [json.loads(line) for line in (STORED / "v1/alerts.jsonl").read_text().splitlines()]
     assert {(each["id"], "resolved") for each in fired} <= {
         (each["id"], each["status"]) for each in apache.read("alerts")
