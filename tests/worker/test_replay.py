@@ -100,7 +100,7 @@ def test_a_second_replay_pays_only_for_the_record_that_failed(tmp_path, apache, 
 def test_a_dead_letter_is_paid_for_once_whatever_the_time_filters(tmp_path, apache, judge):
     apache.create()
     apache.send(make_record(n, timestamp=datetime(2020 + n, 6, 1, tzinfo=UTC)) for n in range(3))
-    judge.script = lambda _: "No verdict."
+    judge.script = lambda body: "No verdict." if "Answer " in str(body) else None
     with Worker(write_config(tmp_path, apache, judge.url), "score"):
         wait_for(lambda: apache.committed() == {0: 3})
     judge.script = None
