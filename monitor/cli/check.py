@@ -5,16 +5,17 @@ import typer
 
 from monitor.cli.common import ConfigOption, read_config
 from monitor.common.text import one_line
-from monitor.errors import UsageError
+from monitor.errors import Unreachable, UsageError
+from monitor.operations.check import Level
 from monitor.operations.check import check as findings
 
 _MARKS = {
-    "ok": ("ok", "green"),
-    "note": ("", None),
-    "warn": ("warn", "yellow"),
-    "fail": ("FAIL", "red"),
-    "down": ("FAIL", "red"),
-    "unset": ("FAIL", "red"),
+    Level.OK: ("ok", "green"),
+    Level.NOTE: ("", None),
+    Level.WARN: ("warn", "yellow"),
+    Level.FAIL: ("FAIL", "red"),
+    Level.DOWN: ("FAIL", "red"),
+    Level.UNSET: ("FAIL", "red"),
 }
 
 
@@ -30,9 +31,9 @@ def check(
     """Test the config, judge and broker, show how messages are read, and estimate the cost."""
     config = read_config(config_path)
 
-    async def report() -> dict[str, str]:
+    async def report() -> dict[Level, str]:
         """Print the findings, and return the first of each level."""
-        levels: dict[str, str] = {}
+        levels: dict[Level, str] = {}
         async for finding in findings(config, sample=sample, send_test_alert=send_test_alert):
             levels.setdefault(finding.level, finding.text)
             mark, colour = _MARKS[finding.level]
@@ -41,6 +42,9 @@ def check(
         return levels
 
     levels = asyncio.run(report())
-    if "unset" in levels:
-        raise UsageError(levels["unset"])
-    raise typer.Exit(3 if "down" in levels else 1 if "fail" in levels else 0)
+    if Level.UNSET in levels:
+        raise UsageError(levels[Level.UNSET])
+    if Level.DOWN in levels:
+        raise typer.Exit(Unreachable.exit_status)
+    if Level.FAIL in levels:
+        raise typer.Exit(1)

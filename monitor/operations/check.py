@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from difflib import get_close_matches
-from typing import Literal, NamedTuple
+from enum import Enum, auto
+from typing import NamedTuple
 
+from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
 from monitor.common.text import one_line
 from monitor.config.sections import Config
 from monitor.errors import Unreachable, UsageError
@@ -24,8 +26,19 @@ from monitor.state.tables import State
 from monitor.watching.closer_look.forecast import AFTER, BEFORE, seconds_to_catch
 
 
+class Level(Enum):
+    OK = auto()
+    NOTE = auto()
+    WARN = auto()
+    FAIL = auto()
+    DOWN = auto()
+    """A server can't be reached."""
+    UNSET = auto()
+    """A setting that is needed is missing."""
+
+
 class Finding(NamedTuple):
-    level: Literal["ok", "note", "warn", "fail", "down", "unset"]
+    level: Level
     subject: str
     text: str
 
@@ -36,24 +49,24 @@ async def check(config: Config, *, sample: int, send_test_alert: bool) -> AsyncI
     rubric = load_rubric(config.rubric)
     criteria = ", ".join(criterion.name for criterion in rubric.criteria) or "no criteria"
     checks = ", ".join(each.name for each in rubric.checks) or "none"
-    yield Finding("ok", "rubric", f"{rubric.name}: {criteria}; checks: {checks}")
+    yield Finding(Level.OK, "rubric", f"{rubric.name}: {criteria}; checks: {checks}")
     async with aclosing(Intake(config.intake)) as intake:
         if config.canaries.file:
             canaries = await read_canaries(config.canaries.file, intake)
-            yield Finding("ok", "canaries", f"{len(canaries)} records")
+            yield Finding(Level.OK, "canaries", f"{len(canaries)} records")
         try:
             async with scorer:
                 await scorer.probe()
-            yield Finding("ok", "judge", f"{config.judge.model or 'the local model'} answers")
+            yield Finding(Level.OK, "judge", f"{config.judge.model or 'the local model'} answers")
         except Unreachable as error:
-            yield Finding("down", "judge", str(error))
+            yield Finding(Level.DOWN, "judge", str(error))
         except UsageError as error:  # With no key yet, one can still see how the logs are read.
-            yield Finding("unset", "judge", str(error))
+            yield Finding(Level.UNSET, "judge", str(error))
         try:
             async for finding in _check_kafka(config, intake, scorer, sample):
                 yield finding
         except Unreachable as error:
-            yield Finding("down", "kafka", str(error))
+            yield Finding(Level.DOWN, "kafka", str(error))
     async for finding in _check_receivers(config, send_test_alert):
         yield finding
 
@@ -63,19 +76,19 @@ async def _check_kafka(
 ) -> AsyncIterator[Finding]:
     async with Bus(config.kafka, give_up_after=2) as bus:
         topics = await bus.topics()
-        yield Finding("ok", "kafka", f"{', '.join(config.kafka.bootstrap_servers)} answers")
+        yield Finding(Level.OK, "kafka", f"{', '.join(config.kafka.bootstrap_servers)} answers")
         for problem in await bus.creation_problems():
-            yield Finding("fail", "topic", problem)
+            yield Finding(Level.FAIL, "topic", problem)
         state = State(bus)
         await state.load()
         use_seal_secret(state, scorer.seal)
         if clash := clash_with_running(state, config):
-            yield Finding("fail", "names", clash)
+            yield Finding(Level.FAIL, "names", clash)
         for topic in config.kafka.input_topics:
             if topic not in topics:
                 near = "".join(f" Did you mean {it}?" for it in get_close_matches(topic, topics, 1))
                 problem = f"{topic} doesn't exist, or the Describe ACL is missing."
-                yield Finding("fail", "topic", f"{problem} Check kafka.input_topics.{near}")
+                yield Finding(Level.FAIL, "topic", f"{problem} Check kafka.input_topics.{near}")
                 continue
             found = await survey(bus, topic, config, intake, scorer, sample)
             for finding in _reading(topic, found):
@@ -88,31 +101,32 @@ async def _check_kafka(
 
 def _reading(topic: str, found: Survey) -> list[Finding]:
     if not found.messages:
-        return [Finding("warn", "topic", f"{topic} is empty, so its format is not yet known")]
-    lines = [Finding("ok", "topic", f"{topic}: read its newest {found.messages} messages")]
+        return [Finding(Level.WARN, "topic", f"{topic} is empty, so its format is not yet known")]
+    lines = [Finding(Level.OK, "topic", f"{topic}: read its newest {found.messages} messages")]
     if found.formats:
-        lines.append(Finding("note", "format", _shares(found.formats, found.messages)))
+        lines.append(Finding(Level.NOTE, "format", _shares(found.formats, found.messages)))
     if found.example:
         example = found.example
-        lines.append(Finding("note", "fields", _shares(found.fields, found.records)))
-        lines.append(Finding("note", "input", (example.input or "")[:100]))
-        lines.append(Finding("note", "output", example.output[:100]))
+        lines.append(Finding(Level.NOTE, "fields", _shares(found.fields, found.records)))
+        lines.append(Finding(Level.NOTE, "input", (example.input or "")[:100]))
+        lines.append(Finding(Level.NOTE, "output", example.output[:100]))
     for problem, count in found.unreadable.most_common(3):
-        lines.append(Finding("warn", "unreadable", f"{count} would be dead letters: {problem}"))
+        lines.append(Finding(Level.WARN, "unreadable", f"{count} would be dead letters: {problem}"))
     for reason, count in found.skips.most_common():
-        lines.append(Finding("warn", "skipped", f"{count} {reason}. {SKIP_ADVICE.get(reason, '')}"))
+        what_to_do = SKIP_ADVICE.get(reason, "")
+        lines.append(Finding(Level.WARN, "skipped", f"{count} {reason}. {what_to_do}"))
     if advice := found.calls.advice:
-        lines.append(Finding("warn", "traces", advice))
+        lines.append(Finding(Level.WARN, "traces", advice))
     if found.spread_traces:
         text = (
             f"{found.spread_traces} traces are spread over partitions, which several replicas can't"
             " join. Run one replica, or set partition_traces_by_id in the Collector's exporter."
         )
-        lines.append(Finding("warn", "traces", text))
-    lines += [Finding("warn", "timestamps", text) for text in skewed_apps(found.behind)[:3]]
+        lines.append(Finding(Level.WARN, "traces", text))
+    lines += [Finding(Level.WARN, "timestamps", text) for text in skewed_apps(found.behind)[:3]]
     share = found.scorable / found.records if found.records else 0
     text = f"the rubric can score {found.scorable} of {found.records} records ({share:.0%})"
-    return [*lines, Finding("ok" if found.scorable else "fail", "scorable", text)]
+    return [*lines, Finding(Level.OK if found.scorable else Level.FAIL, "scorable", text)]
 
 
 def _cost(found: Survey, config: Config) -> Finding:
@@ -125,11 +139,11 @@ def _cost(found: Survey, config: Config) -> Finding:
         text = (
             f"too little to project a day from: the recent records span under ten minutes.{price}"
         )
-        return Finding("note", "cost", text)
+        return Finding(Level.NOTE, "cost", text)
     calls = found.messages_a_day * found.judged / found.messages
     if found.cost_usd is None:
         unknown = "Set judge.price to see the cost."
-        return Finding("warn", "cost", f"about {calls:,.0f} judged records a day. {unknown}")
+        return Finding(Level.WARN, "cost", f"about {calls:,.0f} judged records a day. {unknown}")
     each = found.cost_usd / found.judged
     budget = config.budget.daily_usd
     text = (
@@ -138,44 +152,51 @@ def _cost(found: Survey, config: Config) -> Finding:
     if look := config.sampling.closer_look:
         drawn = sum(found.chances.values())
         outputs = found.outputs.total()
-        if (more := min(look.max_extra, look.rate * outputs / drawn - 1) if drawn else 0) > 0:
+        more = min(look.max_extra, look.rate * outputs / drawn - 1) if drawn else 0
+        if more > 0:
             text += f", and at most ${calls * each * more:,.2f} for a closer look"
     if budget and calls * each > budget:
-        return Finding("warn", "cost", f"{text}. That is over the budget; lower sampling.rate.")
-    return Finding("ok", "cost", text)
+        return Finding(Level.WARN, "cost", f"{text}. That is over the budget; lower sampling.rate.")
+    return Finding(Level.OK, "cost", text)
 
 
 def _time_to_catch(found: Survey, config: Config) -> Finding | None:
     """Say what the sample buys, for the busiest app."""
     if not config.alerts.drift.enabled:
         text = "sampling.closer_look does nothing while alerts.drift.enabled is false"
-        return Finding("warn", "drift", text) if config.sampling.closer_look else None
+        return Finding(Level.WARN, "drift", text) if config.sampling.closer_look else None
     if not (found.messages_a_day and found.outputs):
         return None
     [(app, outputs)] = found.outputs.most_common(1)
-    traffic = found.messages_a_day * outputs / found.messages, found.chances[app] / outputs
+    outputs_a_day = found.messages_a_day * outputs / found.messages
+    rate = found.chances[app] / outputs
     text = f"a rise from {BEFORE:.0%} to {AFTER:.0%}"
-    text += f" in {one_line(app, 60)}" if len(found.outputs) > 1 else ""
-    if (fixed := seconds_to_catch(*traffic, config.alerts.drift, None)) is None:
-        return Finding("warn", "drift", f"{text} would be missed. Lower alerts.drift.min_change.")
+    if len(found.outputs) > 1:
+        text += f" in {one_line(app, 60)}"
+    fixed = seconds_to_catch(outputs_a_day, rate, config.alerts.drift, None)
+    if fixed is None:
+        return Finding(
+            Level.WARN, "drift", f"{text} would be missed. Lower alerts.drift.min_change."
+        )
     text += " would be caught in about"
-    limits = config.look_limits if config.sampling.closer_look else None
-    closer = limits and seconds_to_catch(*traffic, config.alerts.drift, limits)
+    closer = None
+    if config.sampling.closer_look:
+        closer = seconds_to_catch(outputs_a_day, rate, config.alerts.drift, config.look_limits)
     if closer and _roughly(closer) != _roughly(fixed) and closer < fixed:
         text += f" {_roughly(closer)}, against {_roughly(fixed)} with no closer look"
-        return Finding("ok", "drift", text)
-    return Finding("ok", "drift", f"{text} {_roughly(fixed)}")
+        return Finding(Level.OK, "drift", text)
+    return Finding(Level.OK, "drift", f"{text} {_roughly(fixed)}")
 
 
 def _roughly(seconds: float) -> str:
-    units = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+    units = (("day", DAY_SECONDS), ("hour", HOUR_SECONDS), ("minute", 60), ("second", 1))
     name, size = next((unit for unit in units if seconds >= 1.5 * unit[1]), units[-1])
     return f"{max(2, round(seconds / size)):,} {name}s"
 
 
 async def _check_receivers(config: Config, send: bool) -> AsyncIterator[Finding]:
     if not config.alerts.receivers:
-        level: Literal["fail", "warn"] = "fail" if send else "warn"
+        level = Level.FAIL if send else Level.WARN
         yield Finding(
             level,
             "alerts",
@@ -184,12 +205,12 @@ async def _check_receivers(config: Config, send: bool) -> AsyncIterator[Finding]
         )
     for receiver in config.alerts.receivers:
         if not send:
-            yield Finding("note", "alerts", f"{receiver.name}: try it with --send-test-alert")
+            yield Finding(Level.NOTE, "alerts", f"{receiver.name}: try it with --send-test-alert")
             continue
         async with Courier(receiver) as courier:
             problem = await courier.send_test()
         outcome = problem or "took a test alert"
-        yield Finding("fail" if problem else "ok", "alerts", f"{receiver.name}: {outcome}")
+        yield Finding(Level.FAIL if problem else Level.OK, "alerts", f"{receiver.name}: {outcome}")
 
 
 def _shares(counts: Counter[str], total: int) -> str:

@@ -1,38 +1,14 @@
 """A new kind of alert takes one file and one line."""
 
+import re
 import shutil
 import subprocess
 import sys
 
 from tests.support.basics import ROOT, clean_environment
 
-RULE = '''
-"""`long_output`: three answers in a row were very long."""
-
-from dataclasses import dataclass
-
-from monitor.messages import Alert
-from monitor.watching.rules.events import Arrival
-from monitor.watching.rules.rule import Recovery, Rule, Symptom
-from monitor.watching.state import AppState
-
-
-@dataclass
-class LongOutput(Rule):
-    kind = "long_output"
-
-    in_a_row: int = 0
-
-    def on_result(self, app: AppState, arrival: Arrival) -> list[Alert]:
-        if len(arrival.result.record.output) < 10_000:
-            self.in_a_row = 0
-            return self.act_on(app, Recovery("The answers are short again"), arrival.at)
-        self.in_a_row += 1
-        if self.in_a_row < 3 or not arrival.established:
-            return []
-        symptom = Symptom("warning", "output_length", "The answers are very long.", arrival.at)
-        return self.act_on(app, symptom, arrival.at)
-'''
+RECIPE = (ROOT / "docs/architecture.md").read_text().partition("### A kind of alert")[2]
+RULE = re.search(r"```py\n(.*?)```", RECIPE, re.DOTALL)[1]
 # The watcher starts from a checkpoint that is older than the rule, and restarts after each result.
 STORY = """
 import sys
