@@ -91,8 +91,12 @@ class Deployment:
         return done.stdout
 
     def api(self, path, body=None):
+        """Return the answer, or None for what is not stored yet."""
         status, text = self.worker.get(f"/v1/{path}", body, TOKEN)
-        return json.loads(text) if 200 <= status < 300 else None
+        if status == 404:
+            return None
+        assert 200 <= status < 300, (path, status, text)
+        return json.loads(text)
 
     # Traffic
 

@@ -18,8 +18,11 @@ from tests.upgrade.release import LAST, install
 
 HERE = Path(__file__).parent
 PINNED = json.loads((HERE / f"interface-{LAST.commit}.json").read_text())
-# The key was removed on purpose. A Note was a row of the state topic, which is internal.
-GONE = re.compile(r"config\.judge\.method\b|note\b")
+GONE = re.compile(
+    r"config\.judge\.method\b"  # It was removed on purpose.
+    r"|note\b"  # A row of the state topic, which is internal.
+    r"|heartbeat\.apps\[]\.no_context: null"  # The field stays, and is now always a number.
+)
 PLACEHOLDERS = {"name": "desk.css", "kind": "golden"}
 
 # What the release's manual shows only in prose, in reference/http.md and reference/messages.md.
