@@ -188,6 +188,20 @@ tests:
         exp_samples:
           - {labels: '{alertname="MonitorMessagesLost", topic="in"}', value: 1}
 
+  - name: a limit is reached once
+    interval: 1m
+    input_series:
+      - *up
+      - series: 'monitor_limits_reached_total{job="monitor", limit="apps"}'
+        values: _x10 1x50
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="MonitorLimitReached", limit="apps"}', value: 1}
+      - {expr: *firing, eval_time: 50m, exp_samples: []}
+
   - name: a receiver is down
     interval: 1m
     input_series:

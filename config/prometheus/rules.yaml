@@ -101,6 +101,18 @@ groups:
           summary: Kafka deleted messages before they were read.
           runbook: docs/runbook.md#monitormessageslost
 
+      - alert: MonitorLimitReached
+        expr: |
+          sum by (job, limit) (
+            increase(monitor_limits_reached_total[30m]) > 0
+            or monitor_limits_reached_total > 0
+              unless last_over_time(monitor_limits_reached_total[1d] offset 30m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: A bound on memory or size has cost the worker some of its state.
+          runbook: docs/runbook.md#monitorlimitreached
+
       - alert: MonitorAlertsWaiting
         expr: max by (job, role) (monitor_role_lag{topic=~".+[.]alerts"}) > 0
         for: 10m
