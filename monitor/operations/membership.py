@@ -54,6 +54,8 @@ class Membership:
         if problem:
             await self._state.members.delete(self._name)
             raise UsageError(problem)
+        self._own = self._own.model_copy(update={"reads_input": self._scores})
+        await self._renew()
 
     async def keep(self) -> None:
         """Renew the membership until cancelled, and then end it."""
@@ -109,13 +111,15 @@ class Membership:
         shared = read.intersection(self._config.kafka.input_topics)
         if not shared:
             return None
-        await self._state.catch_up()  # A replica says that it runs before it joins the group.
+        await self._state.catch_up()  # A replica says so before it joins the group.
         return None if self._has_company() else min(shared)
 
     def _has_company(self) -> bool:
         """Say whether a reader in our group could be a replica."""
-        scorers = [each for each in self._state.heartbeats.values() if not each.stopped]
-        return bool(scorers or self._state.members.keys() - {self._name})
+        heartbeats = self._state.heartbeats.values()
+        if any(each.scores and not (each.stopped or each.replay) for each in heartbeats):
+            return True
+        return any(member.reads_input for member in self._state.members.values())
 
     def _compare_with(self, name: str, member: Member) -> None:
         if utc_now() - member.at > _LONG_GONE:

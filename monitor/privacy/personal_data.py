@@ -12,6 +12,7 @@ from monitor.privacy.plain_view import PlainView, Span
 # In the order that they are applied: a key may hold digits, and a card looks like a phone number.
 _FINDERS = (
     keys.PRIVATE_KEYS,
+    keys.SECRETS_UNDER_A_BOLD_LABEL,
     keys.LABELLED_SECRETS,
     keys.KNOWN_FORMATS,
     emails.EMAILS,
@@ -73,7 +74,8 @@ def _any_of(patterns: tuple[str, ...]) -> Any:
 
 def _found_by(finder: Finder, text: str, is_harmless: IsHarmless | None) -> Iterator[Span]:
     for match in _any_of(finder.patterns).finditer(text):
-        start, end = match.span()
+        start = match.end() - len(match[0].lstrip("_"))
+        end = match.start() + len(match[0].rstrip("_"))
         before = text[max(0, start - _CONTEXT) : start]
         found = Candidate(before, text[start:end], text[end : end + _CONTEXT])
         if finder.is_real(found) and not (is_harmless and is_harmless(finder.kind, found.text)):

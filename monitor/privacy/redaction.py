@@ -7,7 +7,7 @@ from monitor.privacy.personal_data import PersonalData
 from monitor.privacy.pseudonyms import Pseudonyms
 from monitor.privacy.quoting import Question
 from monitor.privacy.settings import PrivacySettings
-from monitor.privacy.walking import texts_of, with_each_text
+from monitor.privacy.walking import as_labelled, texts_of, with_each_text
 
 M = TypeVar("M", bound=Message)
 # Whatever builds a prompt takes only these two, so to skip redaction is a type error.
@@ -100,7 +100,13 @@ class Redactor:
             return with_each_text(value, self._pseudonyms.of_person)
         if name in _IDS_OF_THINGS:
             return with_each_text(value, self._pseudonyms.of_thing)
+        if name == "tags":
+            return {self.mask(tag): self._masked_tag(tag, each) for tag, each in value.items()}
         return with_each_text(value, self.mask)
+
+    def _masked_tag(self, name: str, value: str) -> str:
+        is_a_secret = self.mask(as_labelled(name, value)).endswith('"[KEY]"')
+        return "[KEY]" if is_a_secret else self.mask(value)
 
     def _record_for_storage(self, result: Result) -> Record:
         record = result.record

@@ -100,7 +100,7 @@ class Tombstones:
     def add_result(self, result_id: str, record: Record) -> None:
         """Keep out a Result, and the reviews, revisions and feedback that name it."""
         self.add(Scope.RESULT, result_id)
-        self.add(Scope.RECORD, record.id)
+        self.add(Scope.RECORD, record.id, record.span_id)
         if record.trace_id and not _PLACEHOLDER.fullmatch(record.trace_id):
             self.add(Scope.TRACE, record.trace_id)
 
@@ -144,7 +144,11 @@ class Tombstones:
             or self.has(Scope.FEEDBACK, feedback_id(event))
             or self.has(Scope.TRACE, event.trace_id)
             or self.has(Scope.RESULT, event.record_id)
+            or self._has_record(event.record_id)
         )
+
+    def _has_record(self, id: str | None) -> bool:
+        return bool(id and not _PLACEHOLDER.fullmatch(id) and self.has(Scope.RECORD, id))
 
     def new_session_in(self, record: Record) -> str | None:
         """Return the record's session, if a forgotten user speaks in it for the first time."""
@@ -203,6 +207,7 @@ def ids_in(message: Checked) -> Iterator[tuple[Scope, str | None]]:
             yield Scope.FEEDBACK, feedback_id(message)
             yield Scope.TRACE, message.trace_id
             yield Scope.RESULT, message.record_id
+            yield Scope.RECORD, message.record_id
             yield from _ids_of_turn(message.user_id, message.session_id)
         case Revision(result_id=None):
             yield Scope.RECORD, message.record_id

@@ -19,9 +19,15 @@ def texts_of(message: BaseModel) -> list[str]:
             pending += value
         elif isinstance(value, dict):
             pending += [*value, *value.values()]
+            pending += [as_labelled(name, item) for name, item in value.items()]
         elif isinstance(value, BaseModel):
             pending += vars(value).values()
     return texts
+
+
+def as_labelled(name: str, value: Any) -> str:
+    """Write a mapping's entry as one text, since its key may say that its value is a secret."""
+    return f'"{name}": "{value}"' if isinstance(value, str) else ""
 
 
 def with_each_text(value: Any, change: Callable[[str], str]) -> Any:

@@ -78,6 +78,8 @@ class Member(Stored):
     """A hash of each one's address."""
     database: str | None
     """A hash of its address."""
+    reads_input: bool = False
+    """It has been let in, and joins the scorers' group."""
 
 
 class OwnAlert(Stored):

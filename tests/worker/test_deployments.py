@@ -77,7 +77,7 @@ def test_a_deployment_with_its_own_topics_may_not_split_the_input(tmp_path, apac
     first = write_config(tmp_path, apache, judge.url)
     own_topics = {"topic_prefix": f"{apache.prefix}-staging"}
     second = write_config(tmp_path, apache, judge.url, "second.yaml", kafka=own_topics)
-    with Worker(first, "score"):
+    with Worker(first, "score"), Worker(second, "watch"):
         refused = run_monitor("run", "-c", second, cwd=tmp_path, env={"MONITOR_HTTP__PORT": "0"})
         apache.send(map(make_record, range(20)))
         wait_for(lambda: len(apache.read("results")) == 20)

@@ -63,11 +63,19 @@ class Replay:
             async with self._resources:
                 await self._connect()
                 async with asyncio.TaskGroup() as tasks:
-                    following = tasks.create_task(self._state.follow())
-                    await self._state.caught_up.wait()
+                    following = await self._read_state(tasks)
                     await self._work(tasks)
-                    await cancel(following)
+                    await cancel(*following)
         return self._totals
+
+    async def _read_state(self, tasks: asyncio.TaskGroup) -> list[asyncio.Task[None]]:
+        """Fill the tables, and return the task that keeps them up to date, if there is one."""
+        if self._plan.dry_run:
+            await self._state.load()  # Following would migrate the rows.
+            return []
+        following = tasks.create_task(self._state.follow())
+        await self._state.caught_up.wait()
+        return [following]
 
     async def _connect(self) -> None:
         self._resources.push_async_callback(self._intake.aclose)

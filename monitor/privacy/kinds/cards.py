@@ -2,7 +2,7 @@
 
 import re
 
-from monitor.privacy.kinds.finder import GAP, Candidate, Finder
+from monitor.privacy.kinds.finder import EDGE, GAP, Candidate, Finder
 
 _GROUPS_IN_A_CARD = (1, 3, 4, 5)
 # Visa, Mastercard, American Express, Diners Club, JCB, Discover and UnionPay.
@@ -49,5 +49,5 @@ def _passes_luhn(number: str) -> bool:
 
 
 CARDS = Finder(
-    "card", (rf"\b(?:\d{{13,19}}|\d{{3,6}}(?:{GAP}{{1,2}}\d{{3,6}}){{2,}})\b",), _holds_card
+    "card", (rf"{EDGE}(?:\d{{13,19}}|\d{{3,6}}(?:{GAP}{{1,2}}\d{{3,6}}){{2,}}){EDGE}",), _holds_card
 )

@@ -9,6 +9,8 @@ from monitor.privacy.plain_view import Span
 
 GAP = r"[ .\x{a0}\x{202f}\x{2010}-\x{2015}\x{2212}\x{30fc}-]"
 """What may stand between the groups of a number."""
+EDGE = r"(?:\b|_)"
+"""Where a token starts or ends. An underscore may be Markdown's, and is left as it is."""
 ATTACHED = rf"{UNSPACED}\p{{Hangul}}"
 """Scripts whose words touch their neighbours. Korean has spaces, but its particles attach."""
 

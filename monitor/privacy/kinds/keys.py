@@ -2,10 +2,11 @@
 
 import re
 
-from monitor.privacy.kinds.finder import ATTACHED, Candidate, Finder
+from monitor.privacy.kinds.finder import ATTACHED, EDGE, Candidate, Finder
 from monitor.privacy.plain_view import BREAK, Span
 
 _LABEL = r"(?i:(?:api|access|secret)[ _-]?key|secret|token|passw(?:or)?d)"
+_EMPHASIS = r"[*_`]{1,3}"
 _QUOTED_VALUE = r'"[^"\n]{8,}"'
 _BARE_VALUE = rf"""["']?[^\s"',;。、{ATTACHED}]{{8,}}"""
 
@@ -52,6 +53,16 @@ def _value_if_a_field(found: Candidate) -> Span:
     return Span(*field.span("bare" if field["quoted"] is None else "quoted"))
 
 
+def _is_more_than_a_word(found: Candidate) -> bool:
+    """Tell a secret from the prose under a heading such as **Secret:**."""
+    value = found.text.rpartition(" ")[2]
+    return any(character.isdigit() for character in value)
+
+
+def _last_word(found: Candidate) -> Span:
+    return Span(found.text.rindex(" ") + 1, len(found.text))
+
+
 def _is_not_prose(found: Candidate) -> bool:
     return not _PLAIN_WORDS.fullmatch(found.text)
 
@@ -65,13 +76,19 @@ LABELLED_SECRETS = Finder(
     _is_literal_secret,
     _value_if_a_field,
 )
+SECRETS_UNDER_A_BOLD_LABEL = Finder(
+    "key",
+    (rf"{_LABEL}(?:{_EMPHASIS} ?:|:{_EMPHASIS}) {_BARE_VALUE}",),
+    _is_more_than_a_word,
+    _last_word,
+)
 KNOWN_FORMATS = Finder(
     "key",
     (
-        r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|gsk_"
+        rf"{EDGE}(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|gsk_"
         r"|whsec_|AIza)[\w-]{16,}",
-        r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",  # AWS
-        r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",  # A JSON Web Token
+        rf"{EDGE}(?:AKIA|ASIA)[A-Z0-9]{{16}}{EDGE}",  # AWS
+        rf"{EDGE}eyJ[\w-]{{8,}}\.[\w-]{{8,}}\.[\w-]*",  # A JSON Web Token
         r"\b(?:[Bb]earer|Authorization: Basic) [\w.~+/=-]{16,}",
         r"://[^\s:/@]*:[^\s/@]+@",  # A user and a password in a URL
     ),

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from monitor.common.lease import wait_for_lease
 from monitor.common.logging import log
@@ -16,6 +17,7 @@ from monitor.state.alert_history import read_alert_history
 from monitor.state.tables import State
 
 _MESSAGES_REMEMBERED = 2000
+_WORDS_REPEATED_FOR = timedelta(days=1)
 
 
 class AlertsTopic:
@@ -63,10 +65,19 @@ class AlertsTopic:
         await wait_for_lease()
         if not self.is_news(alert):
             return
+        alert = self._without_stale_words(alert)
         alert = with_links(alert, self._config.review.public_url, self._config.links)
         await self._bus.publish("alerts", alert, alert.app)
         self._states.add(alert)
         log.warning("alert", id=alert.id, kind=alert.kind, status=alert.status, update=alert.update)
+
+    def _without_stale_words(self, alert: Alert) -> Alert:
+        """Keep a late update or resolution from giving the judge's words a new lease of life."""
+        first = self._states.firing.get(alert.id)
+        if first is None or alert.at - first.at < _WORDS_REPEATED_FOR:
+            return alert
+        examples = [each.model_copy(update={"feedback_text": ""}) for each in alert.examples]
+        return alert.model_copy(update={"examples": examples})
 
     def _take(self, message: KafkaMessage) -> None:
         alert = parse(message, Alert)
