@@ -291,7 +291,8 @@ def exists(name):
 def test_the_commands_keys_and_metrics_that_a_page_names_exist(page):
     spans = re.findall(r"`([^`\n]+)`", prose(page))
     spans += re.findall(r"(?m)^pip install .*", script_of(page))
-    assert [name for name in spans if not exists(name)] == []
+    removed = ["judge.method"] if page.name == "CHANGELOG.md" else []
+    assert [name for name in spans if not exists(name)] == removed
 
 
 def test_a_name_that_does_not_exist_is_noticed():
