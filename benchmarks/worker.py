@@ -20,12 +20,13 @@ def steady_rate(rig, concurrency, latency, rounds):
 
 def full(address):
     """How full the default process keeps the judge, from one partition."""
-    for concurrency, latency, rounds in ((256, 0.5, 40), (1000, 5, 8)):
+    for concurrency, latency, rounds in ((256, 1, 25), (1000, 5, 8)):
         with Rig(address, latency, judge={"max_concurrency": concurrency}) as rig:
             rig.cluster.send(records(concurrency * (rounds + 5)))
-            rig.start("score", "watch")
+            worker = rig.start("score", "watch")
             share = steady_rate(rig, concurrency, latency, rounds) / (concurrency / latency)
-        yield f"{concurrency} in flight, {latency} s judge: {share:.1%} of the limit"
+            memory = f"{resident_mib(worker):.0f} MiB"
+        yield f"{concurrency} in flight, {latency} s judge: {share:.1%} of the limit, in {memory}"
 
 
 def cpu(address):

@@ -70,7 +70,8 @@ class Shares:
         `reserved_usd` is what this division had reserved for the app itself.
         """
         needed = use.recent_demand * self._seconds_left
-        pace = self._allowance(use) / needed if needed else 1.0
+        # Rounded, or an app that gets all that it wants would be thinned by a sum's last bit.
+        pace = round(self._allowance(use) / needed, 9) if needed else 1.0
         lasting = min(max(pace, _LEAST_THINNING), 1.0)
         into_reserve = self._part_of_reserve_used(use, left_usd, reserved_usd)
         slope = 1 - into_reserve / _SLOPE

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import aiohttp
 import httpx2
@@ -18,9 +18,6 @@ from monitor.llm.deadlines import Deadlines
 from monitor.llm.failures import CallFailure, Fault, failure_of
 from monitor.llm.keys import Credentials
 from monitor.llm.settings import ModelSettings
-
-if TYPE_CHECKING:
-    pass
 
 MOST_REPLY_BYTES = 1 << 20
 _UNREAD: bool = True  # Have the client hand over a reply before it has read the body.
