@@ -22,7 +22,10 @@ def tune_process() -> Callable[[], asyncio.AbstractEventLoop] | None:
 
 
 def release_freed_memory() -> None:
-    """Hand back the gaps in glibc's heap, which Python's small objects can't make use of."""
+    """Hand back the gaps in glibc's heap, which Python's small objects can't make use of.
+
+    Without this, a start with 200 busy apps passes the stated 256 MiB.
+    """
     if sys.platform == "linux":
         with suppress(AttributeError, OSError):
             ctypes.CDLL(None).malloc_trim(0)
