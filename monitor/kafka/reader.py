@@ -37,6 +37,11 @@ def place_of(message: KafkaMessage) -> str:
     return f"{message.topic}:{message.partition}:{message.offset}"
 
 
+def headers_of(message: KafkaMessage) -> dict[str, str]:
+    """Return a message's headers as text."""
+    return {name: (value or b"").decode(errors="replace") for name, value in message.headers}
+
+
 def parse(message: KafkaMessage, model: type[Model]) -> Model | None:
     """Parse a message of one of our own topics. A stray one is logged, counted and skipped."""
     try:

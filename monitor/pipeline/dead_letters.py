@@ -10,7 +10,7 @@ from monitor.errors import RecordError
 from monitor.intake.reader import Intake
 from monitor.intake.runs.assemble import assemble_run
 from monitor.kafka.plain_message import PlainMessage
-from monitor.kafka.reader import KafkaMessage, place_of
+from monitor.kafka.reader import KafkaMessage, headers_of, place_of
 from monitor.messages import Record
 from monitor.pipeline.inputs import read_message, ready_to_publish
 from monitor.pipeline.stages import Failure
@@ -46,14 +46,12 @@ def _run_headers(trace_id: str, places: list[str]) -> dict[str, str]:
 
 async def run_of(letter: KafkaMessage, intake: Intake, fetch: Fetch) -> Record | None:
     """Join the run of a letter that holds no text. Returns None for any other letter."""
-    headers = _headers_of(letter)
+    headers = headers_of(letter)
     if letter.value or "monitor-run" not in headers:
         return None
     steps = []
     for topic, partition, offset in _PLACE.findall(headers.get("monitor-run-sources", "")):
-        message = await fetch(topic, int(partition), int(offset))
-        if message is None:
-            raise _source_gone(f"{topic}:{partition}:{offset}")
+        message = await _fetch_source(fetch, topic, int(partition), int(offset))
         steps += (await read_message(intake, message)).steps
     ours = [step for step in steps if short_hash(step.trace_id).hex() == headers["monitor-run"]]
     if ours:
@@ -69,7 +67,7 @@ def original_headers(message: KafkaMessage) -> dict[str, str]:
 
 async def original_of(letter: KafkaMessage, fetch: Fetch) -> tuple[KafkaMessage, set[int] | None]:
     """Return the message as it first came, and which of its records failed if not all did."""
-    headers = _headers_of(letter)
+    headers = headers_of(letter)
     try:
         topic, *numbers = headers["monitor-source"].split(":")
         partition, offset = map(int, numbers)
@@ -87,18 +85,14 @@ async def original_of(letter: KafkaMessage, fetch: Fetch) -> tuple[KafkaMessage,
     if letter.value:
         original = PlainMessage(topic, partition, offset, timestamp, letter.key, letter.value, own)
         return original, wanted
+    return await _fetch_source(fetch, topic, partition, offset), wanted
+
+
+async def _fetch_source(fetch: Fetch, topic: str, partition: int, offset: int) -> KafkaMessage:
     if source := await fetch(topic, partition, offset):
-        return source, wanted
-    raise _source_gone(f"{topic}:{partition}:{offset}")
-
-
-def _headers_of(letter: KafkaMessage) -> dict[str, str]:
-    return {name: (value or b"").decode(errors="replace") for name, value in letter.headers}
-
-
-def _source_gone(place: str) -> RecordError:
-    return RecordError(
+        return source
+    raise RecordError(
         "source_gone",
-        f"It holds no bytes, and {place} has expired. To replay such letters in future, lengthen"
-        " the input topic's retention.",
+        f"It holds no bytes, and {topic}:{partition}:{offset} has expired. To replay such letters"
+        " in future, lengthen the input topic's retention.",
     )

@@ -11,7 +11,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from monitor.kafka.reader import KafkaMessage
+from monitor.kafka.reader import KafkaMessage, headers_of
 
 _KEY = re.compile(r"watcher/v3/(results|conversations)/(\d+)/(app|part)/(.*)", re.DOTALL)
 _OLD_KEY = re.compile(r"checkpoint/(conversations/)?(?:v2/)?(\d+)/(.*)", re.DOTALL)
@@ -73,7 +73,7 @@ class Headers(NamedTuple):
 
     @classmethod
     def of(cls, message: KafkaMessage) -> "Headers":
-        found = {name: (value or b"").decode(errors="replace") for name, value in message.headers}
+        found = headers_of(message)
 
         def number(name: str, default: int) -> int:
             return int(found[name]) if found.get(name, "").isdecimal() else default
