@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from monitor.llm.cache_folder import cache_folder
 from monitor.messages import Result
 from tests.support.basics import make_record, run_monitor
 from tests.support.llama import llama_server
@@ -20,7 +21,11 @@ criteria:
 
 
 @pytest.mark.slow
-def test_a_real_server_judges_twenty_records(tmp_path):
+def test_a_real_server_judges_twenty_records(tmp_path, monkeypatch):
+    # The seal is part of the prompt. A fixed secret gives every machine the same replies.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    cache_folder().mkdir()
+    (cache_folder() / "seal-secret").write_text("the same on every machine")
     records = [make_record(n, input=f"{n} + 2?", output=str(n + 2 + n % 2)) for n in range(20)]
     (tmp_path / "logs.jsonl").write_text("\n".join(r.model_dump_json() for r in records))
     (tmp_path / "rubric.yaml").write_text(RUBRIC)

@@ -40,6 +40,8 @@ def llama_server(context_tokens=4096):
         # One slot keeps the prompt's shared start cached. Threads spin, so two crawl when busy.
         "--parallel": 1,
         "--threads": 1,
+        # Without this, so small a model often repeats a sentence up to the schema's limit.
+        "--repeat-penalty": 1.2,
     }
     command = [program, *(str(part) for option in options.items() for part in option)]
     with tempfile.TemporaryFile() as log:
