@@ -2,14 +2,19 @@ import pytest
 
 from tests.support.basics import wait_for
 from tests.support.embeddings import ScriptedEmbedder
-from tests.support.questions import results
+from tests.support.questions import KINDS, question, results
 from tests.support.workers import Worker, write_config
+
+
+def distinct_question(kind, draw):
+    """Keep the kinds far apart, so that they are learnt alike in any order of arrival."""
+    return f"{KINDS[kind]} {KINDS[kind]} {question(kind, draw)}"
 
 
 @pytest.mark.slow
 def test_themes_are_shared_outlast_their_learner_and_never_hold_up_scoring(apache, judge, tmp_path):
     def score(numbers):
-        apache.send(each.record for each in results(numbers))
+        apache.send(each.record for each in results(numbers, wording=distinct_question))
         wait_for(lambda: len(apache.read("results")) >= numbers.stop)
         wanted = {f"r-{number}" for number in numbers}
         found = (each for each in apache.read("results") if each["record"]["id"] in wanted)
