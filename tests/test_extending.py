@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 import textwrap
 
 from tests.support.basics import ROOT, wait_for
@@ -12,7 +14,12 @@ from tests.support.workers import Worker, write_config
 # For each recipe: its new file, its registry's file, and the line to add there.
 RECIPES = {
     "A judge": ("judging/judges/brevity", "judging/registry", '"brevity": "{}:BrevityJudge",'),
-    "A log format": ("intake/formats/acme", "intake/formats/__init__", '"{}:read",'),
+    "A log format": ("intake/logs/acme", "intake/formats", '"{}:read",'),
+    "A tracing vendor": (
+        "intake/conventions/acme",
+        "intake/conventions/__init__",
+        '"{}:VOCABULARY",',
+    ),
     "A receiver": (
         "notifying/receivers/chat",
         "notifying/receivers/__init__",
@@ -27,7 +34,7 @@ def follow_recipes(package):
         code = re.search(rf"### {heading}\n.*?```py\n(.*?)```", page, re.DOTALL)[1]
         (package / f"{file}.py").write_text(code)
         entry, path = line.format(f"monitor.{file.replace('/', '.')}"), package / f"{registry}.py"
-        opening = r"(?m)^(JUDGES|FORMATS|RECEIVERS) = [({]\n"
+        opening = r"(?m)^(JUDGES|FORMATS|VOCABULARIES|RECEIVERS) = [({]\n"
         path.write_text(re.sub(opening, rf"\g<0>    {entry}\n", path.read_text()))
 
 
@@ -61,3 +68,14 @@ def test_a_new_role_judge_format_and_receiver_work_together(tmp_path, embedded):
             wait_for(lambda: "an output failed" in worker.log)
     assert "failed brief" in message["text"]
     assert embedded.read("results")[0]["record"]["input"] == "Why?"
+
+
+def test_a_new_tracing_vendor_is_read(tmp_path):
+    follow_recipes(shutil.copytree(ROOT / "monitor", tmp_path / "monitor"))
+    attributes = {"acme.step": "llm", "acme.asked": "Why?", "acme.said": "Because."}
+    span = {"name": "ask", "trace_id": "a1", "span_id": "b2", "attributes": attributes}
+    (tmp_path / "spans.jsonl").write_text(json.dumps(span))
+    command = [sys.executable, "-m", "monitor", "inspect", "spans.jsonl", "-o", "records.jsonl"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    record = json.loads((tmp_path / "records.jsonl").read_text())
+    assert (record["input"], record["output"]) == ("Why?", "Because.")

@@ -7,12 +7,14 @@ from jmespath.functions import Functions, signature
 
 from monitor.common.patterns import compile_pattern
 from monitor.errors import RecordError
-from monitor.intake.formats import flat, texts
-from monitor.intake.formats.details import convert
-from monitor.intake.formats.parsed import ParsedLog, PartialRecord, filled
+from monitor.intake.calls import Call, add_source
+from monitor.intake.fields import texts
+from monitor.intake.fields.details import convert
+from monitor.intake.logs import flat
+from monitor.intake.parsed import ParsedLog
 from monitor.intake.settings import DateOrder, MappingSettings
 from monitor.intake.times import parse_timestamp
-from monitor.intake.values import by_plain_name, text, unpacked
+from monitor.intake.values import Fields, by_plain_name, text, unpacked
 from monitor.messages import Record
 
 _TEXTS = ("input", "output", "messages")
@@ -49,43 +51,46 @@ class Mapping:
         if mapped["output"] is not None and "input" not in self._paths:
             named.setdefault("prompt", None)  # The log need not hold an input.
         found = flat.read_named(named)
-        return found and ParsedLog("mapping", filled(found.items, logged=logged))
+        return found and ParsedLog("mapping", add_source(found.items, logged))
 
-    def add_details(self, partials: list[PartialRecord], message: Any) -> None:
+    def add_details(self, calls: list[Call], message: Any) -> None:
         """Fill in the other fields, trying each path on the log, the message, then the record."""
         seen: dict[str, int] = {}
-        for partial in partials:
-            known = {k: v for k, v in partial.items() if k != "timestamp" and v is not None}
-            record = Record.model_validate({"input": None, **known})
-            sources = (partial.get("logged"), message, record.model_dump())
+        for call in calls:
+            record = Record.model_validate(call.record_fields() | {"timestamp": None})
+            sources = (call.logged, message, record.model_dump())
             for name, path in self._paths.items():
-                if name not in _TEXTS and (value := convert(name, _search(path, *sources))):
-                    partial[name] = value
-            if "id" in self._paths and (identifier := partial.get("id")):
+                value = None if name in _TEXTS else convert(name, _search(path, *sources))
+                if value:
+                    _set_field(call, name, value)
+            identifier = call.labels.id
+            if "id" in self._paths and identifier:
                 count = seen.get(identifier, 0)
                 seen[identifier] = count + 1
-                partial["id"] = f"{identifier}:{count}" if count else identifier
+                call.labels.id = f"{identifier}:{count}" if count else identifier
             tags = {name: text(_search(path, *sources)) for name, path in self._tags.items()}
-            partial["tags"] = record.tags | {name: tag for name, tag in tags.items() if tag}
+            call.labels.tags = record.tags | {name: tag for name, tag in tags.items() if tag}
             if self._pattern:
-                partial["context"] = self._passages(record) or partial.get("context", [])
+                call.prompt.context = self._passages(record) or call.prompt.context
 
-    def details_in(self, logged: Any) -> PartialRecord:
+    def details_in(self, logged: Any) -> Fields:
         """Find the other fields in one span, before most of it is dropped."""
         paths = {name: path for name, path in self._paths.items() if name not in _TEXTS}
         found = {name: _search(path, logged) for name, path in paths.items()}
-        found["tags"] = {
-            name: tag for name, path in self._tags.items() if (tag := text(_search(path, logged)))
-        }
+        tags = {name: text(_search(path, logged)) for name, path in self._tags.items()}
+        found["tags"] = {name: tag for name, tag in tags.items() if tag}
         return {name: value for name, value in found.items() if value}
 
-    def add_run_details(self, run: PartialRecord, spans: list[PartialRecord]) -> None:
+    def add_run_details(self, run: Call, spans: list[Fields]) -> None:
         """Fill in a run's other fields from its spans' details, of which the first one wins."""
         self.add_details([run], None)
         for details in reversed(spans):
             for name, value in details.items():
-                run[name] = run[name] | value if name == "tags" else convert(name, value)
-        run["timestamp"] = parse_timestamp(run["timestamp"], self._date_order)
+                if name == "tags":
+                    run.labels.tags |= value
+                else:
+                    _set_field(run, name, convert(name, value))
+        run.labels.timestamp = parse_timestamp(run.labels.timestamp, self._date_order)
 
     def _passages(self, record: Record) -> list[str]:
         prompts = [turn.content for turn in record.messages if turn.role != "assistant"]
@@ -111,3 +116,13 @@ def _search(path: Any, *sources: Any) -> Any:
         if value not in (None, []):
             return value
     return None
+
+
+def _set_field(call: Call, name: str, value: Any) -> None:
+    """Set the part of a call that becomes the Record's field of this name."""
+    if name == "context":
+        call.prompt.context = value
+    elif name == "tool_calls":
+        call.reply.tool_calls = value
+    else:
+        setattr(call.labels, name, value)

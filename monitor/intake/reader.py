@@ -7,18 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from monitor.errors import RecordError, Skipped
-from monitor.intake.decoding import GZIP, as_text, gunzip, parse_message
-from monitor.intake.formats import recognise
-from monitor.intake.formats.feedback import FeedbackEvent
-from monitor.intake.formats.parsed import (
-    WRONG_SHAPE,
-    ParsedLog,
-    Traced,
-    fields_of,
-    unrecognised,
-)
-from monitor.intake.ids import RepeatedIds, is_missing
-from monitor.intake.limits import (
+from monitor.intake.calls import calls_among
+from monitor.intake.decoding.limits import (
     SMALL_BYTES,
     EntryCount,
     TooMany,
@@ -26,11 +16,17 @@ from monitor.intake.limits import (
     text_length,
     too_large,
 )
+from monitor.intake.decoding.message import GZIP, as_text, gunzip, parse_message
+from monitor.intake.decoding.schema_registry import SCHEMA_HEADER, SchemaRegistry, split_frame
+from monitor.intake.formats import recognise
+from monitor.intake.ids import RepeatedIds, is_missing
+from monitor.intake.logs.feedback import FeedbackEvent
 from monitor.intake.mapping import Mapping
+from monitor.intake.parsed import WRONG_SHAPE, ParsedLog, Traced, fields_of, unrecognised
 from monitor.intake.runs.assemble import assemble_run
 from monitor.intake.runs.steps import Step, pack
-from monitor.intake.schema_registry import SCHEMA_HEADER, SchemaRegistry, split_frame
 from monitor.intake.settings import IntakeSettings
+from monitor.intake.skips import SkipReason
 from monitor.intake.times import parse_timestamp, span_dates_in
 from monitor.intake.traces import RepeatedRecords
 from monitor.intake.values import Fields, check_depth, too_deep, unpacked
@@ -46,7 +42,7 @@ _OPTIONAL_IDS = ("session_id", "trace_id")
 class Reading:
     format: str
     records: list[Record]
-    skips: list[str]
+    skips: list[SkipReason]
     """One short reason for each thing with nothing to score."""
     problems: list[RecordError] = field(default_factory=list)
     """Parts of a batch that can't be read, beside others that can. They want a dead letter."""
@@ -73,7 +69,7 @@ class Intake:
         It raises only RecordError, or Unreachable while the Schema Registry is down.
         """
         if not value:
-            return Reading("tombstone", [], ["tombstone"])
+            return Reading("tombstone", [], [SkipReason.TOMBSTONE])
         self.check_size(len(value))
         named = dict(headers)
         if header := split_frame(named.get(SCHEMA_HEADER) or b""):
@@ -113,7 +109,7 @@ class Intake:
     def read_parsed(self, message: Any, *, place: str, count: EntryCount | None = None) -> Reading:
         """Read a message as `read` does, from JSON that is parsed already."""
         if message is None or message == []:
-            return Reading("tombstone", [], ["tombstone"])
+            return Reading("tombstone", [], [SkipReason.TOMBSTONE])
         reading = self._read_value(message, place, count)
         reading.records[:] = [
             self._repeated_ids.told_apart(record, f"{place}:{index}")
@@ -123,7 +119,8 @@ class Intake:
 
     def _read_value(self, message: Any, place: str, count: EntryCount | None) -> Reading:
         try:
-            if not self._mapping.active and (record := self._native(message, place)):
+            record = None if self._mapping.active else self._native(message, place)
+            if record:
                 return Reading("native", [record], [])
             check_depth(message)
             with span_dates_in(self._settings.date_order):
@@ -140,7 +137,8 @@ class Intake:
             ) from None
 
     def check_size(self, size: int) -> None:
-        if size > (limit := self._settings.max_message_bytes):
+        limit = self._settings.max_message_bytes
+        if size > limit:
             raise too_large("It is", "max_message_bytes", limit)
 
     async def aclose(self) -> None:
@@ -164,37 +162,38 @@ class Intake:
         is_foreign = record.unit == "call" and any(turn.name for turn in record.messages)
         return None if is_foreign and not is_ours else record
 
-    def _completed(self, partial: Fields, place: str) -> Fields:
-        return partial | {
-            "id": place if is_missing(partial.get("id")) else partial["id"],
-            **{name: None for name in _OPTIONAL_IDS if is_missing(partial.get(name))},
-            "app": partial.get("app") or self._settings.default_app,
-            "timestamp": parse_timestamp(partial.get("timestamp"), self._settings.date_order),
+    def _completed(self, fields: Fields, place: str) -> Fields:
+        return fields | {
+            "id": place if is_missing(fields.get("id")) else fields["id"],
+            **{name: None for name in _OPTIONAL_IDS if is_missing(fields.get(name))},
+            "app": fields.get("app") or self._settings.default_app,
+            "timestamp": parse_timestamp(fields.get("timestamp"), self._settings.date_order),
         }
 
     def _reading(self, message: Any, place: str, count: EntryCount | None) -> Reading:
-        if (found := self._recognise(count, message)) is None:
+        found = self._recognise(count, message)
+        if found is None:
             raise unrecognised(unpacked(message))
-        partials = [item for item in found.items if isinstance(item, dict)]
+        calls = calls_among(found.items)
         if count:
-            count.check_records(len(partials))
-        skips = [item.reason for item in found.items if isinstance(item, Skipped)]
+            count.check_records(len(calls))
+        skips = [SkipReason(item.reason) for item in found.items if isinstance(item, Skipped)]
         problems = [item for item in found.items if type(item) is RecordError]
         if self._mapping.active:
-            self._mapping.add_details(partials, message)
+            self._mapping.add_details(calls, message)
         records = []
         repeats = RepeatedRecords()
-        for index, partial in enumerate(partials):
-            if tool_turns := partial.get("tool_turns"):
-                partial["messages"] = [*partial.get("messages", []), *tool_turns]
+        for index, call in enumerate(calls):
+            if call.reply.tool_turns:
+                call.prompt.messages = [*call.prompt.messages, *call.reply.tool_turns]
             try:
-                fields = self._completed(partial, f"{place}:{index}" if index else place)
-                record = Record.model_validate({"input": None, **fields})
+                own_place = f"{place}:{index}" if index else place
+                record = Record.model_validate(self._completed(call.record_fields(), own_place))
             except RecordError as problem:
                 problems.append(problem)
                 continue
             if repeats.is_repeat(record):
-                skips.append("repeat")
+                skips.append(SkipReason.REPEAT)
             else:
                 records.append(record)
         feedback = []
@@ -223,7 +222,7 @@ class Intake:
             try:
                 record = assemble_run(run)
             except Skipped as skipped:
-                reading.skips.append(skipped.reason)
+                reading.skips.append(SkipReason(skipped.reason))
             else:
                 identifier = record.id or f"{place}:{len(reading.records)}"
                 reading.records.append(record.model_copy(update={"id": identifier}))
@@ -238,7 +237,9 @@ class Intake:
             count.add(parsed)
         if self._mapping.active:
             mapped = self._mapping.read(value)
-            if mapped := mapped or (None if parsed is value else self._mapping.read(parsed)):
+            if mapped is None and parsed is not value:
+                mapped = self._mapping.read(parsed)
+            if mapped:
                 return mapped
         return recognise(
             parsed,

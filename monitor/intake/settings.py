@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, HttpUrl, SecretStr
 
 from monitor.common.settings import Pattern, Settings
-from monitor.intake.limits import MAX_VALUES
 
 MIB = 1024 * 1024
+MAX_VALUES = 1_000_000
 
 
 def _valid_path(path: str) -> str:

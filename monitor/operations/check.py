@@ -11,8 +11,8 @@ from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
 from monitor.common.text import one_line
 from monitor.config.sections import Config
 from monitor.errors import Unreachable, UsageError
-from monitor.intake.formats.parsed import SKIP_ADVICE
 from monitor.intake.reader import Intake
+from monitor.intake.skips import SKIP_ADVICE
 from monitor.judging.rubric import load_rubric
 from monitor.judging.scorer import Scorer
 from monitor.kafka.bus import Bus

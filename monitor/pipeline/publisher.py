@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from monitor.common import metrics
 from monitor.common.logging import log
-from monitor.intake.limits import text_length
+from monitor.intake.decoding.limits import text_length
 from monitor.kafka.bus import Bus, Payload
 from monitor.kafka.reader import place_of
 from monitor.messages import Feedback, Result

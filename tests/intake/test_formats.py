@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.errors import RecordError
-from monitor.intake.formats.parsed import SKIP_ADVICE
+from monitor.intake.skips import SKIP_ADVICE
 from monitor.messages import Record, ToolCall, Turn
 from tests.intake.helpers import ASKED, PAIR, completion, one, read
 from tests.support.otel import many_spans

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.errors import Skipped
-from monitor.intake.formats.parsed import TOO_LARGE_TO_LOG
+from monitor.intake.providers.failures import TOO_LARGE_TO_LOG
 from monitor.intake.runs.assemble import assemble_run
 from tests.intake.helpers import PAIR, one, read
 from tests.intake.spans import calls, chat, export, rag_run, root, said, span, span_id, user

@@ -11,9 +11,7 @@ from monitor.intake.values import invalid_json, parse_json, too_deep
 
 Parsed = tuple[int, Any, int]
 """A line number, the value that starts there or a RecordError, and its size."""
-
 MAX_DOCUMENT_CHARS = 256 * 1024 * 1024
-
 _OPENS = re.compile(r"\s*(?:\{|\[\s*(?:[\[{\]]|[\d.]+\s*,|$))")
 _BETWEEN = re.compile(r"[\s,\]]*")
 _DECODER = json.JSONDecoder(strict=False, parse_int=str)

@@ -18,18 +18,18 @@ from pydantic import BaseModel, ValidationError
 from monitor.common.concurrency import cancel, in_daemon_thread
 from monitor.common.text import encoding_of
 from monitor.errors import RecordError, UsageError
-from monitor.intake.decoding import GZIP
+from monitor.intake.decoding.message import GZIP
 from monitor.intake.files.jsonlines import MAX_DOCUMENT_CHARS, Parsed, json_values
 from monitor.intake.files.runs import EndedRun, OpenRuns
 from monitor.intake.files.tables import Header, header_in, repeated_name, table_rows
-from monitor.intake.formats.parsed import skipped, unrecognised
+from monitor.intake.parsed import unrecognised
 from monitor.intake.reader import Intake
+from monitor.intake.skips import SkipReason, skipped
 from monitor.intake.traces import RepeatedRecords
 from monitor.intake.values import Fields
 from monitor.messages import Record
 
 M = TypeVar("M", bound=BaseModel)
-
 _LINES_ABOVE_HEADER = 50  # A table's header is looked for this far down, below any title.
 _SAMPLE_BYTES = 1 << 20  # The encoding is told from this much of a file's start.
 _ROWS_AHEAD = 256  # Rows read before the event loop must get a turn.
@@ -103,7 +103,7 @@ async def read_entries(file: str, intake: Intake) -> AsyncIterator[Entry]:
             continue
         for record in reading.records:
             if reading.format != "native" and repeats.is_repeat(record):
-                yield Entry(row.line, row.fields, None, skipped("repeat"), reading.format)
+                yield Entry(row.line, row.fields, None, skipped(SkipReason.REPEAT), reading.format)
             else:
                 yield Entry(row.line, row.fields, record, None, reading.format)
         skips = map(skipped, reading.skips)

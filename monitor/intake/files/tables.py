@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from monitor.common.text import one_line
 from monitor.errors import RecordError
+from monitor.intake.fields.details import DETAIL_NAMES
+from monitor.intake.fields.texts import CONVERSATIONS, INPUT_NAMES, OUTPUT_NAMES
 from monitor.intake.files.jsonlines import Parsed
-from monitor.intake.formats.details import DETAIL_NAMES
-from monitor.intake.formats.texts import CONVERSATIONS, INPUT_NAMES, OUTPUT_NAMES
 from monitor.intake.values import Fields, plain_name
 
 _DELIMITERS = ",\t;|"

@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from monitor.errors import RecordError
-from monitor.intake.formats import contents
-from monitor.intake.formats.opening import taken_from
-from monitor.intake.formats.outer import answer_of, is_placeholder, request_of, texts_in
-from monitor.intake.formats.parsed import Item, PartialRecord, skipped
-from monitor.intake.formats.whole import is_output_encoded, whole_output
+from monitor.intake.calls import Call, Item, Prompt, Reply
+from monitor.intake.conventions import KNOWN
 from monitor.intake.runs.steps import Node
 from monitor.intake.runs.tree import Tree
+from monitor.intake.skips import SkipReason, skipped
+from monitor.intake.spans import SpanKind
+from monitor.intake.tracing import contents
+from monitor.intake.tracing.outer import answer_of, is_placeholder, request_of, texts_in
+from monitor.intake.tracing.whole import is_output_encoded, whole_output
 from monitor.intake.values import as_object, text, unpacked
 from monitor.messages import ToolCall
 
@@ -28,7 +30,8 @@ class RunAnswer:
     """The tools that the last reply calls."""
     call: Node | None = None
     """The model call whose prompt shows how the answer came about."""
-    reply: PartialRecord = field(default_factory=dict)
+    written: Call | None = None
+    """That model call's own reply."""
     logged_output: str | None = None
     """The text that the output was taken from, if the model may have written all of it."""
 
@@ -38,8 +41,10 @@ class AnswerFinder:
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._work = tree.main("model", "tool", "retriever", "agent", "chain")
-        self.calls = [node for node in self._work if node.kind == "model"]
+        self._work = tree.main(
+            SpanKind.MODEL, SpanKind.TOOL, SpanKind.RETRIEVER, SpanKind.AGENT, SpanKind.CHAIN
+        )
+        self.calls = [node for node in self._work if node.kind == SpanKind.MODEL]
         self._latest = sorted(self.calls, key=_by_end, reverse=True)[:_CALLS_SEARCHED]
         self._replies: dict[str, Item] = {}
 
@@ -52,15 +57,18 @@ class AnswerFinder:
                 return answer
             if node.error is not None:
                 if not self._tree.has_ended:  # Its caller may have tried again.
-                    raise skipped("incomplete_run")
+                    raise skipped(SkipReason.INCOMPLETE_RUN)
                 return RunAnswer(node, call=last)
         if last is None:
             for node in self._around(None):
                 if returned := self._text_returned(node):
                     return RunAnswer(node, returned)
             has_output = any(whole_output(node) is not None for node in self._around(None))
-            reason = "reply_not_found" if has_output else "content_capture_off"
-            raise skipped(reason if self._tree.has_ended else "incomplete_run")
+            if not self._tree.has_ended:
+                raise skipped(SkipReason.INCOMPLETE_RUN)
+            if has_output:
+                raise skipped(SkipReason.REPLY_NOT_FOUND)
+            raise skipped(SkipReason.CONTENT_CAPTURE_OFF)
         return self._replied_by(last)
 
     def _last_call(self) -> Node | None:
@@ -69,21 +77,29 @@ class AnswerFinder:
             return None
         last = self._latest[0]
         same = (call for call in self._latest if call is last or _encloses(last, call))
-        return next((call for call in same if isinstance(self._reply(call), dict)), last)
+        return next((call for call in same if isinstance(self._reply(call), Call)), last)
 
     def _around(self, last: Node | None) -> list[Node]:
         """List the spans that could have returned the answer, outermost first."""
         if last:
-            return [node for node in self._tree.ancestors(last) if node.kind != "model"]
-        for node in sorted(self._tree.main("agent", "trace", "chain"), key=_by_end, reverse=True):
-            if node.kind == "agent" or _stands_for_an_agent(node) or self._is_whole_log(node):
+            return [node for node in self._tree.ancestors(last) if node.kind != SpanKind.MODEL]
+        for node in sorted(
+            self._tree.main(SpanKind.AGENT, SpanKind.TRACE, SpanKind.CHAIN),
+            key=_by_end,
+            reverse=True,
+        ):
+            if (
+                node.kind == SpanKind.AGENT
+                or _stands_for_an_agent(node)
+                or self._is_whole_log(node)
+            ):
                 return [*self._tree.ancestors(node), node]
         is_waiting = not self._tree.has_ended and any(node.kind for node in self._tree.nodes)
-        raise skipped("incomplete_run" if is_waiting else "not_a_model_call")
+        raise skipped(SkipReason.INCOMPLETE_RUN if is_waiting else SkipReason.NOT_A_MODEL_CALL)
 
     def _is_whole_log(self, node: Node) -> bool:
         """Detect a platform's trace that is logged with its output and no steps."""
-        is_alone = node.kind == "trace" and len(self._tree.nodes) == 1
+        is_alone = node.kind == SpanKind.TRACE and len(self._tree.nodes) == 1
         return is_alone and whole_output(node) is not None
 
     def _returned_by(self, node: Node, last: Node | None) -> RunAnswer | None:
@@ -92,21 +108,24 @@ class AnswerFinder:
             return None
         value = unpacked(whole_output(node))
         if isinstance(value, dict) and last and value in self._structured(last):
-            return self._answer(node, {"output": text(value)}, last)
-        if (found := answer_of(node)) and (found["output"] or found.get("tool_calls")):
-            is_error = node.error and node.error in found["output"]
+            return self._answer(node, Reply(text(value)), last)
+        found = answer_of(node)
+        if found and not found.is_empty:
+            is_error = node.error and node.error in found.output
             return None if is_error else self._answer(node, found, last)
         if node.error is not None or not isinstance(value, dict | list) or not value:
             return None
         held = {words.strip() for words in texts_in(value)} - {""}
         if call := next((c for c in self._latest if self._written(c).strip() in held), None):
-            written = taken_from(self._written(call), {"output": self._said(call)})
+            written = Reply(self._said(call)).taken_from(self._written(call))
             return self._answer(node, written, call)
         if call := next((c for c in self._latest if self._said(c).strip() in held), None):
-            return self._answer(node, {"output": self._said(call)}, call)
+            return self._answer(node, Reply(self._said(call)), call)
         # An object that holds none of the model's prose is a receipt, such as {"sent": true}.
-        is_structured = self._structured(last) if last else node.kind in ("agent", "trace")
-        return self._answer(node, {"output": text(value)}, last) if is_structured else None
+        is_structured = (
+            self._structured(last) if last else node.kind in (SpanKind.AGENT, SpanKind.TRACE)
+        )
+        return self._answer(node, Reply(text(value)), last) if is_structured else None
 
     def _text_returned(self, node: Node) -> str | None:
         """Return a span's output if it is the model's own text, or if nothing shows it isn't."""
@@ -122,19 +141,19 @@ class AnswerFinder:
         later = self._work_after(call)
         reply = self._reply(call)
         failed = next((node for node in [*later[::-1], call] if node.error is not None), None)
-        is_final = isinstance(reply, dict) and not _open_calls(reply) and not later
+        is_final = isinstance(reply, Call) and not _open_calls(reply.reply) and not later
         if not self._tree.has_ended and not is_final:
-            raise skipped("incomplete_run")
-        is_blocked = isinstance(reply, RecordError) and reply.reason == "failed_call"
+            raise skipped(SkipReason.INCOMPLETE_RUN)
+        is_blocked = isinstance(reply, RecordError) and reply.reason == SkipReason.FAILED_CALL
         if failed or is_blocked:
             return RunAnswer(failed or call, call=call)
         if isinstance(reply, RecordError):
-            raise skipped(reply.reason if call.ended else "incomplete_run")
-        return self._answer(call, reply, call)
+            raise skipped(SkipReason(reply.reason) if call.ended else SkipReason.INCOMPLETE_RUN)
+        return self._answer(call, reply.reply, call)
 
-    def _answer(self, source: Node, found: PartialRecord, last: Node | None) -> RunAnswer:
-        output = found["output"]
-        for call in found.get("tool_calls", []):
+    def _answer(self, source: Node, found: Reply, last: Node | None) -> RunAnswer:
+        output = found.output
+        for call in found.tool_calls:
             if call.name.startswith(OUTPUT_TOOLS):
                 only = [*as_object(call.arguments).values()]
                 is_words = not call.name.startswith("final_result") and len(only) == 1
@@ -142,19 +161,22 @@ class AnswerFinder:
         same = (call for call in self._latest if output and self._said(call) == output)
         writer = last if source is last else next(same, last)
         reply = self._reply(writer) if writer else None
-        known = reply if isinstance(reply, dict) else {}
-        logged = found.get("logged_output") or found["output"] or None
+        known = reply if isinstance(reply, Call) else None
+        logged = found.logged_output or found.output or None
         return RunAnswer(source, output, _open_calls(found), writer, known, logged)
 
     def _work_after(self, node: Node) -> list[Node]:
         """List the model calls, tools, retrievals and failed steps that began after a span."""
-        if not ((node.ended and node.parent_id) or node.kind == "model") or node.end <= node.start:
+        if (
+            not ((node.ended and node.parent_id) or node.kind == SpanKind.MODEL)
+            or node.end <= node.start
+        ):
             return []
         return [
             other
             for other in self._work
             if other.start >= node.end
-            and (other.kind not in ("agent", "chain") or other.error is not None)
+            and (other.kind not in (SpanKind.AGENT, SpanKind.CHAIN) or other.error is not None)
         ]
 
     def _reply(self, call: Node) -> Item:
@@ -163,44 +185,47 @@ class AnswerFinder:
         return self._replies[call.span_id]
 
     def _said(self, call: Node) -> str:
-        reply = self._reply(call)
-        return reply["output"] if isinstance(reply, dict) else ""
+        item = self._reply(call)
+        return item.reply.output if isinstance(item, Call) else ""
 
     def _written(self, call: Node) -> str:
         """Return all of a reply's text, with whatever `_said` leaves out of it."""
-        reply = self._reply(call)
-        return text(reply.get("logged_output", reply["output"])) if isinstance(reply, dict) else ""
+        item = self._reply(call)
+        if not isinstance(item, Call):
+            return ""
+        return item.reply.logged_output or item.reply.output
 
     def _structured(self, call: Node) -> list[Any]:
         """List the JSON objects that a model wrote, as its reply or as a tool's arguments."""
-        reply = self._reply(call)
-        calls = reply.get("tool_calls", []) if isinstance(reply, dict) else []
+        item = self._reply(call)
+        calls = item.reply.tool_calls if isinstance(item, Call) else []
         written = [self._said(call), *(one.arguments for one in calls)]
         return [value for value in map(unpacked, written) if not isinstance(value, str)]
 
 
 def _first_reply(call: Node) -> Item:
     if call.error is not None:
-        return skipped("failed_call")
-    if contents.cut_off(call) not in (None, "gen_ai.input.messages"):
-        return skipped("truncated")
-    if not (items := contents.replies(call)):
+        return skipped(SkipReason.FAILED_CALL)
+    if contents.cut_off(call) not in (None, *KNOWN.input_messages):
+        return skipped(SkipReason.TRUNCATED)
+    items = contents.replies(call)
+    if not items:
         return skipped(contents.why_no_reply(call, contents.asked(call)))
     return items[0]
 
 
-def _open_calls(reply: PartialRecord) -> list[ToolCall]:
+def _open_calls(reply: Reply) -> list[ToolCall]:
     """List the calls of a reply that the application had still to carry out."""
-    calls = [] if reply.get("tool_turns") else reply.get("tool_calls", [])
+    calls = [] if reply.tool_turns else reply.tool_calls
     return [call for call in calls if not call.name.startswith(OUTPUT_TOOLS)]
 
 
 def _stands_for_an_agent(node: Node) -> bool:
     """Detect a request to the product whose model calls were not traced, or were never reached."""
-    request = request_of(node) or {}
-    if node.kind == "trace" and answer_of(node):
+    request = request_of(node) or Prompt()
+    if node.kind == SpanKind.TRACE and answer_of(node):
         return True
-    return bool(request.get("messages")) and (node.error is not None or bool(answer_of(node)))
+    return bool(request.messages) and (node.error is not None or bool(answer_of(node)))
 
 
 def _by_end(node: Node) -> tuple[int, int]:

@@ -1,24 +1,40 @@
 """Joins the steps of one trace into the Record of its run."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass, field
 
 from monitor.errors import RecordError, Skipped
-from monitor.intake.formats import contents
-from monitor.intake.formats.genai import MAX_PASSAGES
-from monitor.intake.formats.outer import request_of
-from monitor.intake.formats.parsed import TOO_LARGE_TO_LOG, WRONG_SHAPE, PartialRecord, skipped
-from monitor.intake.formats.providers import WITHHELD
-from monitor.intake.formats.whole import whole_input
+from monitor.intake.calls import Call, Labels, Prompt, Reply
+from monitor.intake.conventions import KNOWN
+from monitor.intake.parsed import WRONG_SHAPE
+from monitor.intake.providers.failures import TOO_LARGE_TO_LOG, WITHHELD
 from monitor.intake.runs.answer import AnswerFinder, RunAnswer
 from monitor.intake.runs.steps import Node, Step
 from monitor.intake.runs.tools import ToolUse, tool_name, tool_uses
 from monitor.intake.runs.tree import Tree
+from monitor.intake.skips import SkipReason, skipped
+from monitor.intake.spans import SpanKind
 from monitor.intake.times import parse_timestamp
-from monitor.intake.values import text
+from monitor.intake.tracing import contents
+from monitor.intake.tracing.model_calls import MAX_PASSAGES
+from monitor.intake.tracing.outer import request_of
+from monitor.intake.tracing.whole import whole_input
+from monitor.intake.values import Fields, first, text
 from monitor.messages import Record, StepError, Turn
 
 _MAX_ERRORS = 20
+
+
+@dataclass(slots=True)
+class Run(Call):
+    """Holds a whole request to the product as one call."""
+
+    errors: list[StepError] = field(default_factory=list)
+    incomplete: bool = False
+
+    def record_fields(self) -> Fields:
+        own = {"unit": "run", "errors": self.errors, "incomplete": self.incomplete}
+        return Call.record_fields(self) | own
 
 
 def assemble_run(steps: Iterable[Step], incomplete: bool = False) -> Record:
@@ -29,71 +45,17 @@ def assemble_run(steps: Iterable[Step], incomplete: bool = False) -> Record:
     steps = list(steps)
     try:
         tree = Tree(steps)
-        fields = _fields(tree, incomplete)
-        if mapping := steps[0].mapping:
-            mapping.add_run_details(fields, [node.mapped for node in tree.outermost_first()])
-        fields["app"] = fields["app"] or steps[0].default_app
-        fields["timestamp"] = parse_timestamp(fields["timestamp"])
-        return Record.model_validate(fields)
+        run = _read_run(tree, incomplete)
+        mapping = steps[0].mapping
+        if mapping:
+            mapping.add_run_details(run, [node.mapped for node in tree.outermost_first()])
+        run.labels.app = run.labels.app or steps[0].default_app
+        run.labels.timestamp = parse_timestamp(run.labels.timestamp)
+        return Record.model_validate(run.record_fields())
     except Skipped:
         raise
     except (*WRONG_SHAPE, RecordError, RecursionError):
-        raise skipped("reply_not_found") from None
-
-
-def _fields(tree: Tree, incomplete: bool) -> PartialRecord:
-    finder = AnswerFinder(tree)
-    answer = finder.find()
-    outermost = tree.outermost_first()
-    prompt = _asked(answer.call)
-    request = _request(tree, answer, finder.calls, prompt)
-    errors = _errors(tree)
-    if not answer.output:
-        if incomplete:
-            raise skipped("incomplete_run")
-        # Where no text is captured, the runs that succeed are skipped. So must those that fail be.
-        if not request.get("input"):
-            raise skipped("content_capture_off")
-        if not (errors or answer.open_calls):
-            errors = [StepError(step=answer.source.name, message="It ended with no answer.")]
-    turns: list[Turn] = prompt.get("messages") or request.get("messages") or []
-    asked_at = max((n + 1 for n, turn in enumerate(turns) if turn.role == "user"), default=0)
-    last_turns = answer.reply.get("tool_turns") or [
-        Turn(role="assistant", tool_calls=answer.open_calls)
-    ]
-    uses = tool_uses(_tool_spans(tree), [*turns[asked_at:], *last_turns])
-    opening = turns[:asked_at] if asked_at else [turn for turn in turns if turn.role == "system"]
-    if uses and not asked_at and request.get("input"):
-        opening.append(Turn(role="user", content=request["input"]))
-    told = (
-        uses
-        if opening[-1:] and opening[-1].content == request.get("input")
-        else _new(uses, opening)
-    )
-    passages = [passage for node in tree.nodes for passage in node.passages]
-    passages += prompt.get("context") or request.get("context") or []
-    closest = [answer.call or answer.source, *outermost]
-    return {
-        "unit": "run",
-        "id": outermost[0].trace_id,
-        "trace_id": outermost[0].trace_id or None,
-        "span_id": answer.source.span_id or None,
-        "span_name": outermost[0].name or None,
-        "timestamp": next((node.start for node in tree.nodes if node.start), None),
-        "input": request.get("input"),
-        "output": answer.output,
-        "logged_output": None if answer.logged_output == answer.output else answer.logged_output,
-        "messages": opening + [turn for use in told for turn in use.turns()],
-        "context": list(dict.fromkeys(passages))[-MAX_PASSAGES:],
-        "tool_calls": [use.call for use in uses],
-        "errors": errors,
-        "incomplete": incomplete,
-        "app": _label(closest, "app"),
-        "model": _label(closest[:1], "model") or answer.reply.get("model") or prompt.get("model"),
-        "session_id": _label(outermost, "session_id"),
-        "user_id": _label(outermost, "user_id"),
-        "tags": {name: tag for node in outermost[::-1] for name, tag in node.tags.items()},
-    }
+        raise skipped(SkipReason.REPLY_NOT_FOUND) from None
 
 
 def _new(uses: list[ToolUse], turns: list[Turn]) -> list[ToolUse]:
@@ -102,29 +64,36 @@ def _new(uses: list[ToolUse], turns: list[Turn]) -> list[ToolUse]:
     return [use for use in uses if use.result not in shown]
 
 
-def _asked(call: Node | None) -> PartialRecord:
-    if call is None or contents.is_broken_json(call.attributes.get("gen_ai.input.messages")):
-        return {}
-    asked = contents.asked(call)
-    words = asked.get("input") or ""
-    return {} if words in (*WITHHELD, TOO_LARGE_TO_LOG) else asked
+def _asked(call: Node | None) -> Prompt | None:
+    if call is None or contents.is_broken_json(first(call.attributes, *KNOWN.input_messages)):
+        return None
+    prompt = contents.asked(call)
+    if prompt and prompt.input in (*WITHHELD, TOO_LARGE_TO_LOG):
+        return None
+    return prompt
 
 
-def _request(
-    tree: Tree, answer: RunAnswer, calls: list[Node], prompt: PartialRecord
-) -> PartialRecord:
+def _request(tree: Tree, answer: RunAnswer, calls: list[Node], prompt: Prompt | None) -> Prompt:
     """Find the user's request: what the outermost span took, or else the first model call."""
-    first = calls[0] if calls else answer.source
-    around = [node for node in (*tree.ancestors(first), first) if node.kind != "model"]
-    if found := next(filter(None, map(request_of, around)), None):
-        return found
-    opening = next(filter(None, (prompt if c is answer.call else _asked(c) for c in calls[:3])), {})
-    # A first call may wrap the request in instructions, such as to rewrite it as a query.
-    is_wrapped = prompt.get("input") and prompt["input"] in (opening.get("input") or "")
-    if found := prompt if is_wrapped or not opening.get("input") else opening:
-        return found
+    earliest = calls[0] if calls else answer.source
+    around = [node for node in (*tree.ancestors(earliest), earliest) if node.kind != SpanKind.MODEL]
+    for node in around:
+        found = request_of(node)
+        if found:
+            return found
+    openings = (prompt if call is answer.call else _asked(call) for call in calls[:3])
+    opening = next(filter(None, openings), None)
+    if opening and opening.input:
+        # A first call may wrap the request in instructions, such as to rewrite it as a query.
+        if prompt and prompt.input and prompt.input in opening.input:
+            return prompt
+        return opening
+    if prompt:
+        return prompt
     logged = next(filter(None, map(whole_input, around)), None)
-    return {} if logged is None or logged in WITHHELD else {"input": text(logged)}
+    if logged is None or logged in WITHHELD:
+        return Prompt()
+    return Prompt(text(logged))
 
 
 def _tool_spans(tree: Tree) -> list[Node]:
@@ -132,9 +101,9 @@ def _tool_spans(tree: Tree) -> list[Node]:
     return [
         node
         for node in tree.nodes
-        if node.kind == "tool"
+        if node.kind == SpanKind.TOOL
         and not any(
-            outer.kind == "tool" and tool_name(outer) == tool_name(node)
+            outer.kind == SpanKind.TOOL and tool_name(outer) == tool_name(node)
             for outer in tree.ancestors(node)[-1:]
         )
     ]
@@ -150,7 +119,7 @@ def _errors(tree: Tree) -> list[StepError]:
         if (outer.error is not None and (node.error or "") in outer.error) or outer.error == ""
     }
     errors = dict.fromkeys(
-        (tool_name(node) if node.kind == "tool" else node.name, node.error or "")
+        (tool_name(node) if node.kind == SpanKind.TOOL else node.name, node.error or "")
         for node in failed
         if node.span_id not in passed_on and not _was_retried(tree, node)
     )
@@ -160,8 +129,73 @@ def _errors(tree: Tree) -> list[StepError]:
 def _was_retried(tree: Tree, node: Node) -> bool:
     """Detect a failed HTTP request inside a model call that then succeeded."""
     around = tree.ancestors(node)
-    return not node.kind and any(one.kind == "model" and one.error is None for one in around[-1:])
+    return not node.kind and any(
+        one.kind == SpanKind.MODEL and one.error is None for one in around[-1:]
+    )
 
 
-def _label(nodes: list[Node], name: str) -> Any:
-    return next((node.labels[name] for node in nodes if name in node.labels), None)
+def _read_run(tree: Tree, incomplete: bool) -> Run:
+    finder = AnswerFinder(tree)
+    answer = finder.find()
+    asked = _asked(answer.call)
+    request = _request(tree, answer, finder.calls, asked)
+    prompt = asked or Prompt()
+    errors = _errors(tree)
+    if not answer.output:
+        if incomplete:
+            raise skipped(SkipReason.INCOMPLETE_RUN)
+        # Where no text is captured, the runs that succeed are skipped. So must those that fail be.
+        if not request.input:
+            raise skipped(SkipReason.CONTENT_CAPTURE_OFF)
+        if not (errors or answer.open_calls):
+            errors = [StepError(step=answer.source.name, message="It ended with no answer.")]
+    messages, uses = _conversation(tree, answer, prompt.messages or request.messages, request.input)
+    passages = [passage for node in tree.nodes for passage in node.passages]
+    passages += prompt.context or request.context
+    context = list(dict.fromkeys(passages))[-MAX_PASSAGES:]
+    reply = Reply(answer.output, [use.call for use in uses])
+    if answer.logged_output != answer.output:
+        reply.logged_output = answer.logged_output
+    labels = _labels(tree, answer, prompt)
+    whole_prompt = Prompt(request.input, messages, context)
+    return Run(reply, whole_prompt, labels, errors=errors, incomplete=incomplete)
+
+
+def _conversation(
+    tree: Tree, answer: RunAnswer, turns: list[Turn], request: str | None
+) -> tuple[list[Turn], list[ToolUse]]:
+    """Return the turns that led to the answer, and the tools that were used on the way."""
+    asked_at = max((n + 1 for n, turn in enumerate(turns) if turn.role == "user"), default=0)
+    last_turns = [Turn(role="assistant", tool_calls=answer.open_calls)]
+    if answer.written and answer.written.reply.tool_turns:
+        last_turns = answer.written.reply.tool_turns
+    uses = tool_uses(_tool_spans(tree), [*turns[asked_at:], *last_turns])
+    opening = turns[:asked_at] if asked_at else [turn for turn in turns if turn.role == "system"]
+    if uses and not asked_at and request:
+        opening.append(Turn(role="user", content=request))
+    ends_with_request = opening and opening[-1].content == request
+    told = uses if ends_with_request else _new(uses, opening)
+    return opening + [turn for use in told for turn in use.turns()], uses
+
+
+def _labels(tree: Tree, answer: RunAnswer, prompt: Prompt) -> Labels:
+    outermost = tree.outermost_first()
+    root = outermost[0]
+    writer = answer.call or answer.source
+    answered_by = answer.written.labels.model if answer.written else None
+    return Labels(
+        id=root.trace_id,
+        trace_id=root.trace_id,
+        span_id=answer.source.span_id,
+        span_name=root.name,
+        timestamp=next((node.start for node in tree.nodes if node.start), None),
+        app=_first_known(node.labels.app for node in (writer, *outermost)),
+        model=writer.labels.model or answered_by or prompt.model,
+        session_id=_first_known(node.labels.session_id for node in outermost),
+        user_id=_first_known(node.labels.user_id for node in outermost),
+        tags={name: tag for node in outermost[::-1] for name, tag in node.labels.tags.items()},
+    )
+
+
+def _first_known(labels: Iterable[str | None]) -> str | None:
+    return next(filter(None, labels), None)

@@ -4,8 +4,12 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from monitor.intake.formats import contents
-from monitor.intake.formats.labels import (
+from monitor.intake.calls import Labels
+from monitor.intake.conventions import KNOWN
+from monitor.intake.mapping import Mapping
+from monitor.intake.spans import Span, SpanKind
+from monitor.intake.tracing import contents
+from monitor.intake.tracing.labels import (
     app_of,
     error_of,
     kind_of,
@@ -15,26 +19,13 @@ from monitor.intake.formats.labels import (
     span_tags,
     user_of,
 )
-from monitor.intake.formats.spans import Span
-from monitor.intake.mapping import Mapping
 from monitor.intake.values import Fields
 
 _OVERHEAD_BYTES = 300  # A Step, its two ids and its place in a list.
 _MAX_ERROR_CHARS = 1000
 _MAX_EVENTS = 200
 # The SDKs' own notes, many of which differ from step to step, and what has a field of its own.
-_NOT_TAGS = (
-    "langgraph_",
-    "ls_",
-    "lc_",
-    "_",
-    "checkpoint_",
-    "langfuse_",
-    "user_id",
-    "userId",
-    "LANGSMITH_",
-    "LANGCHAIN_",
-)
+_NOT_TAGS = (*KNOWN.metadata_notes, "_", "user_id", "userId")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +50,8 @@ class Node(Span):
 
     error: str | None = None
     passages: list[str] = field(default_factory=list)
-    labels: Fields = field(default_factory=dict)
-    """Its app, model, session_id and user_id."""
-    tags: dict[str, str] = field(default_factory=dict)
+    labels: Labels = field(default_factory=Labels)
+    """Its app, model, session, user and tags."""
     mapped: Fields = field(default_factory=dict)
     """What the paths under `intake.mapping` found in it."""
 
@@ -71,13 +61,18 @@ def pack(span: Span, default_app: str, mapping: Mapping | None = None) -> Step:
     kind = kind_of(span)
     metadata = metadata_of(span)
     error = error_of(span)
-    passages = contents.retrieved(span, kind) if kind in ("retriever", "tool", "") else []
+    passages = (
+        contents.retrieved(span, kind)
+        if kind in (SpanKind.RETRIEVER, SpanKind.TOOL, SpanKind.OTHER)
+        else []
+    )
     # A graph's inner node repeats the graph's whole state, and a retriever's output its passages.
-    is_node = kind in ("chain", "") and span.parent_id and "langgraph_node" in metadata
-    has_text = not (is_node or kind in ("retriever", "embedding", "check"))
+    is_in_graph = not metadata.keys().isdisjoint(KNOWN.metadata_graph_node)
+    is_node = is_in_graph and span.parent_id and kind in (SpanKind.CHAIN, SpanKind.OTHER)
+    has_text = not (is_node or kind in (SpanKind.RETRIEVER, SpanKind.EMBEDDING, SpanKind.CHECK))
     labels = {
         "app": app_of(span),
-        "model": model_of(span) if kind in ("model", "agent") else None,
+        "model": model_of(span) if kind in (SpanKind.MODEL, SpanKind.AGENT) else None,
         "session_id": session_of(span, metadata),
         "user_id": user_of(span, metadata),
     }
@@ -91,7 +86,7 @@ def pack(span: Span, default_app: str, mapping: Mapping | None = None) -> Step:
         "ended": span.ended,
         "dropped_attributes": span.dropped_attributes,
         "attributes": contents.text_attributes(span, kind) if has_text else None,
-        "events": [event for event in span.events if has_text and event[0].startswith("gen_ai.")],
+        "events": _text_events(span) if has_text else None,
         "passages": passages,
         "labels": {name: value for name, value in labels.items() if value},
         "tags": span_tags(span, own),
@@ -114,6 +109,8 @@ def unpack(parts: list[Step]) -> Node:
     fields: Fields = {"name": "", "start": 0, "end": 0, "attributes": {}, "ended": False}
     for part in unique:
         fields |= part if len(unique) == 1 else _merged(fields, part)
+    fields["kind"] = SpanKind(fields.get("kind", ""))
+    fields["labels"] = Labels(**fields.get("labels", {}), tags=fields.pop("tags", {}))
     return Node(trace_id=parts[0].trace_id, span_id=parts[0].span_id, **fields)
 
 
@@ -126,7 +123,12 @@ def _merged(earlier: Fields, later: Fields) -> Fields:
     old = earlier.get("events", [])[-_MAX_EVENTS:]
     new = later.get("events", [])
     # Log records that follow a reply belong to the next call under the same span.
-    is_next_call = new and old and old[-1][0] == "gen_ai.choice" != new[0][0]
+    has_replied = old and old[-1][0] in KNOWN.reply_events
+    is_next_call = has_replied and new and new[0][0] not in KNOWN.reply_events
     merged["events"] = new if is_next_call else old + [event for event in new if event not in old]
     merged["start"] = min(filter(None, [earlier["start"], later.get("start")]), default=0)
     return merged
+
+
+def _text_events(span: Span) -> list[tuple[str, Fields]]:
+    return [event for event in span.events if event[0].startswith(KNOWN.event_prefixes)]

@@ -4,11 +4,11 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Any
 
-from monitor.intake.formats import contents
-from monitor.intake.formats.blocks import content_blocks, text_of
-from monitor.intake.formats.whole import whole_input, whole_output
+from monitor.intake.conventions import KNOWN
+from monitor.intake.providers.blocks import content_blocks, text_of
 from monitor.intake.runs.answer import OUTPUT_TOOLS
 from monitor.intake.runs.steps import Node
+from monitor.intake.tracing.whole import whole_input, whole_output
 from monitor.intake.values import as_object, first, text, unpacked
 from monitor.messages import ToolCall, Turn
 
@@ -38,7 +38,8 @@ def tool_uses(spans: list[Node], turns: list[Turn]) -> list[ToolUse]:
     untraced: dict[int, list[ToolUse]] = defaultdict(list)  # By the traced call that they follow.
     previous = 0
     for shown in _from_turns(turns):
-        if not (same := waiting[shown.call.name]):
+        same = waiting[shown.call.name]
+        if not same:
             untraced[previous].append(shown)
             continue
         arguments = unpacked(shown.call.arguments)
@@ -70,10 +71,11 @@ def _from_turns(turns: list[Turn]) -> list[ToolUse]:
 
 def _from_span(span: Node) -> ToolUse:
     events = {name: first(event, "content", "message") for name, event in span.events}
-    arguments = first(span.attributes, *contents.TOOL_INPUT) or whole_input(span)
-    result = first(span.attributes, *contents.TOOL_OUTPUT) or whole_output(span)
-    arguments = _inside(arguments or events.get("gen_ai.tool.message"), "input")
-    result = events.get("gen_ai.choice") if result is None else result
+    arguments = first(span.attributes, *KNOWN.tool_input) or whole_input(span)
+    result = first(span.attributes, *KNOWN.tool_output) or whole_output(span)
+    arguments = _inside(arguments or first(events, *KNOWN.tool_input_events), "input")
+    if result is None:
+        result = next((events[name] for name in KNOWN.reply_events if name in events), None)
     call = ToolCall(name=tool_name(span), arguments=text(arguments) or "{}")
     if span.error is not None:
         return ToolUse(call, f"Error: {span.error}")
@@ -81,8 +83,13 @@ def _from_span(span: Node) -> ToolUse:
 
 
 def tool_name(span: Node) -> str:
-    named = text(first(span.attributes, *contents.TOOL_NAME))
-    return named or span.name.removeprefix("execute_tool ").removeprefix("running tool: ")
+    named = text(first(span.attributes, *KNOWN.tool_name))
+    if named:
+        return named
+    name = span.name
+    for prefix in KNOWN.tool_span_prefixes:
+        name = name.removeprefix(prefix)
+    return name
 
 
 def _inside(value: Any, name: str) -> Any:

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from monitor.intake.formats.contents import with_event_content
 from monitor.intake.runs.steps import Node, Step, unpack
+from monitor.intake.spans import SpanKind
+from monitor.intake.tracing import contents
 
 _MAX_DEPTH = 100  # Also ends a walk around parents that form a circle.
 
@@ -17,12 +18,12 @@ class Tree:
         self._by_id = {span_id: unpack(same) for span_id, same in parts.items()}
         self.nodes = sorted(self._by_id.values(), key=lambda n: (n.start, -n.end, n.span_id))
         """Every span, in the order in which they started."""
-        self._trace = next((node for node in self.nodes if node.kind == "trace"), None)
+        self._trace = next((node for node in self.nodes if node.kind == SpanKind.TRACE), None)
         self._ancestors: dict[str, list[Node]] = {}
         self.has_ended = any(node.ended and not node.parent_id for node in self.nodes)
         """The end of a span with no parent has been seen."""
         for node in self.nodes:
-            with_event_content(node)
+            contents.with_event_content(node)
 
     def ancestors(self, node: Node) -> list[Node]:
         """List the spans around this one, outermost first. A platform's trace is around all."""
@@ -41,11 +42,15 @@ class Tree:
     def outermost_first(self) -> list[Node]:
         return sorted(self.nodes, key=lambda n: (len(self.ancestors(n)), bool(n.parent_id)))
 
-    def main(self, *kinds: str) -> list[Node]:
+    def main(self, *kinds: SpanKind) -> list[Node]:
         """List the spans of these kinds, except those that work for a tool or a guardrail."""
         nodes = [node for node in self.nodes if node.kind in kinds]
-        return [node for node in nodes if not self.is_inside(node, "tool", "check", "retriever")]
+        return [
+            node
+            for node in nodes
+            if not self.is_inside(node, SpanKind.TOOL, SpanKind.CHECK, SpanKind.RETRIEVER)
+        ]
 
-    def is_inside(self, node: Node, *kinds: str) -> bool:
+    def is_inside(self, node: Node, *kinds: SpanKind) -> bool:
         # A tool that is the root is the product itself, as in an MCP server.
         return any(outer.kind in kinds and outer.parent_id for outer in self.ancestors(node))

@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
 from monitor.client import Augmented, Trace, TraceReview
-from monitor.intake.formats.turns import read_turns
+from monitor.intake.providers.turns import read_turns
 from monitor.messages import Outcome, Record, Turn
 from monitor.reviewing.memory.memories import NO_APP
 from monitor.reviewing.service import Reviewing

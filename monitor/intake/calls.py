@@ -1,0 +1,162 @@
+"""Defines the Call that every log of a model's reply is read into, and the parts it is made of."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from monitor.errors import RecordError
+from monitor.intake.skips import SkipReason, skipped
+from monitor.intake.values import Fields
+from monitor.messages import ToolCall, Turn
+
+_NOTHING: tuple[object, ...] = (None, "", [], {})
+
+
+@dataclass(slots=True)
+class Prompt:
+    """Holds what a model was asked."""
+
+    input: str | None = None
+    """The words of the last user turn."""
+    messages: list[Turn] = field(default_factory=list)
+    context: list[str] = field(default_factory=list)
+    model: str | None = None
+    """The model that a request's body asks for. The next two fields also come from that body."""
+    user_id: str | None = None
+    metadata: Fields = field(default_factory=dict)
+
+    def without_labels(self) -> "Prompt":
+        return Prompt(self.input, self.messages, self.context)
+
+
+@dataclass(slots=True)
+class Reply:
+    """Holds what a model said."""
+
+    output: str
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    tool_turns: list[Turn] = field(default_factory=list)
+    """Calls and results that follow the prompt, as those of a provider's own tools do."""
+    logged_output: str | None = None
+    """The text that the output was taken from, where that holds more."""
+    is_message: bool = False
+    """It was logged as a provider's message, and not as bare text."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.output or self.tool_calls)
+
+    def taken_from(self, logged: str) -> "Reply":
+        """Keep the text that the reply was taken from, unless the reply is all of it."""
+        if self.output == logged:
+            return self
+        return replace(self, logged_output=logged)
+
+
+@dataclass
+class Labels:
+    """Holds what a log says about a call, beside its texts. Each is named as in a Record."""
+
+    id: str | None = None
+    app: str | None = None
+    timestamp: Any = None
+    """As it was logged."""
+    model: str | None = None
+    session_id: str | None = None
+    user_id: str | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+    span_name: str | None = None
+    reference: str | list[str] | None = None
+    retrieved_memory_ids: list[str] | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+
+    def known(self) -> Fields:
+        """Return the labels that hold something, by name."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if value is not None and value not in _NOTHING
+        }
+
+
+@dataclass(slots=True)
+class Call:
+    """Holds one reply, with what is known so far of its prompt and its labels."""
+
+    reply: Reply
+    prompt: Prompt = field(default_factory=Prompt)
+    labels: Labels = field(default_factory=Labels)
+    logged: Any = None
+    """The value that it came from, which the config's mapping is applied to."""
+
+    def record_fields(self) -> Fields:
+        """Return the fields of its Record, with the timestamp as it was logged."""
+        return {
+            "input": self.prompt.input,
+            "messages": self.prompt.messages,
+            "context": self.prompt.context,
+            "output": self.reply.output,
+            "tool_calls": self.reply.tool_calls,
+            "logged_output": self.reply.logged_output,
+            **self.labels.known(),
+        }
+
+
+Item = Call | RecordError
+"""One thing that a log holds: a call, a skip, a user's feedback or an error."""
+
+
+def said(output: str) -> Call:
+    """Make a call of which only the reply's text is known."""
+    return Call(Reply(output))
+
+
+def skip(reason: SkipReason) -> list[Item]:
+    return [skipped(reason)]
+
+
+def calls_among(items: list[Item]) -> list[Call]:
+    return [item for item in items if isinstance(item, Call)]
+
+
+def leading_call(items: list[Item] | None) -> Call | None:
+    """Return the first item, if it is a call."""
+    if items and isinstance(items[0], Call):
+        return items[0]
+    return None
+
+
+def add_labels(items: list[Item], labels: Labels, *, overrule: bool = False) -> list[Item]:
+    """Give each call the labels that it lacks, or with `overrule` all. A shared id is numbered."""
+    known = labels.known()
+    tags = known.pop("tags", None)
+    for index, call in enumerate(calls_among(items)):
+        own = call.labels
+        if index and labels.id:
+            known["id"] = f"{labels.id}:{index}"
+        for name, value in known.items():
+            if overrule or getattr(own, name) is None:
+                setattr(own, name, value)
+        if tags:
+            own.tags = own.tags | tags if overrule else tags | own.tags
+    return items
+
+
+def add_prompt(items: list[Item], prompt: Prompt) -> list[Item]:
+    """Give each call the parts of a prompt that it lacks."""
+    for call in calls_among(items):
+        own = call.prompt
+        own.input = own.input or prompt.input or None
+        own.messages = own.messages or prompt.messages
+        own.context = own.context or prompt.context
+        call.labels.model = call.labels.model or prompt.model
+        call.labels.user_id = call.labels.user_id or prompt.user_id
+    return items
+
+
+def add_source(items: list[Item], logged: Any) -> list[Item]:
+    """Note the logged value that each call came from, unless one closer to it is known."""
+    for call in calls_among(items):
+        if call.logged is None:
+            call.logged = logged
+    return items

@@ -1,0 +1,1 @@
+"""Turns bytes into JSON values, within the limits on a message."""

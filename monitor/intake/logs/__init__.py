@@ -1,0 +1,1 @@
+"""Reads logs that hold whole calls rather than spans, and users' feedback."""

@@ -1,0 +1,32 @@
+"""Reads Bedrock's model invocation log."""
+
+from monitor.intake.calls import skip
+from monitor.intake.fields import texts
+from monitor.intake.logs.shared import logged_call, replies_of
+from monitor.intake.parsed import ParsedLog, Read
+from monitor.intake.skips import SkipReason
+from monitor.intake.values import Fields, dig, text, unpacked
+
+
+def read(fields: Fields, _: Read) -> ParsedLog | None:
+    if fields.get("schemaType") != "ModelInvocationLog":
+        return None
+    if fields.get("errorCode"):
+        return ParsedLog("Bedrock", skip(SkipReason.FAILED_CALL))
+    response = dig(fields, "output", "outputBodyJson")
+    if response is None and dig(fields, "output", "outputBodyS3Path"):
+        return ParsedLog("Bedrock", skip(SkipReason.CONTENT_ELSEWHERE))
+    if response is None and dig(fields, "output", "outputTokenCount"):
+        return ParsedLog("Bedrock", skip(SkipReason.CONTENT_CAPTURE_OFF))
+    if "embed" in text(fields.get("modelId")):
+        return ParsedLog("Bedrock", skip(SkipReason.EMBEDDING))
+    return logged_call(
+        "Bedrock",
+        fields,
+        texts.open_input(unpacked(dig(fields, "input", "inputBodyJson")), "request"),
+        replies_of(unpacked(response), "response"),
+        id=fields.get("requestId"),
+        model=fields.get("modelId"),
+        timestamp=fields.get("timestamp"),
+        metadata=fields.get("requestMetadata"),
+    )

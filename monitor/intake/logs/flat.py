@@ -1,0 +1,184 @@
+"""Reads records with the usual field names, transcripts, and requests beside their responses."""
+
+from itertools import takewhile
+from typing import Any
+
+from monitor.intake.calls import (
+    Call,
+    Item,
+    Labels,
+    Prompt,
+    Reply,
+    add_labels,
+    add_prompt,
+    add_source,
+    calls_among,
+    leading_call,
+    said,
+    skip,
+)
+from monitor.intake.fields import texts
+from monitor.intake.fields.details import DETAIL_NAMES, Details, details_of
+from monitor.intake.parsed import ParsedLog, Read, ambiguous
+from monitor.intake.providers.failures import has_error_status, has_failed
+from monitor.intake.providers.messages import read_message
+from monitor.intake.providers.replies import read_body
+from monitor.intake.providers.requests import conversation
+from monitor.intake.providers.turns import read_turns
+from monitor.intake.skips import SkipReason
+from monitor.intake.values import Fields, by_plain_name, first, plain_name, plain_names, text
+from monitor.messages import Turn
+
+_REQUEST_SETTINGS = frozenset(
+    plain_names("model max_tokens max_completion_tokens temperature stream contents input request")
+)
+_ASKED = texts.INPUT_NAMES.union(texts.CONVERSATIONS)
+_DETAILS = frozenset({"metadata", "tags"}).union(*DETAIL_NAMES.values())
+
+
+def read(fields: Fields, _: Read) -> ParsedLog | None:
+    named = by_plain_name(fields)
+    if len(named) < len(fields):
+        _refuse_twins(fields)
+    found = read_named(named, read_body(fields))
+    return found and ParsedLog(found.format, add_source(found.items, fields))
+
+
+def read_named(named: Fields, items: list[Item] | None = None) -> ParsedLog | None:
+    """Parse fields keyed by plain names. `items` are their replies, if they are a response body."""
+    if items is None and "input" in named and "output" in named:
+        _refuse_second_pair(named)
+        return exchange(named, texts.read_input(named["input"]), texts.read_output(named["output"]))
+    items = items or texts.find_output(named)
+    if items is None or named.keys() & {"level", "levelname", "severity"}:
+        named.pop("message", None)  # A logger's own line, or a shipper's whole log.
+    return exchange(named, texts.find_input(named), items)
+
+
+def exchange(named: Fields, asked: Prompt | None, items: list[Item] | None) -> ParsedLog | None:
+    """Join an input and its replies with the conversation and details among the other fields."""
+    head = leading_call(items)
+    is_bare_text = head is not None and not head.reply.is_message
+    logged = [named[name] for name in texts.CONVERSATIONS if name in named]
+    prompt = asked or Prompt()
+    turns = next(filter(None, map(read_turns, logged)), None) or prompt.messages
+    has_input = asked or turns or not named.keys().isdisjoint(texts.INPUTS)
+    if not has_input and (not items or is_bare_text):
+        failed = not items and "response" in named and has_failed(named)
+        return ParsedLog("request and response", skip(SkipReason.FAILED_CALL)) if failed else None
+    details = details_of(named, prompt.metadata)
+    name = "flat" if is_bare_text else "request and response"
+    if head and _shows_failure(named, head.reply):
+        items = skip(SkipReason.FAILED_CALL)
+    elif items is None:
+        name = "transcript" if turns else "flat"
+        items = _without_output(named, turns, details)
+    if items is None:
+        return None
+    if name == "transcript" or (turns and turns[-1].role == "assistant"):
+        turns = _before_reply(turns, items[0], is_transcript=name == "transcript")
+    whole = _with_history(named, prompt.input, turns, logged)
+    whole.context = whole.context or prompt.context
+    whole.model = prompt.model
+    whole.user_id = prompt.user_id
+    _add_details(items, details)
+    return ParsedLog(name, add_prompt(items, whole))
+
+
+def _without_output(named: Fields, turns: list[Turn], details: Details) -> list[Item] | None:
+    """Explain a log with no output. Return None if an unknown field may hold the reply."""
+    outputs = [named[name] for name in texts.OUTPUTS if name in named]
+    if has_failed(named):
+        return skip(SkipReason.FAILED_CALL)
+    if any(outputs):
+        return None
+    if turns and turns[-1].role == "assistant" and "response" not in named:
+        return [read_message(turns[-1].model_dump())]
+    if details.tool_calls:
+        return [said("")]
+    if named.keys() & {"embedding", "embeddings"}:
+        return skip(SkipReason.EMBEDDING)
+    replied = _up_to_last_reply(turns)
+    if replied and not outputs and _is_transcript(named):
+        item = read_message(replied[-1].model_dump())
+        results = list(takewhile(lambda turn: turn.role == "tool", turns[len(replied) :]))
+        if results and isinstance(item, Call):
+            made = Turn(role="assistant", tool_calls=replied[-1].tool_calls)
+            item.reply.tool_turns = [made, *results]
+        return [item]
+    if outputs or (turns and not _could_hold_reply(named, _ASKED)):
+        return skip(SkipReason.NO_OUTPUT)
+    return None
+
+
+def _up_to_last_reply(turns: list[Turn]) -> list[Turn]:
+    """Cut what follows the last reply, such as the user's thanks. No reply leaves nothing."""
+    return turns[: max((n + 1 for n, t in enumerate(turns) if t.role == "assistant"), default=0)]
+
+
+def _is_transcript(named: Fields) -> bool:
+    """Tell a whole conversation from a request, whose earlier replies have been judged already."""
+    if named.keys() & {"traj", "trajectory", "transcript", "conversations", "turns"}:
+        return True
+    return not (named.keys() & _REQUEST_SETTINGS or _could_hold_reply(named, _ASKED | _DETAILS))
+
+
+def _could_hold_reply(named: Fields, known: frozenset[str]) -> bool:
+    others = (value for name, value in named.items() if name not in known)
+    return any(isinstance(value, dict | list) or " " in text(value) for value in others)
+
+
+def _with_history(
+    named: Fields, question: str | None, turns: list[Turn], logged: list[Any]
+) -> Prompt:
+    system = first(named, "system", "systemprompt", "systemmessage", "systeminstruction")
+    if system is None and question != named.get("instruction"):
+        system = named.get("instruction")
+    history = read_turns(first(named, "history", "chathistory")) or []
+    if not turns and question is not None and (system or history):
+        turns = [*history, Turn(role="user", content=question)]
+    has_system = any(turn.role == "system" for turn in turns)
+    found = conversation(turns, None if has_system else system, logged)
+    if question is not None:
+        found.input = question
+    return found
+
+
+def _refuse_twins(fields: Fields) -> None:
+    seen: dict[str, str] = {}
+    for name, value in fields.items():
+        twin = seen.setdefault(plain_name(name), name)
+        if fields[twin] != value and plain_name(name) in texts.INPUTS + texts.OUTPUTS:
+            raise ambiguous("text", [twin, name])
+
+
+def _refuse_second_pair(named: Fields) -> None:
+    """Raise if the log has two pairs of input and output. A lone gold `answer` is allowed."""
+    own = ("", named["input"], named["output"])
+    others = [name for name, value in named.items() if isinstance(value, str) and value not in own]
+    inputs = [name for name in others if name in texts.INPUTS]
+    outputs = [name for name in others if name in texts.OUTPUTS]
+    if inputs and outputs:
+        raise ambiguous("pair", ["input with output", f"{inputs[0]} with {outputs[0]}"])
+
+
+def _shows_failure(named: Fields, reply: Reply) -> bool:
+    return has_failed(named) if reply.is_empty else has_error_status(named)
+
+
+def _before_reply(turns: list[Turn], item: Item, *, is_transcript: bool) -> list[Turn]:
+    """Cut the reply itself from a conversation that holds it."""
+    if not isinstance(item, Call):
+        return turns
+    if is_transcript:
+        return _up_to_last_reply(turns)[:-1]
+    return turns[:-1] if turns[-1].content == item.reply.output else turns
+
+
+def _add_details(items: list[Item], details: Details) -> None:
+    """Add a log's details. Its id, time and tool calls count for more than a response's own."""
+    own = Labels(id=details.labels.id, timestamp=details.labels.timestamp)
+    add_labels(items, own, overrule=True)
+    for call in calls_among(items):
+        call.reply.tool_calls = details.tool_calls or call.reply.tool_calls
+    details.add_to(items)

@@ -1,0 +1,1 @@
+"""Reads the exports of tracing platforms, which have shapes of their own."""

@@ -1,0 +1,170 @@
+"""Reads chat messages as Turns, in every provider's and framework's spelling."""
+
+from typing import Any
+
+from monitor.intake.providers import langchain, openai_responses
+from monitor.intake.providers.blocks import (
+    CALL_KEYS,
+    RESULT_KEYS,
+    TEXT_TYPES,
+    text_of,
+    without_placeholders,
+)
+from monitor.intake.values import Fields, as_list, as_object, dig, first, text, unpacked
+from monitor.messages import ToolCall, Turn
+
+_ROLES = {
+    "user": ("user", "human", "customer"),
+    "assistant": ("assistant", "ai", "model", "gpt", "bot", "chatbot"),
+    "system": ("system", "developer"),
+    "tool": ("tool", "function", "ipython", "observation"),
+}
+_ROLE_OF = {spelling: role for role, spellings in _ROLES.items() for spelling in spellings}
+
+
+def read_turns(value: Any, role: str | None = None) -> list[Turn] | None:
+    """Read a message or a list of them, or return None. `role` is for those that name none."""
+    messages = as_list(unpacked(value))
+    if len(messages) == 1 and isinstance(messages[0], list) and not _is_pair(messages[0]):
+        messages = messages[0]  # LangChain logs a batch of one conversation.
+    messages = openai_responses.without_commentary(messages)
+    turns: list[Turn] = []
+    has_other_items = False
+    for message in messages:
+        found = _turns_of(message, role)
+        if found is not None:
+            turns += found
+        elif isinstance(message, dict) and message.get("type") not in TEXT_TYPES:
+            has_other_items = True  # The Responses API keeps adding kinds of item.
+        else:
+            return None
+    # Other things than messages have a `role`.
+    is_chat = any(turn.role in _ROLES for turn in turns) or not (turns or has_other_items)
+    return turns if messages and is_chat else None
+
+
+def read_calls(value: Any) -> list[ToolCall]:
+    return [_call(call) for call in as_list(unpacked(value))]
+
+
+def last_user_text(turns: list[Turn]) -> str | None:
+    """Return the words of the last user turn. The turn itself shows what was attached to them."""
+    said = (turn.content for turn in reversed(turns) if turn.role == "user")
+    return next(map(without_placeholders, said), None)
+
+
+def content_of(message: Fields) -> Any:
+    names = ("content", "parts", "contents", "text", "value", "message", "refusal")
+    content = first(message, *names) or dig(message, "audio", "transcript")
+    if isinstance(content, dict) and "parts" in content:  # A Gemini message inside another
+        return content["parts"]
+    return content or message.get("content")
+
+
+def _is_pair(value: list[Any]) -> bool:
+    return len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLE_OF
+
+
+def _turns_of(message: Any, default_role: str | None) -> list[Turn] | None:
+    if isinstance(message, list) and _is_pair(message):
+        message = {"role": message[0], "content": message[1]}
+    if not isinstance(message, dict):
+        return None
+    message = langchain.plain_message(message)
+    kind = text(message.get("type"))
+    role = _role_of(message) or (
+        "user" if "parts" in message and not default_role else default_role
+    )
+    # The Responses API lists tool traffic and reasoning beside the messages.
+    if "role" not in message:
+        if kind.endswith("_call_output"):
+            return [Turn(role="tool", content=text_of(message.get("output")))]
+        if kind.endswith("_call"):
+            made = Turn(role="assistant", tool_calls=[_call(message)])
+            result = first(message, "output", "outputs", "results", "error")  # A hosted tool's
+            return (
+                [made, Turn(role="tool", content=_result({"output": result}))] if result else [made]
+            )
+        if kind in ("reasoning", "item_reference") or kind.startswith("mcp_"):
+            return []
+    if role is None:
+        return None
+    content = content_of(message)
+    # Only these can be tool traffic.
+    parts = [p for p in as_list(content) if isinstance(p, dict) and p.get("type") != "text"]
+    calls = read_calls(
+        first(message, "tool_calls", "toolCalls", "tools_called", "function_call")
+        or ("additional_kwargs" in message and dig(message, "additional_kwargs", "tool_calls"))
+        or [part for part in parts if _is_call(part)]
+    )
+    results = [Turn(role="tool", content=_result(part)) for part in parts if _is_result(part)]
+    turn = Turn(role=role, content=text_of(content), tool_calls=calls)
+    # Anthropic, Bedrock and Gemini send tool results in a user's message, which is no user turn.
+    return results if results and not turn.content and not calls else [*results, turn]
+
+
+def _role_of(message: Fields) -> str | None:
+    role = message.get("role")
+    if isinstance(role, str) and role:
+        return _ROLE_OF.get(role.lower(), role)
+    if not message.keys() & {"content", "parts", "text", "value", "message", "tool_calls"}:
+        return None
+    name = text(first(message, "from", "sender", "speaker", "author", "type")).lower()
+    return _ROLE_OF.get(name.removesuffix("chunk").removesuffix("message"))
+
+
+def is_bare_call(value: Any) -> bool:
+    """Detect a tool call that is logged on its own, with no message around it."""
+    if not isinstance(value, dict):
+        return False
+    is_openai = value.get("type") == "function" and "arguments" in as_object(value.get("function"))
+    return is_openai or value.keys() >= {"toolCallId", "toolName"} or "tool.name" in value
+
+
+def with_written_calls(turn: Turn) -> Turn:
+    """Read the tool calls that some SDKs write as JSON in place of a reply's text."""
+    if turn.role != "assistant" or not turn.content.startswith("["):
+        return turn
+    listed = unpacked(turn.content)
+    if not (isinstance(listed, list) and listed and all(map(is_bare_call, listed))):
+        return turn
+    return Turn(role=turn.role, tool_calls=turn.tool_calls or read_calls(listed))
+
+
+def _is_call(part: Fields) -> bool:
+    kind = text(part.get("type"))
+    return kind.endswith(("tool_use", "tool_call", "tool-call")) or bool(first(part, *CALL_KEYS))
+
+
+def _is_result(part: Fields) -> bool:
+    endings = ("tool_result", "tool-result", "tool_call_response")
+    return text(part.get("type")).endswith(endings) or bool(first(part, *RESULT_KEYS))
+
+
+def _call(call: Any) -> ToolCall:
+    if not isinstance(call, dict):
+        return ToolCall(name=text(call))
+    call = as_object(first(call, "function", "custom", *CALL_KEYS)) or call
+    arguments = first(
+        call, "arguments", "args", "input", "input_parameters", "inputParameters", "tool.args"
+    )
+    if arguments is None:  # A provider's own tools each name theirs.
+        arguments = call.get("action") or {
+            key: call[key] for key in ("queries", "code") if key in call
+        }
+    name = first(call, "name", "toolName", "tool_name", "tool.name", "tool", "type")
+    name = name or ("code_execution" if "code" in call else "")
+    return ToolCall(name=text(name), arguments=text(arguments) or "{}")
+
+
+def _result(part: Fields) -> str:
+    part = as_object(first(part, *RESULT_KEYS)) or part
+    result = first(part, "content", "response", "result", "output")
+    if isinstance(result, list):  # A search's hits, which may hold pages of ciphertext.
+        result = [
+            {k: v for k, v in hit.items() if k != "encrypted_content"}
+            if isinstance(hit, dict)
+            else hit
+            for hit in result
+        ]
+    return text_of(result) or text(result)

@@ -1,0 +1,1 @@
+"""Reads what a Span says, by the names in `conventions`."""
