@@ -27,12 +27,12 @@ class SkipReason(StrEnum):
 
 
 SKIP_ADVICE: dict[str, str] = {
-    SkipReason.TOMBSTONE: ("The message is empty, as after a delete on a compacted topic."),
-    SkipReason.DELETED: ("The change event removes a row or a table."),
+    SkipReason.TOMBSTONE: "The message is empty, as after a delete on a compacted topic.",
+    SkipReason.DELETED: "The change event removes a row or a table.",
     SkipReason.FAILED_CALL: (
         "The model call ended in an error or was blocked, so there is no reply."
     ),
-    SkipReason.EMBEDDING: ("The call made an embedding or an image, not text."),
+    SkipReason.EMBEDDING: "The call made an embedding or an image, not text.",
     SkipReason.NO_OUTPUT: (
         "The log holds no reply. If that is common, log after the call has finished."
     ),
@@ -54,7 +54,7 @@ SKIP_ADVICE: dict[str, str] = {
     SkipReason.USER_FEEDBACK: (
         "This is a user's thumbs-up or thumbs-down, which the worker stores."
     ),
-    SkipReason.OTHER_SCORE: ("This score is not a user's thumbs-up or thumbs-down."),
+    SkipReason.OTHER_SCORE: "This score is not a user's thumbs-up or thumbs-down.",
     SkipReason.TRUNCATED: (
         "The logger cut the reply short, so it is not what the user saw. Raise the logger's size"
         " limit, which in OpenTelemetry is OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
@@ -73,8 +73,8 @@ SKIP_ADVICE: dict[str, str] = {
     SkipReason.NOT_SAMPLED: (
         "The record is outside the sample. Raise sampling.rate to judge more."
     ),
-    SkipReason.TOO_OLD: ("The record is older than sampling.max_record_age_hours."),
-    SkipReason.RULE: ("A rule under sampling.rules skips the record."),
+    SkipReason.TOO_OLD: "The record is older than sampling.max_record_age_hours.",
+    SkipReason.RULE: "A rule under sampling.rules skips the record.",
 }
 
 

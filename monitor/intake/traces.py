@@ -46,7 +46,8 @@ class RepeatedRecords:
         if record.unit != "call" or not (record.trace_id and (record.span_id or is_trace)):
             return False
         key = hash((record.trace_id, record.output, *(call.name for call in record.tool_calls)))
-        if (earlier := self._seen.get(key)) is None:
+        earlier = self._seen.get(key)
+        if earlier is None:
             self._seen[key] = (is_trace, hash(record.input), record.span_name)
             return False
         was_trace, asked, span_name = earlier

@@ -60,7 +60,9 @@ def check_protobuf(data: bytes, descriptor: Any, max_values: int) -> None:
     while pending:
         start, end, kind = pending.pop()
         for number, begin, stop in _length_delimited(data, start, end):
-            if (field := kind.fields_by_number.get(number)) and (inner := field.message_type):
+            field = kind.fields_by_number.get(number)
+            inner = field.message_type if field else None
+            if inner:
                 count += 1 if inner.name.endswith("Value") else _SPAN_WEIGHT
                 if count > max_values:
                     raise TooMany("values", "max_values", max_values)

@@ -46,7 +46,8 @@ class SchemaRegistry:
         import fastavro
 
         async with self._fetching:
-            if (found := self._schemas.get(path)) is None:
+            found = self._schemas.get(path)
+            if found is None:
                 found = await self._schema(path)
                 self._schemas[path] = found
         if isinstance(found, RecordError):

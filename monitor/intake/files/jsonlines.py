@@ -74,7 +74,8 @@ def _document(source: str, line: int) -> Iterator[Parsed]:
         gap = _BETWEEN.match(source, position)
         assert gap
         in_array = in_array and "]" not in gap[0]
-        if (position := gap.end()) == len(source):
+        position = gap.end()
+        if position == len(source):
             break
         line += source.count("\n", counted, position)
         counted = position
@@ -87,7 +88,8 @@ def _document(source: str, line: int) -> Iterator[Parsed]:
             yield line, _parsed(source[position:end]), end - position
         except (json.JSONDecodeError, RecursionError) as error:
             yield line, _problem(error, source, position, line), 0
-            if (end := _next_entry(source, position)) == len(source):
+            end = _next_entry(source, position)
+            if end == len(source):
                 return
         position = end
     if in_array:

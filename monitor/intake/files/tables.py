@@ -116,7 +116,8 @@ def _row(names: list[str], cells: list[str]) -> Fields | RecordError:
             continue
         group, dot, key = name.partition(".")
         if dot and group.lower() in ("tags", "metadata"):
-            if isinstance(inner := row.setdefault(group.lower(), {}), dict):
+            inner = row.setdefault(group.lower(), {})
+            if isinstance(inner, dict):
                 inner[key] = cell
         else:
             row[name] = cell.strip() if plain_name(name) in _IDENTIFIERS else cell

@@ -27,7 +27,8 @@ class Tree:
 
     def ancestors(self, node: Node) -> list[Node]:
         """List the spans around this one, outermost first. A platform's trace is around all."""
-        if (found := self._ancestors.get(node.span_id)) is None:
+        found = self._ancestors.get(node.span_id)
+        if found is None:
             found = []
             parent = node
             while len(found) < _MAX_DEPTH and parent.parent_id in self._by_id and parent.parent_id:
