@@ -34,6 +34,10 @@ def _utc_unless_stated(moment: datetime) -> datetime:
 
 Time = Annotated[datetime, AfterValidator(_utc_unless_stated)]
 Score = Annotated[float, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0, le=1e12)]
+Count = Annotated[int, Field(ge=0, le=10**12)]
+USAGE_FIELDS = ("latency_seconds", "input_tokens", "output_tokens", "cost_usd", "steps")
+"""The fields of a Record that say what its output took to make."""
 
 
 def stable_id(*parts: object) -> str:
@@ -106,6 +110,15 @@ class Record(Message):
     logged_output: str | None = Field(None, exclude_if=lambda logged: logged is None)
     """The text that `output` was taken from, where the model may have written more of it, such as
     a `<think>` block. Checks search it too, and a Result keeps it only if one of them failed."""
+    latency_seconds: Amount | None = None
+    """How long the product took. This and the next four are the product's, and not the judge's."""
+    input_tokens: Count | None = None
+    """With those that were read from or written to the provider's cache."""
+    output_tokens: Count | None = None
+    cost_usd: Amount | None = None
+    """The log's own figure, or else the tokens at the model's list price."""
+    steps: Count | None = None
+    """How many model calls and tool calls it took."""
 
     @property
     def is_unanswered(self) -> bool:

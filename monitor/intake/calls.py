@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from monitor.common.prices import cost_of, listed_price
 from monitor.errors import RecordError
 from monitor.intake.skips import SkipReason, skipped
 from monitor.intake.values import Fields
 from monitor.messages import ToolCall, Turn
 
 _NOTHING: tuple[object, ...] = (None, "", [], {})
+_LONGEST_MODEL = 200
 
 
 @dataclass(slots=True)
@@ -23,6 +25,8 @@ class Prompt:
     """The model that a request's body asks for. The next two fields also come from that body."""
     user_id: str | None = None
     metadata: Fields = field(default_factory=dict)
+    origin: str | None = field(default=None, compare=False)
+    """The path in the log that the input was read from."""
 
     def without_labels(self) -> "Prompt":
         return Prompt(self.input, self.messages, self.context)
@@ -79,6 +83,46 @@ class Labels:
         }
 
 
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Holds what the product spent on a reply. A figure is None where the log doesn't give it."""
+
+    latency_seconds: float | None = None
+    input_tokens: int | None = None
+    """With the tokens from and into the provider's cache, which the last two fields count."""
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    steps: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+    def known(self) -> Fields:
+        """Return the figures that are there, by name."""
+        figures = ((name, getattr(self, name)) for name in self.__slots__)
+        return {name: figure for name, figure in figures if figure is not None}
+
+    def filled_from(self, other: "Usage") -> "Usage":
+        """Take from another the figures that this one lacks."""
+        if self is NO_USAGE or other is NO_USAGE:
+            return other if self is NO_USAGE else self
+        return Usage(**other.known() | self.known())
+
+    def priced(self, model: str | None) -> "Usage":
+        """Add the cost at the model's list price, unless there is a cost or a count is missing."""
+        if self.cost_usd is not None or self.input_tokens is None or self.output_tokens is None:
+            return self
+        price = listed_price(model) if model and len(model) <= _LONGEST_MODEL else None
+        if price is None:
+            return self
+        cached = min(self.cached_tokens or 0, self.input_tokens)
+        stored = min(self.cache_write_tokens or 0, self.input_tokens - cached)
+        cost = cost_of(price, self.input_tokens, self.output_tokens, cached, stored)
+        return replace(self, cost_usd=cost)
+
+
+NO_USAGE = Usage()
+
+
 @dataclass(slots=True)
 class Call:
     """Holds one reply, with what is known so far of its prompt and its labels."""
@@ -88,6 +132,11 @@ class Call:
     labels: Labels = field(default_factory=Labels)
     logged: Any = None
     """The value that it came from, which the config's mapping is applied to."""
+    usage: Usage = NO_USAGE
+    origins: dict[str, str] = field(default_factory=dict)
+    """The path in the log that each of the Record's fields was read from, where one is known."""
+    is_mapped: bool = False
+    """The config's mapping found its texts."""
 
     def record_fields(self) -> Fields:
         """Return the fields of its Record, with the timestamp as it was logged."""
@@ -98,6 +147,11 @@ class Call:
             "output": self.reply.output,
             "tool_calls": self.reply.tool_calls,
             "logged_output": self.reply.logged_output,
+            "latency_seconds": self.usage.latency_seconds,
+            "input_tokens": self.usage.input_tokens,
+            "output_tokens": self.usage.output_tokens,
+            "cost_usd": self.usage.cost_usd,
+            "steps": self.usage.steps,
             **self.labels.known(),
         }
 
@@ -146,12 +200,39 @@ def add_prompt(items: list[Item], prompt: Prompt) -> list[Item]:
     """Give each call the parts of a prompt that it lacks."""
     for call in calls_among(items):
         own = call.prompt
+        if prompt.origin and not own.input:
+            call.origins["input"] = prompt.origin
         own.input = own.input or prompt.input or None
         own.messages = own.messages or prompt.messages
         own.context = own.context or prompt.context
         call.labels.model = call.labels.model or prompt.model
         call.labels.user_id = call.labels.user_id or prompt.user_id
     return items
+
+
+def add_usage(items: list[Item], usage: Usage, *, overrule: bool = False) -> list[Item]:
+    """Give the replies to one request the figures that they lack, or with `overrule` all.
+
+    The tokens and the cost go to the first reply alone, so that they are counted once.
+    """
+    for index, call in enumerate(calls_among(items)):
+        share = Usage(usage.latency_seconds) if index else usage
+        call.usage = share.filled_from(call.usage) if overrule else call.usage.filled_from(share)
+    return items
+
+
+def add_origins(items: list[Item], origins: dict[str, str]) -> list[Item]:
+    """Note the paths that fields were read from, unless a call knows its own."""
+    for call in calls_among(items):
+        call.origins = origins | call.origins
+    return items
+
+
+def found_under(path: str, items: list[Item]) -> list[Item]:
+    """Note that the calls were read from the value at this path."""
+    for call in calls_among(items):
+        call.origins = {name: f"{path}.{inner}" for name, inner in call.origins.items()}
+    return add_origins(items, {"output": path})
 
 
 def add_source(items: list[Item], logged: Any) -> list[Item]:

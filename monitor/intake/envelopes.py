@@ -4,7 +4,7 @@ import base64
 from typing import Any
 
 from monitor.errors import RecordError
-from monitor.intake.calls import Labels, skip
+from monitor.intake.calls import NO_USAGE, Labels, skip
 from monitor.intake.fields.details import details_of
 from monitor.intake.fields.texts import INPUT_NAMES, OUTPUTS
 from monitor.intake.parsed import ParsedLog, Read, ambiguous, unrecognised
@@ -80,6 +80,8 @@ def wrapper(fields: Fields, read: Read) -> ParsedLog | None:
         name, found = readings.popitem()
         details = details_of(by_plain_name(fields))
         details.labels.timestamp = details.labels.timestamp or first(fields, "date")
+        if len(found.items) > 1:
+            details.usage = NO_USAGE  # It is the whole batch's.
         details.add_to(found.items)
         return found.inside(shipper or name, Labels())
     line = fields.get(key)

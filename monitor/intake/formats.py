@@ -63,7 +63,7 @@ def recognise(value: Any, read: Read, *, as_spans: bool = False) -> ParsedLog | 
     if value and all(map(is_span, value)):
         return read({"spans": value})
     if is_batch(value):
-        return _batch(value, read)
+        return read_each(value, read)
     if _is_timed_event(value):
         found = read(value[1])
         if found:
@@ -93,7 +93,7 @@ def _is_timed_event(values: list[Any]) -> bool:
     return isinstance(time, int | float)
 
 
-def _batch(values: list[Any], read: Read) -> ParsedLog | None:
+def read_each(values: list[Any], read: Read) -> ParsedLog | None:
     """Parse each entry on its own, so that an unreadable one doesn't take the others with it."""
     name = None
     items: list[Item] = []

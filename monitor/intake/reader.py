@@ -7,22 +7,21 @@ from typing import Any
 from pydantic import ValidationError
 
 from monitor.errors import RecordError, Skipped
-from monitor.intake.calls import calls_among
+from monitor.intake.calls import Usage, calls_among
 from monitor.intake.decoding.limits import (
     SMALL_BYTES,
     EntryCount,
     TooMany,
-    check_json,
     text_length,
     too_large,
 )
-from monitor.intake.decoding.message import GZIP, as_text, gunzip, parse_message
+from monitor.intake.decoding.message import GZIP, gunzip, parse_message
 from monitor.intake.decoding.schema_registry import SCHEMA_HEADER, SchemaRegistry, split_frame
-from monitor.intake.formats import recognise
 from monitor.intake.ids import RepeatedIds, is_missing
 from monitor.intake.logs.feedback import FeedbackEvent
 from monitor.intake.mapping import Mapping
-from monitor.intake.parsed import WRONG_SHAPE, ParsedLog, Traced, fields_of, unrecognised
+from monitor.intake.parsed import WRONG_SHAPE, Traced, fields_of, unrecognised
+from monitor.intake.recogniser import Recogniser
 from monitor.intake.runs.assemble import assemble_run
 from monitor.intake.runs.steps import Step, pack
 from monitor.intake.settings import IntakeSettings
@@ -30,11 +29,12 @@ from monitor.intake.skips import SkipReason
 from monitor.intake.times import parse_timestamp, span_dates_in
 from monitor.intake.traces import RepeatedRecords
 from monitor.intake.values import Fields, check_depth, too_deep, unpacked
-from monitor.messages import Feedback, Record
+from monitor.messages import USAGE_FIELDS, Feedback, Record
 
 _NATIVE = frozenset(Record.model_fields)
 # Every release writes these fields of a Record.
-_ALWAYS_WRITTEN = _NATIVE - {"unit", "user_id", "span_id", "incomplete", "errors", "logged_output"}
+_ADDED_LATER = {"unit", "user_id", "span_id", "incomplete", "errors", "logged_output"}
+_ALWAYS_WRITTEN = _NATIVE - _ADDED_LATER - set(USAGE_FIELDS)
 _OPTIONAL_IDS = ("session_id", "trace_id")
 
 
@@ -52,6 +52,10 @@ class Reading:
     """Under `unit: run`, spans that wait to be joined with the rest of their trace."""
     size: int = 0
     """The message's bytes once it is unpacked."""
+    origins: dict[str, str] = field(default_factory=dict)
+    """The path that each field of the records came from, unless their format alone says so."""
+    is_mapped: bool = False
+    """The config's mapping found the texts of its records."""
 
 
 class Intake:
@@ -121,7 +125,7 @@ class Intake:
         try:
             record = None if self._mapping.active else self._native(message, place)
             if record:
-                return Reading("native", [record], [])
+                return Reading("native", [record], [], origins={name: name for name in message})
             check_depth(message)
             with span_dates_in(self._settings.date_order):
                 return self._reading(message, place, count)
@@ -135,6 +139,10 @@ class Intake:
                 "A field has a type that its format doesn't allow. Correct the log, or name its"
                 f" fields under intake.mapping. {fields_of(message)}",
             ) from None
+
+    def unmatched_paths(self) -> dict[str, str]:
+        """Return the mapping's paths that have matched nothing in any message, by their keys."""
+        return self._mapping.unmatched()
 
     def check_size(self, size: int) -> None:
         limit = self._settings.max_message_bytes
@@ -160,7 +168,9 @@ class Intake:
             return None
         # A call's turns that have names are a provider's messages, which need their own reading.
         is_foreign = record.unit == "call" and any(turn.name for turn in record.messages)
-        return None if is_foreign and not is_ours else record
+        if is_foreign and not is_ours:
+            return None
+        return record if record.input_tokens is None else _priced(record)
 
     def _completed(self, fields: Fields, place: str) -> Fields:
         return fields | {
@@ -171,7 +181,7 @@ class Intake:
         }
 
     def _reading(self, message: Any, place: str, count: EntryCount | None) -> Reading:
-        found = self._recognise(count, message)
+        found = Recogniser(self._settings, self._mapping, count).read(message)
         if found is None:
             raise unrecognised(unpacked(message))
         calls = calls_among(found.items)
@@ -186,6 +196,7 @@ class Intake:
         for index, call in enumerate(calls):
             if call.reply.tool_turns:
                 call.prompt.messages = [*call.prompt.messages, *call.reply.tool_turns]
+            call.usage = call.usage.priced(call.labels.model)
             try:
                 own_place = f"{place}:{index}" if index else place
                 record = Record.model_validate(self._completed(call.record_fields(), own_place))
@@ -203,6 +214,9 @@ class Intake:
             except RecordError as problem:
                 problems.append(problem)
         reading = Reading(found.format, records, skips, problems, feedback)
+        for call in reversed(calls):
+            reading.origins |= call.origins
+            reading.is_mapped = reading.is_mapped or call.is_mapped
         for traced in found.traces:
             self._add_spans(traced, reading, place)
         if problems and not (records or feedback or reading.steps):
@@ -227,25 +241,10 @@ class Intake:
                 identifier = record.id or f"{place}:{len(reading.records)}"
                 reading.records.append(record.model_copy(update={"id": identifier}))
 
-    def _recognise(self, count: EntryCount | None, value: Any) -> ParsedLog | None:
-        """Read a message or a part of one. JSON in a string is parsed here, to be counted."""
-        if isinstance(value, bytes):
-            check_json(value, self._settings.max_values)
-            value = as_text(value)
-        parsed = unpacked(value)
-        if count and parsed is not value:
-            count.add(parsed)
-        if self._mapping.active:
-            mapped = self._mapping.read(value)
-            if mapped is None and parsed is not value:
-                mapped = self._mapping.read(parsed)
-            if mapped:
-                return mapped
-        return recognise(
-            parsed,
-            lambda inner: self._recognise(count, inner),
-            as_spans=self._settings.unit == "run",
-        )
+
+def _priced(record: Record) -> Record:
+    usage = Usage(None, record.input_tokens, record.output_tokens, record.cost_usd)
+    return record.model_copy(update={"cost_usd": usage.priced(record.model).cost_usd})
 
 
 def _binary_cloudevent(headers: dict[str, bytes | None], data: Any) -> Fields:

@@ -28,6 +28,10 @@ DateOrder = Literal["day_first", "month_first"]
 
 
 class MappingSettings(Settings):
+    records: JmesPath | None = None
+    """The list of records, where one message or file holds many. The other paths start at each."""
+    where: JmesPath | None = None
+    """A condition, such as `type == 'chat'`. A log that doesn't meet it is skipped."""
     input: JmesPath | None = None
     """The user's text, a list of messages or a request body."""
     output: JmesPath | None = None
@@ -60,6 +64,18 @@ class MappingSettings(Settings):
     """The step of the product that made the output."""
     retrieved_memory_ids: JmesPath | None = None
     """The memories that were in the prompt."""
+    latency_seconds: JmesPath | None = None
+    """How long the product took, in seconds."""
+    latency_ms: JmesPath | None = None
+    """How long the product took, in milliseconds."""
+    input_tokens: JmesPath | None = None
+    """The tokens that the product's models read."""
+    output_tokens: JmesPath | None = None
+    """The tokens that the product's models wrote."""
+    cost_usd: JmesPath | None = None
+    """What the output cost, in US dollars. Without it, the tokens are priced."""
+    steps: JmesPath | None = None
+    """How many steps the product took, or a list of them."""
     tags: dict[str, JmesPath] = Field(default_factory=dict)
     """A path for each tag, by the tag's name."""
 

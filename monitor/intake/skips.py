@@ -9,6 +9,7 @@ class SkipReason(StrEnum):
     TOMBSTONE = auto()
     DELETED = auto()
     FAILED_CALL = auto()
+    CANCELLED = auto()
     EMBEDDING = auto()
     NO_OUTPUT = auto()
     STREAM_FRAGMENT = auto()
@@ -21,6 +22,7 @@ class SkipReason(StrEnum):
     REPLY_NOT_FOUND = auto()
     REPEAT = auto()
     INCOMPLETE_RUN = auto()
+    FILTERED_OUT = auto()
     NOT_SAMPLED = auto()
     TOO_OLD = auto()
     RULE = auto()
@@ -32,7 +34,8 @@ SKIP_ADVICE: dict[str, str] = {
     SkipReason.FAILED_CALL: (
         "The model call ended in an error or was blocked, so there is no reply."
     ),
-    SkipReason.EMBEDDING: "The call made an embedding or an image, not text.",
+    SkipReason.CANCELLED: "The client stopped the reply before its end, so it is no whole answer.",
+    SkipReason.EMBEDDING: "The call made an embedding, a ranking or an image, not text.",
     SkipReason.NO_OUTPUT: (
         "The log holds no reply. If that is common, log after the call has finished."
     ),
@@ -70,6 +73,7 @@ SKIP_ADVICE: dict[str, str] = {
         "The run's last spans did not arrive, so its answer is unknown. If runs pause for long,"
         " raise intake.run_idle_seconds."
     ),
+    SkipReason.FILTERED_OUT: "The log does not match intake.mapping.where.",
     SkipReason.NOT_SAMPLED: (
         "The record is outside the sample. Raise sampling.rate to judge more."
     ),

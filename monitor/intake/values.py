@@ -1,9 +1,9 @@
 """Reads loosely typed logged values: JSON as programs really write it, names, text and lists."""
 
 import ast
-import contextlib
 import json
 import re
+import warnings
 from typing import Any
 
 import orjson
@@ -15,6 +15,10 @@ Fields = dict[str, Any]
 MAX_DEPTH = 254  # As many levels of nesting as orjson writes.
 
 _SURROGATE_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.I)
+_LONGEST_LITERAL = 200_000  # Python's parser takes a few hundred bytes for each value.
+_LITERAL_PARTS = re.compile(
+    r"""(?P<string>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(?P<gap>\s++(?=['"]))?|\bnan\b""", re.S
+)
 _SEPARATORS = str.maketrans("", "", "_- \xa0")
 
 
@@ -81,13 +85,32 @@ def decoded(value: Any) -> Any:
     return value
 
 
+def python_literal(value: Any) -> Any:
+    """Return the dict or list that a string holds as Python prints it, or else the value itself."""
+    if not (isinstance(value, str) and len(value) <= _LONGEST_LITERAL):
+        return value
+    if not value.lstrip().startswith(("{", "[")):
+        return value
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            literal = ast.literal_eval(_LITERAL_PARTS.sub(_repaired_part, value.strip()))
+        return parse_json(json.dumps(literal, default=str))
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError, RecordError):
+        return value
+
+
+def _repaired_part(match: re.Match[str]) -> str:
+    """Put back the commas that NumPy leaves out between strings, and read `nan` as None."""
+    if match["string"] is None:
+        return "None"
+    return match["string"] + ("," if match["gap"] else "")
+
+
 def unpacked_list(value: Any) -> Any:
     """Unpack a value as `unpacked` does, or a list as pandas prints it into a cell."""
     value = unpacked(value)
-    if isinstance(value, str) and re.fullmatch(r"""\[['"].{0,200000}['"]\]""", value, re.S):
-        with contextlib.suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-            return [str(item).encode(errors="replace").decode() for item in ast.literal_eval(value)]
-    return value
+    is_printed = isinstance(value, str) and value.startswith(("['", '["', "[{'"))
+    return python_literal(value) if is_printed else value
 
 
 def text(value: Any) -> str:

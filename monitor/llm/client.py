@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Generic, Self, TypeVar
 
+from monitor.common.prices import listed_price
 from monitor.errors import RecordError, Unreachable, UsageError
 from monitor.llm.budget import Budget
 from monitor.llm.caller import Caller, Job
@@ -17,7 +18,7 @@ from monitor.llm.failures import CallFailure, Fault
 from monitor.llm.fencing import Messages
 from monitor.llm.limiter import Limiter
 from monitor.llm.meter import Meter
-from monitor.llm.prices import Usage, listed_price
+from monitor.llm.prices import Usage
 from monitor.llm.prompt_size import BuildPrompt, fit, halve
 from monitor.llm.retrier import RequestAtFault, Retrier, enlarged
 from monitor.llm.seal import Seal

@@ -1,10 +1,10 @@
 """Counts tokens and cost, and learns from them what the next call will use."""
 
 from monitor.common import metrics
+from monitor.common.prices import PriceSettings, cost_of
 from monitor.llm.completion import Tokens
 from monitor.llm.fencing import Messages
-from monitor.llm.prices import Usage, cost_of
-from monitor.llm.settings import PriceSettings
+from monitor.llm.prices import Usage
 
 _INPUT_TOKENS = metrics.judge_tokens.labels("input")
 _OUTPUT_TOKENS = metrics.judge_tokens.labels("output")

@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from monitor.common.prices import PriceSettings
 from monitor.common.settings import RelativePath, Settings, folder_of, retyped
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -26,18 +27,6 @@ def default_base_url() -> str:
 def origin_of(url: str) -> str:
     """Return a URL's host and port, without failing on one that is malformed."""
     return url.partition("://")[2].partition("/")[0].rpartition("@")[2].lower()
-
-
-class PriceSettings(Settings):
-    input: float = Field(ge=0)
-    """US dollars for a million input tokens."""
-    output: float = Field(ge=0)
-    """US dollars for a million output tokens."""
-    cached_input: float | None = Field(None, ge=0)
-    """US dollars for a million input tokens from the provider's cache. Default: as `input`."""
-    cache_write: float | None = Field(None, ge=0)
-    """US dollars for a million input tokens that are written to the provider's cache. Default: 1.25
-    times `input`."""
 
 
 class ModelSettings(Settings):

@@ -1,6 +1,6 @@
 """Cuts a Result down to its verdict and a little of each text, for a broker that refuses it."""
 
-from monitor.messages import CheckResult, Record, Result, StepError
+from monitor.messages import USAGE_FIELDS, CheckResult, Record, Result, StepError
 
 
 def trimmed(result: Result, length: int = 300) -> Result:
@@ -20,6 +20,7 @@ def trimmed(result: Result, length: int = 300) -> Result:
         incomplete=record.incomplete,
         errors=[StepError(step=each.step[:80]) for each in record.errors[:20]],
         tags={name[:80]: value[:80] for name, value in list(record.tags.items())[:20]},
+        **record.model_dump(include=set(USAGE_FIELDS)),
     )
     criteria = {
         name: each.model_copy(update={"reasoning": each.reasoning[:length]})

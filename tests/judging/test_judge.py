@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
+from monitor.common.prices import listed_price
 from monitor.errors import Skipped, Unreachable
 from monitor.judging.prompt import correction_texts
-from monitor.llm.prices import listed_price
 from monitor.privacy.redaction import Redactor
 from monitor.privacy.settings import PrivacySettings
 from monitor.reviewing.memory.recall import Correction

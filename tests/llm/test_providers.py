@@ -9,9 +9,9 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
+from monitor.common.prices import listed_price
 from monitor.config.loading import load_config
 from monitor.errors import RecordError, Unreachable, UsageError
-from monitor.llm.prices import listed_price
 from tests.support.basics import ROOT, eventually
 from tests.support.judges import bench
 from tests.support.scripted_judge import ScriptedJudge, completion, error, verdict

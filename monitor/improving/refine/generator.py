@@ -15,7 +15,7 @@ from monitor.llm.fencing import Messages, fence, fenced_chat
 from monitor.llm.json_reply import unreadable
 from monitor.llm.seal import SEAL_LINE
 from monitor.llm.settings import ModelSettings
-from monitor.messages import Record
+from monitor.messages import USAGE_FIELDS, Record
 from monitor.privacy.redaction import Redacted
 
 _EARLIER_SHOWN = 3
@@ -101,7 +101,8 @@ class Generator:
         chat = _product_chat(self._redactor.redact(record), system)
         reply = await self._client.ask(lambda _: chat, _read)
         answered: dict[str, object] = {"output": reply.value, "model": self.model}
-        return record.model_copy(update=answered | {"logged_output": None, "tool_calls": []})
+        outdated = dict.fromkeys(("logged_output", *USAGE_FIELDS))
+        return record.model_copy(update=answered | outdated | {"tool_calls": []})
 
 
 def _rewriting_task(record: Record, rubric: Rubric) -> str:

@@ -4,9 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from monitor.intake.calls import Item, Labels, add_labels, calls_among
+from monitor.common.clock import DAY_SECONDS
+from monitor.errors import RecordError
+from monitor.intake.calls import Item, Labels, Usage, add_labels, add_usage, calls_among
 from monitor.intake.providers.turns import read_calls
-from monitor.intake.times import looks_like_a_date
+from monitor.intake.providers.usage import usage_in
+from monitor.intake.times import looks_like_a_date, nanoseconds
 from monitor.intake.values import (
     Fields,
     as_list,
@@ -56,13 +59,14 @@ class Details:
     labels: Labels
     context: list[str]
     tool_calls: list[ToolCall]
+    usage: Usage
 
     def add_to(self, items: list[Item]) -> list[Item]:
         """Give each call the details that it lacks."""
         for call in calls_among(items):
             call.prompt.context = call.prompt.context or self.context
             call.reply.tool_calls = call.reply.tool_calls or self.tool_calls
-        return add_labels(items, self.labels)
+        return add_labels(add_usage(items, self.usage), self.labels)
 
 
 def details_of(named: Fields, request_metadata: Fields | None = None) -> Details:
@@ -80,7 +84,20 @@ def details_of(named: Fields, request_metadata: Fields | None = None) -> Details
     labels.user_id = labels.user_id or _user_id(named.get("user"))
     usual = {_TAG_FIELDS[name]: value for name, value in named.items() if name in _TAG_FIELDS}
     labels.tags = metadata_tags(metadata | usual) | tags_of(named.get("tags"))
-    return Details(labels, context, tool_calls)
+    return Details(labels, context, tool_calls, _usage(named))
+
+
+def _usage(named: Fields) -> Usage:
+    usage = usage_in(named)
+    start = first(named, "starttime", "startedat")
+    end = first(named, "endtime", "endedat", "finishedat", "completedat")
+    if usage.latency_seconds is not None or not all(map(looks_like_a_date, (start, end))):
+        return usage
+    try:
+        seconds = (nanoseconds(end) - nanoseconds(start)) / 1e9
+    except RecordError:
+        return usage
+    return usage.filled_from(Usage(seconds)) if 0 <= seconds <= DAY_SECONDS else usage
 
 
 def _user_id(user: Any) -> str | None:

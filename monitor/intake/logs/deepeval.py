@@ -14,4 +14,7 @@ def read(fields: Fields, read_inner: Read) -> ParsedLog | None:
 def _flat_case(case: Fields) -> Fields:
     """Drop a case's verdicts, whose `error` is about a metric and not about the model call."""
     kept = {name: value for name, value in case.items() if name not in ("metricsData", "trace")}
-    return kept | {"metadata": first(case, "additionalMetadata", "metadata")}
+    return kept | {
+        "metadata": first(case, "additionalMetadata", "metadata"),
+        "latency_seconds": case.get("completionTime"),
+    }

@@ -9,9 +9,11 @@ from monitor.intake.calls import (
     Labels,
     Prompt,
     Reply,
+    Usage,
     add_labels,
     add_prompt,
     add_source,
+    add_usage,
     calls_among,
     leading_call,
     said,
@@ -176,9 +178,12 @@ def _before_reply(turns: list[Turn], item: Item, *, is_transcript: bool) -> list
 
 
 def _add_details(items: list[Item], details: Details) -> None:
-    """Add a log's details. Its id, time and tool calls count for more than a response's own."""
+    """Add a log's details. Its id, times, cost and tool calls outrank a response's own."""
     own = Labels(id=details.labels.id, timestamp=details.labels.timestamp)
     add_labels(items, own, overrule=True)
+    usage = details.usage
+    if usage.latency_seconds is not None or usage.cost_usd is not None:
+        add_usage(items, Usage(usage.latency_seconds, cost_usd=usage.cost_usd), overrule=True)
     for call in calls_among(items):
         call.reply.tool_calls = details.tool_calls or call.reply.tool_calls
     details.add_to(items)

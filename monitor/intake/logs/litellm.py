@@ -17,6 +17,8 @@ _CALLS_WITH_REPLIES = re.compile(
 def read(fields: Fields, _: Read) -> ParsedLog | None:
     if not (fields.get("call_type") and fields.keys() >= {"messages", "response", "startTime"}):
         return None
+    if _was_cancelled(fields):
+        return ParsedLog("LiteLLM", skip(SkipReason.CANCELLED))
     if fields.get("status") == "failure":
         return ParsedLog("LiteLLM", skip(SkipReason.FAILED_CALL))
     if re.search("embedding|image|speech|rerank|moderation", text(fields["call_type"])):
@@ -44,4 +46,21 @@ def read(fields: Fields, _: Read) -> ParsedLog | None:
         timestamp=fields["startTime"],
         tags=fields.get("request_tags"),
         metadata=own,
+        prompt_tokens=fields.get("prompt_tokens"),
+        completion_tokens=fields.get("completion_tokens"),
+        cost_usd=_cost(fields),
+        start_time=fields["startTime"],
+        end_time=fields.get("endTime"),
     )
+
+
+def _was_cancelled(fields: Fields) -> bool:
+    """Detect a client that hung up. LiteLLM logs that as a success, with the reply so far."""
+    errors = (fields.get("error_information"), dig(fields, "metadata", "error_information"))
+    return any(text(dig(error, "error_code")) == "499" for error in errors)
+
+
+def _cost(fields: Fields) -> object:
+    """Return the cost. A zero is real for a cached reply, and otherwise means no known price."""
+    cost = first(fields, "response_cost", "spend")
+    return cost if cost or text(fields.get("cache_hit")).lower() == "true" else None

@@ -29,4 +29,7 @@ def _flat_case(row: Fields) -> Fields:
         "error": row.get("error") or dig(row, "response", "error") if output is None else None,
         "model": dig(row, "provider", "id") or row["provider"],
         "context": dig(row, "vars", "context"),
+        "latency_ms": row.get("latencyMs"),
+        "usage": dig(row, "response", "tokenUsage"),
+        "cost_usd": row.get("cost") or None,
     }

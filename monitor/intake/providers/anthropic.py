@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from monitor.intake.values import Fields, as_object, first, text
+from monitor.intake.values import Fields, as_object, dig, first, text
 
 _OPENING_EVENTS = ("message_start", "content_block_start", "content_block_delta")
 _ANY_EVENT = re.compile(r"(?:content_block|message)_(?:start|delta|stop)")
@@ -15,12 +15,15 @@ def join_events(chunks: list[Fields]) -> Fields:
     head: Fields = {}
     names: dict[str, Any] = {}
     pieces: dict[str, list[str]] = defaultdict(list)
+    usage: Fields = {}
     is_cited = False
     for chunk in chunks:
         if chunk.get("type") == "content_block_stop":
             continue  # Anthropic's SDK repeats the whole block here.
         event = as_object(first(chunk, "contentBlockStart", "contentBlockDelta")) or chunk
         head = as_object(event.get("message")) or head
+        counts = as_object(chunk.get("usage") or dig(chunk, "metadata", "usage"))
+        usage |= {name: count for name, count in counts.items() if count is not None}
         index = text(first(event, "index", "contentBlockIndex"))
         part = as_object(first(event, "content_block", "start", "delta"))
         is_cited = is_cited or "citation" in part
@@ -34,7 +37,8 @@ def join_events(chunks: list[Fields]) -> Fields:
         else {"type": "text", "text": "".join(texts), "citations": is_cited}
         for index, texts in pieces.items()
     ]
-    return {**head, "type": "message", "role": "assistant", "content": content}
+    usage = as_object(head.get("usage")) | usage
+    return {**head, "type": "message", "role": "assistant", "content": content, "usage": usage}
 
 
 def is_message(body: Fields) -> bool:

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from monitor.intake.calls import Item, Labels, add_labels, skip
+from monitor.intake.calls import Item, Labels, add_labels, add_usage, skip
 from monitor.intake.decoding.events import events_in
 from monitor.intake.providers import anthropic, bedrock, gemini, langchain, openai_chat
 from monitor.intake.providers.failures import has_failed
 from monitor.intake.providers.messages import ENDINGS, last_reply, read_message
 from monitor.intake.providers.streams import assemble, is_lone_chunk
 from monitor.intake.providers.turns import is_bare_call, read_turns
+from monitor.intake.providers.usage import usage_in
 from monitor.intake.skips import SkipReason
 from monitor.intake.values import Fields, as_list, as_object, first, label, text, unpacked
 
@@ -37,7 +38,7 @@ def read_body(body: Fields) -> list[Item] | None:
         model=_model_of(body),
         timestamp=first(body, "created", "created_at", "createTime"),
     )
-    return add_labels(items, labels)
+    return add_usage(add_labels(items, labels), usage_in(body))
 
 
 def _replies_in_body(body: Fields) -> list[Item] | None:
@@ -74,6 +75,12 @@ def _read_object(value: Fields) -> list[Item] | None:
         return items
     if has_failed(value):
         return skip(SkipReason.FAILED_CALL)
+    items = _replies_around(value)
+    return items and add_usage(items, usage_in(value))
+
+
+def _replies_around(value: Fields) -> list[Item] | None:
+    """Read a message, or an object that holds a body or a message."""
     wrapped = (unpacked(value.get("body")), value.get("message"), bedrock.converse_message(value))
     for inner in wrapped:
         items = read_reply(inner) if isinstance(inner, dict | list) else None

@@ -17,7 +17,7 @@ _ROLES = {
     "user": ("user", "human", "customer"),
     "assistant": ("assistant", "ai", "model", "gpt", "bot", "chatbot"),
     "system": ("system", "developer"),
-    "tool": ("tool", "function", "ipython", "observation"),
+    "tool": ("tool", "function", "ipython", "observation", "toolresult"),
 }
 _ROLE_OF = {spelling: role for role, spellings in _ROLES.items() for spelling in spellings}
 
@@ -133,7 +133,8 @@ def with_written_calls(turn: Turn) -> Turn:
 
 def _is_call(part: Fields) -> bool:
     kind = text(part.get("type"))
-    return kind.endswith(("tool_use", "tool_call", "tool-call")) or bool(first(part, *CALL_KEYS))
+    endings = ("tool_use", "tool_call", "tool-call", "toolCall")
+    return kind.endswith(endings) or bool(first(part, *CALL_KEYS))
 
 
 def _is_result(part: Fields) -> bool:

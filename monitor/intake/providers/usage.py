@@ -1,0 +1,177 @@
+"""Reads latency, tokens, cost and steps, as any API or logger spells them.
+
+A figure whose unit is unclear, such as a bare `latency` or `cost`, is left out and not guessed.
+"""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from monitor.common.clock import DAY_SECONDS
+from monitor.intake.calls import NO_USAGE, Usage
+from monitor.intake.values import Fields, as_object, plain_name
+
+_LONGEST_NAME = 60
+_LARGEST = 10**9
+_LONGEST_LATENCY = 7 * DAY_SECONDS  # More than this is a time since 1970.
+_WHOLE = "(total|overall|e2e|endtoend|request|response|execution|exec|processing|run|wall|turn)?"
+_MODEL = "(llm|model|generation|gen|inference|api|answer|invocation)"
+_TIME = "(latency|duration|elapsed|elapsedtime|time|timetaken|took)"
+_MILLISECONDS = "(in)?(ms|msec|millis|milliseconds)"
+_SECONDS = "(in)?(s|secs?|seconds)"
+_TOKENS = "(tokens?|tokens?count|tokensused)"
+_ABOUT = "(total|num|n|estimated|est|llm|usage)?"
+# What each name means. A pattern is matched against a whole plain name.
+_PATTERNS = {
+    "ms": f"({_WHOLE}{_TIME}|total){_MILLISECONDS}",
+    "seconds": f"(?!times$)({_WHOLE}{_TIME}{_SECONDS}|totalseconds)",
+    "time": f"{_WHOLE}{_TIME}",
+    "model_ms": f"{_MODEL}{_TIME}{_MILLISECONDS}|invocationlatency",
+    "model_seconds": f"{_MODEL}{_TIME}{_SECONDS}",
+    "prompt": f"{_ABOUT}(prompt{_TOKENS}|tokensprompt)|promptevalcount",
+    "input": f"{_ABOUT}(input(text)?{_TOKENS}|tokensin(put)?)",
+    "output": f"{_ABOUT}((output|completion|candidates|response|generation|generated){_TOKENS}"
+    "|tokens(out|output|completion))|evalcount",
+    "thoughts": "thoughtstokencount",
+    "cached": "cachedtokens|cachedcontenttokencount|cachedinputtokens|promptcachehittokens",
+    "cache_read": f"cachereadinput{_TOKENS}",
+    "cache_write": f"cache(creation|write)input{_TOKENS}",
+    "cost": f"{_ABOUT}(costs?(in)?usd|usdcost|costdollars)|calculatedtotalcost",
+    "money": f"{_ABOUT}cost",
+    "steps": "(num|n|total)?steps|steps?count",
+    "counts": "(llm|token)?usage(metadata|details)?|tokens|tokensused|tokencounts?",
+    "cache_details": "(prompt|input)tokens?details",
+    "costs": "costdetails",
+    "group": "metrics|timings?|performance|stats|meta|(response)?metadata|llmoutput|telemetry"
+    "|billedunits|amazonbedrockinvocationmetrics|rawresponse|kwargs",
+}
+_MEANING = re.compile("|".join(f"(?P<{key}>{pattern})" for key, pattern in _PATTERNS.items()))
+# The objects that hold more figures, each with what the shorter names in it mean.
+_GROUPS: dict[str, dict[str, str]] = {
+    "counts": {
+        "input": "input",
+        "prompt": "prompt",
+        "output": "output",
+        "completion": "output",
+        "cacheread": "cache_read",
+        "cachewrite": "cache_write",
+        "cost": "cost",
+    },
+    "cache_details": {"cacheread": "cached", "cachecreation": "stored"},
+    "costs": {"total": "cost"},
+    "group": {},
+}
+_WITH_UNIT = re.compile(r"(\$?)(\d{1,12}(?:\.\d{1,20})?(?:e-\d\d?)?) ?(ms|s|secs?|seconds)?")
+
+
+def usage_in(fields: Fields) -> Usage:
+    """Read the figures among an object's fields, and in those such as `usage` and `metrics`."""
+    found = _figures(fields, {}, depth=3)
+    if not found:
+        return NO_USAGE
+    cache_read = _count(found.get("cache_read"))
+    cache_write = _count(found.get("cache_write"))
+    input_tokens = _count(found.get("prompt"))
+    if input_tokens is None:  # Anthropic and Bedrock leave the cache out of their `input`.
+        input_tokens = _plus(_count(found.get("input")), cache_read, cache_write)
+    return Usage(
+        latency_seconds=_latency(found),
+        input_tokens=input_tokens,
+        output_tokens=_plus(_count(found.get("output")), _count(found.get("thoughts"))),
+        cost_usd=_cost(found),
+        steps=_steps(found.get("steps")),
+        cached_tokens=cache_read or _count(found.get("cached")),
+        cache_write_tokens=cache_write or _count(found.get("stored")),
+    )
+
+
+def is_usage_name(name: str) -> bool:
+    return _meaning(name) is not None
+
+
+def _meaning(name: str) -> str | None:
+    return _matched(name) if len(name) <= _LONGEST_NAME else None
+
+
+@lru_cache(maxsize=4096)
+def _matched(name: str) -> str | None:
+    plain = re.sub(r"[().\[\]]", "", plain_name(name)).replace("$", "usd")
+    match = _MEANING.fullmatch(plain)
+    return match.lastgroup if match else None
+
+
+def _figures(fields: Fields, short_names: dict[str, str], depth: int) -> Fields:
+    """Collect the logged values by what they mean. An outer one counts for more than an inner."""
+    own: Fields = {}
+    inner: Fields = {}
+    for name, value in fields.items():
+        meaning = short_names.get(plain_name(name)) if short_names else None
+        meaning = meaning or _meaning(name)
+        if meaning is None or value is None:
+            continue
+        if meaning not in _GROUPS:
+            own.setdefault(meaning, value)
+        elif depth and (meaning != "group" or _is_loggers(name, value)):
+            inner = _figures(as_object(value), _GROUPS[meaning], depth - 1) | inner
+    if "total_duration" in fields and "eval_count" in fields:  # Ollama's, in nanoseconds
+        inner["model_seconds"] = _scaled(fields["total_duration"], 1e9)
+    return inner | own
+
+
+def _is_loggers(name: str, value: Any) -> bool:
+    """Tell a logger's object from a string that the model may have written."""
+    return isinstance(value, dict) or plain_name(name) != "rawresponse"
+
+
+def _latency(found: Fields) -> float | None:
+    candidates = (
+        _number(found.get("seconds")),
+        _scaled(found.get("ms"), 1000),
+        _seconds_written(found.get("time")),
+        _number(found.get("model_seconds")),
+        _scaled(found.get("model_ms"), 1000),
+    )
+    return next((one for one in candidates if one is not None and one <= _LONGEST_LATENCY), None)
+
+
+def _seconds_written(value: Any) -> float | None:
+    """Read a time that is written with its unit, such as "850ms"."""
+    match = _WITH_UNIT.fullmatch(value.strip()) if isinstance(value, str) else None
+    if not (match and match[3]):
+        return None
+    return float(match[2]) / (1000 if match[3] == "ms" else 1)
+
+
+def _cost(found: Fields) -> float | None:
+    cost = found.get("cost")
+    money = found.get("money")
+    if cost is None and isinstance(money, str) and money.startswith("$"):
+        cost = money
+    return _number(cost.get("total") if isinstance(cost, dict) else cost)
+
+
+def _steps(value: Any) -> int | None:
+    return len(value) or None if isinstance(value, list) else _count(value)
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, str):
+        match = _WITH_UNIT.fullmatch(value.strip())
+        value = float(match[2]) if match else None
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return value if 0 <= value <= _LARGEST * 1000 else None
+
+
+def _scaled(value: Any, per_second: float) -> float | None:
+    number = _number(value)
+    return None if number is None else number / per_second
+
+
+def _count(value: Any) -> int | None:
+    number = _number(value)
+    return None if number is None or number > _LARGEST else round(number)
+
+
+def _plus(count: int | None, *more: int | None) -> int | None:
+    return None if count is None else count + sum(filter(None, more))
