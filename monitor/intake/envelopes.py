@@ -4,9 +4,9 @@ import base64
 from typing import Any
 
 from monitor.errors import RecordError
-from monitor.intake.calls import NO_USAGE, Labels, skip
+from monitor.intake.calls import NO_USAGE, Labels, found_under, skip
 from monitor.intake.fields.details import details_of
-from monitor.intake.fields.texts import INPUT_NAMES, OUTPUTS
+from monitor.intake.fields.names import INPUT_NAMES, is_output
 from monitor.intake.parsed import ParsedLog, Read, ambiguous, unrecognised
 from monitor.intake.skips import SkipReason
 from monitor.intake.values import Fields, by_plain_name, dig, first, label, parse_json, unpacked
@@ -65,7 +65,7 @@ def debezium(fields: Fields, read: Read) -> ParsedLog | None:
 
 def wrapper(fields: Fields, read: Read) -> ParsedLog | None:
     """Unwrap a log shipper's event, or any object with a record under a name such as `data`."""
-    if by_plain_name(fields).keys() & OUTPUTS:  # An exchange, whose `message` is what was asked
+    if any(map(is_output, by_plain_name(fields))):  # An exchange: its `message` is what was asked.
         fields = {name: value for name, value in fields.items() if not _is_text(name, value)}
     readings: dict[str, ParsedLog] = {}
     for name, value in fields.items():
@@ -82,7 +82,7 @@ def wrapper(fields: Fields, read: Read) -> ParsedLog | None:
         details.labels.timestamp = details.labels.timestamp or first(fields, "date")
         if len(found.items) > 1:
             details.usage = NO_USAGE  # It is the whole batch's.
-        details.add_to(found.items)
+        details.add_to(found_under(name, found.items))
         return found.inside(shipper or name, Labels())
     line = fields.get(key)
     if shipper and isinstance(line, str) and not line.lstrip().startswith("{"):

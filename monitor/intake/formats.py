@@ -8,7 +8,7 @@ from typing import Any
 from monitor.errors import RecordError
 from monitor.intake.calls import Item, Labels, add_labels, skip
 from monitor.intake.containers.span_list import is_span
-from monitor.intake.fields.texts import INPUTS
+from monitor.intake.fields.names import is_input
 from monitor.intake.logs import flat
 from monitor.intake.parsed import ParsedLog, Read, Traced, unrecognised
 from monitor.intake.providers.replies import read_reply
@@ -35,6 +35,7 @@ FORMATS = (
     "monitor.intake.logs.flat:read",
     "monitor.intake.envelopes:wrapper",
     "monitor.intake.logs.feedback:flat",
+    "monitor.intake.logs.nested:read",
 )
 _READERS: list[Callable[[Fields, Read], ParsedLog | None]] = [*map(pkgutil.resolve_name, FORMATS)]
 # These are tried before FORMATS. Each gives spans, of which the unit makes either calls or runs.
@@ -78,7 +79,7 @@ def recognise(value: Any, read: Read, *, as_spans: bool = False) -> ParsedLog | 
 def is_batch(values: list[Any]) -> bool:
     """Say whether a list holds separate logs, not one conversation, stream or timed event."""
     head = as_object(values[0]) if values else {}
-    has_input = "type" not in head and any(name in INPUTS for name in by_plain_name(head))
+    has_input = "type" not in head and any(map(is_input, by_plain_name(head)))
     if has_input or re.search('"finish(R|_r)eason":"', text(head.get("candidates"))):
         return True
     is_turn = read_turns([head]) and not head.keys() & {"usage", "stop_reason"}

@@ -19,6 +19,15 @@ from monitor.intake.calls import (
 )
 from monitor.intake.fields import texts
 from monitor.intake.fields.details import convert
+from monitor.intake.fields.names import (
+    CONVERSATIONS,
+    INPUT_NAMES,
+    OUTPUT_NAMES,
+    REPLIES,
+    REQUESTS,
+    Holds,
+    holds,
+)
 from monitor.intake.logs import flat
 from monitor.intake.parsed import ParsedLog, fields_of
 from monitor.intake.paths import Path
@@ -33,9 +42,13 @@ from monitor.messages import USAGE_FIELDS, Record
 
 _TEXTS = ("input", "output", "messages")
 _RIVALS = {
-    "input": texts.INPUT_NAMES,
-    "output": texts.OUTPUT_NAMES,
-    "messages": frozenset(texts.CONVERSATIONS),
+    "input": INPUT_NAMES,
+    "output": OUTPUT_NAMES,
+    "messages": frozenset(CONVERSATIONS),
+}
+_RIVAL_OF: dict[Holds | None, str] = {
+    **dict.fromkeys((*REQUESTS, Holds.REQUEST_AT_A_PINCH), "input"),
+    **dict.fromkeys(REPLIES, "output"),
 }
 _FIELD_OF = {"latency_ms": "latency_seconds"}
 
@@ -89,6 +102,8 @@ class Mapping:
         found = flat.read_named(self._named(logged, mapped))
         if found is None:
             return None
+        if isinstance(logged, dict):
+            flat.respell_origins(found.items, {plain_name(name): name for name in logged})
         for call in calls_among(found.items):
             call.is_mapped = True
             call.origins |= {key: path.expression for key, path in self._texts.items()}
@@ -117,6 +132,7 @@ class Mapping:
         """Put the mapped texts in place of each field that could be taken for one of them."""
         named = by_plain_name(logged) if isinstance(logged, dict) else {}
         taken = {name for key in mapped for name in _RIVALS[key]}
+        taken |= {name for name in named if _RIVAL_OF.get(holds(name)) in mapped}
         taken |= {plain_name(path.names[0]) for path in self._texts.values() if path.is_one_name}
         if isinstance(mapped.get("input"), list | dict):
             taken |= _RIVALS["messages"]

@@ -5,7 +5,7 @@ from typing import Any
 
 from monitor.intake.containers.otlp import attributes_in, hex_id, is_error
 from monitor.intake.conventions import KNOWN
-from monitor.intake.fields import texts
+from monitor.intake.fields.names import OUTPUTS
 from monitor.intake.parsed import Read, Traced
 from monitor.intake.spans import Span
 from monitor.intake.times import nanoseconds
@@ -41,7 +41,7 @@ def is_span(fields: Any) -> bool:
         return False
     if not (first(fields, *_SPAN_IDS) or "span_id" in as_object(fields.get("context"))):
         return False
-    is_flat_log = any(plain_name(name) in texts.OUTPUTS for name in fields)
+    is_flat_log = any(plain_name(name) in OUTPUTS for name in fields)
     return "context.span_id" in fields or ("attributes" in fields and not is_flat_log)
 
 

@@ -6,7 +6,17 @@ from typing import Any
 
 from monitor.common.clock import DAY_SECONDS
 from monitor.errors import RecordError
-from monitor.intake.calls import Item, Labels, Usage, add_labels, add_usage, calls_among
+from monitor.intake.calls import (
+    Item,
+    Labels,
+    Usage,
+    add_labels,
+    add_origins,
+    add_usage,
+    calls_among,
+)
+from monitor.intake.fields.names import Holds, holds
+from monitor.intake.fields.passages import passages, passages_among
 from monitor.intake.providers.turns import read_calls
 from monitor.intake.providers.usage import usage_in
 from monitor.intake.times import looks_like_a_date, nanoseconds
@@ -50,6 +60,10 @@ _TAG_FIELDS = {
     for name in ("prompt_version", "environment", "release", "variant", "feedback", "user_feedback")
 }
 _MAX_METADATA_CHARS = 100
+_SURE_TIME = re.compile(
+    r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*(Z|[+-][\d:]+)?"
+    r"|[12]\d{9}(\d{3}|\.\d+)?"
+)
 
 
 @dataclass(slots=True)
@@ -60,12 +74,14 @@ class Details:
     context: list[str]
     tool_calls: list[ToolCall]
     usage: Usage
+    origins: dict[str, str]
 
     def add_to(self, items: list[Item]) -> list[Item]:
         """Give each call the details that it lacks."""
         for call in calls_among(items):
             call.prompt.context = call.prompt.context or self.context
             call.reply.tool_calls = call.reply.tool_calls or self.tool_calls
+        add_origins(items, self.origins)
         return add_labels(add_usage(items, self.usage), self.labels)
 
 
@@ -74,17 +90,45 @@ def details_of(named: Fields, request_metadata: Fields | None = None) -> Details
     metadata = (request_metadata or {}) | as_object(first(named, "metadata", "meta"))
     nested = by_plain_name(metadata)
     present = {_FIELD_OF[name] for name in (*named, *nested) if name in _FIELD_OF}
-    found = {field: _detail(field, named, nested) for field in present - {"time"}}
+    origins: dict[str, str] = {}
+    found = {field: _detail(field, named, nested, origins) for field in present - {"time"}}
+    _add_unusual(found, named, origins)
     context = found.pop("context", None) or []
     tool_calls = found.pop("tool_calls", None) or []
     labels = Labels(**found)
-    if labels.timestamp is None and "time" in present:
-        times = (named.get(name) for name in DETAIL_NAMES["time"])
-        labels.timestamp = next(filter(looks_like_a_date, times), None)
     labels.user_id = labels.user_id or _user_id(named.get("user"))
     usual = {_TAG_FIELDS[name]: value for name, value in named.items() if name in _TAG_FIELDS}
     labels.tags = metadata_tags(metadata | usual) | tags_of(named.get("tags"))
-    return Details(labels, context, tool_calls, _usage(named))
+    return Details(labels, context, tool_calls, _usage(named), origins)
+
+
+def is_detail(name: str) -> bool:
+    """Say whether a plain name is that of a label, of passages or of a reference."""
+    return name in _FIELD_OF or holds(name) in (Holds.PASSAGES, Holds.REFERENCE, Holds.TIME)
+
+
+def _add_unusual(found: Fields, named: Fields, origins: dict[str, str]) -> None:
+    """Look under less usual names for the details that the usual ones did not give."""
+    if found.get("timestamp") is None:
+        times = [name for name in DETAIL_NAMES["time"] if name in named]
+        times = [name for name in times if looks_like_a_date(named[name])] or [
+            name
+            for name, value in named.items()
+            if holds(name) is Holds.TIME and _SURE_TIME.fullmatch(text(value))
+        ]
+        if times:
+            found["timestamp"] = named[times[0]]
+            origins["timestamp"] = times[0]
+    if not found.get("reference"):
+        for name, value in named.items():
+            if holds(name) is Holds.REFERENCE and value and isinstance(value, str | list):
+                found["reference"] = convert("reference", value)
+                origins["reference"] = name
+                break
+    retrieved = None if found.get("context") else passages_among(named)
+    if retrieved:
+        found["context"] = retrieved.passages
+        origins["context"] = retrieved.path
 
 
 def _usage(named: Fields) -> Usage:
@@ -123,27 +167,6 @@ def convert(field: str, value: Any) -> Any:
     return label(value)
 
 
-def passages(value: Any) -> list[str]:
-    listed = unpacked_list(value)
-    if not isinstance(listed, list):
-        listed = as_list(value)
-    elif all(isinstance(token, int) for token in listed):
-        return []  # Ollama's `context` is the conversation as token ids.
-    return [found for passage in listed for found in _passage(passage) if found]
-
-
-def _passage(passage: Any) -> list[str]:
-    if isinstance(passage, list):
-        return passages(passage)
-    if not isinstance(passage, dict):
-        return [text(passage)]
-    document = as_object(first(passage, "document", "kwargs", "node")) or passage
-    content = first(document, "content", "page_content", "pageContent", "text", "document")
-    if content is None and document.keys() <= {"id", "score", "metadata"}:
-        return []
-    return [text(content or passage)]
-
-
 def tags_of(value: Any) -> dict[str, str]:
     """Read tags from an object, or from a list of `name:value`, where a bare name is "true"."""
     value = unpacked_list(value)
@@ -166,10 +189,15 @@ def metadata_tags(metadata: Fields) -> dict[str, str]:
     return tags
 
 
-def _detail(field: str, named: Fields, metadata: Fields) -> Any:
-    names = DETAIL_NAMES[field]
-    if field not in _LABELS:
-        return convert(field, first(named, *names))
-    sources = (named,) if field == "id" else (named, metadata)
-    labels = (label(source.get(name)) for source in sources for name in names)
-    return next(filter(None, labels), None)
+def _detail(field: str, named: Fields, metadata: Fields, origins: dict[str, str]) -> Any:
+    """Read the first usual name of a field that holds something, and note it in `origins`."""
+    sources = {"": named}
+    if field in _LABELS and field != "id":
+        sources["metadata."] = metadata
+    for prefix, source in sources.items():
+        for name in DETAIL_NAMES[field]:
+            value = convert(field, first(source, name)) if name in source else None
+            if value is not None:
+                origins[field] = prefix + name
+                return value
+    return None

@@ -4,17 +4,32 @@ A string is text, whatever it looks like, unless the name of its field says othe
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from monitor.intake.calls import Call, Item, Prompt, add_prompt, leading_call, said, skip
-from monitor.intake.fields.details import passages
+from monitor.intake.calls import (
+    Call,
+    Item,
+    Prompt,
+    add_prompt,
+    add_usage,
+    found_under,
+    leading_call,
+    said,
+    skip,
+)
+from monitor.intake.fields.choice import choose_texts
+from monitor.intake.fields.names import INPUTS, LESSER_INPUTS, LESSER_OUTPUTS, OUTPUTS
 from monitor.intake.fields.opening import opened_replies, opened_request
+from monitor.intake.fields.passages import passages, passages_among
+from monitor.intake.fields.wrappers import INNER_TEXTS, holds_other_words, is_wrapper
 from monitor.intake.parsed import ambiguous
 from monitor.intake.providers.blocks import is_blocks
 from monitor.intake.providers.failures import WITHHELD
 from monitor.intake.providers.replies import read_body, read_reply
 from monitor.intake.providers.requests import read_request
+from monitor.intake.providers.usage import usage_in
 from monitor.intake.skips import SkipReason
 from monitor.intake.values import (
     Fields,
@@ -28,29 +43,8 @@ from monitor.intake.values import (
 )
 
 T = TypeVar("T", Prompt, list[Item])
-INPUTS = plain_names(
-    "input prompt question query task user_input user_message user_query user_prompt"
-    " user_question input_text prompt_text"
-)
-OUTPUTS = plain_names(
-    "output response answer completion reply actual_output final_response final_answer"
-    " final_output output_text response_text completion_text generated_text generated_answer"
-    " generation prediction assistant_message assistant_response assistant_reply bot_response"
-    " bot_reply ai_response llm_response llm_output model_response model_output"
-)
-CONVERSATIONS = plain_names(
-    "messages trajectory traj conversation conversations turns transcript contents"
-)
-# These count only where none of the above is there.
-_LESSER_INPUTS = plain_names("request request_body inputs model_input instruction message")
-_LESSER_OUTPUTS = plain_names(
-    "response_body outputs result chunks stream_chunks response_chunks events stream"
-)
-INPUT_NAMES = frozenset(INPUTS + _LESSER_INPUTS)
-OUTPUT_NAMES = frozenset(OUTPUTS + _LESSER_OUTPUTS)
 # These hold a body or variables. An object under another name is itself a structured output.
-_WRAPPERS = {*_LESSER_INPUTS, *_LESSER_OUTPUTS, "response"}
-_INNER_TEXTS = ("text", "content", "message")
+_WRAPPERS = {*LESSER_INPUTS, *LESSER_OUTPUTS, "response"}
 # A string under one of these names is a body or a stream that the logger encoded.
 _ENCODED = plain_names(
     "request_body response_body chunks stream_chunks response_chunks events stream"
@@ -63,7 +57,7 @@ def find_input(named: Fields) -> Prompt | None:
     def read(value: Any, name: str) -> Prompt | None:
         return open_input(value, name) if name in _LEFT_OPEN else read_input(value, name)
 
-    return _only("input", named, INPUTS, read) or _only("input", named, _LESSER_INPUTS, read)
+    return _only("input", named, INPUTS, read) or _only("input", named, LESSER_INPUTS, read)
 
 
 def find_output(named: Fields) -> list[Item] | None:
@@ -74,7 +68,18 @@ def find_output(named: Fields) -> list[Item] | None:
         is_open = name in _LEFT_OPEN and not is_flat
         return open_output(value, name) if is_open else read_output(value, name)
 
-    return _only("output", named, OUTPUTS, read) or _only("output", named, _LESSER_OUTPUTS, read)
+    items = _only("output", named, OUTPUTS, read) or _only("output", named, LESSER_OUTPUTS, read)
+    if not items and is_flat and _is_structured(named.get("response")):
+        return found_under("response", [said(text(named["response"]))])
+    return items
+
+
+def _is_structured(response: Any) -> bool:
+    """Detect an answer that is an object, and not a logger's notes about the response."""
+    if not (response and isinstance(response, dict)):
+        return False
+    named = by_plain_name(response)
+    return not (is_wrapper(named) or named.keys() & {"status", "statuscode", "headers", "body"})
 
 
 def read_input(value: Any, name: str = "input") -> Prompt | None:
@@ -115,8 +120,8 @@ def _request_in(value: Any, name: str) -> Prompt | None:
     if isinstance(value, list) and value and all(isinstance(line, str) for line in value):
         value = "\n".join(value)
     if isinstance(value, dict):
-        named = by_plain_name(value)
-        if asked := _only("input", named, INPUTS + _INNER_TEXTS, read_input):
+        named = choose_texts(by_plain_name(value)).named
+        if asked := _only("input", named, INPUTS + INNER_TEXTS, read_input):
             asked.context = asked.context or _context_in(named)
             return asked
         if name == "inputs":
@@ -137,12 +142,17 @@ def _replies_in(value: Any, name: str) -> list[Item] | None:
             return items
     if name in _WRAPPERS and isinstance(value, dict):
         return _inner_output(value, name)
+    wrapper = unpacked(value) if name in _WRAPPERS else value
+    if isinstance(wrapper, dict) and is_wrapper(by_plain_name(wrapper)):
+        items = _inner_output(wrapper, name)
+        if items:
+            return items
     if name.endswith("chunks") and isinstance(value, list) and value:
         return [said("".join(value))] if all(isinstance(v, str) for v in value) else None
     if name in ("stream", "events") or (name in _WRAPPERS and not isinstance(value, str)):
         return None
     if isinstance(value, dict) and len(value) == 1:
-        value = first(value, "output", "answer", "response", *_INNER_TEXTS) or value
+        value = first(value, "output", "answer", "response", *INNER_TEXTS) or value
     return [said(text(value))]
 
 
@@ -152,17 +162,26 @@ def is_reply(value: Any) -> bool:
 
 
 def _inner_output(wrapper: Fields, name: str) -> list[Item] | None:
-    named = by_plain_name(wrapper)
-    items = _only("output", named, (*OUTPUTS, *_INNER_TEXTS, "result"), read_output)
+    """Read the reply inside a wrapper, with what the wrapper says of how it was made."""
+    named = choose_texts(by_plain_name(wrapper)).named
+    items = _only("output", named, (*OUTPUTS, *INNER_TEXTS, "result"), read_output)
     if items is None and name == "outputs":
         items = read_output(next(iter(wrapper.values())) if len(wrapper) == 1 else text(wrapper))
     if not items:
         return items
-    return add_prompt(items, Prompt(model=label(named.get("model")), context=_context_in(named)))
+    call = leading_call(items)
+    is_bare_text = call is not None and not call.reply.is_message
+    if call and is_bare_text and name != "outputs" and holds_other_words(named, call.reply.output):
+        call.reply.logged_output = text(wrapper)
+    model = label(first(named, "model", "modelname", "modelused"))
+    add_usage(items, replace(usage_in(wrapper), steps=None))
+    return add_prompt(items, Prompt(model=model, context=_context_in(named)))
 
 
 def _context_in(variables: Fields) -> list[str]:
-    return passages(first(variables, "context", "contexts", "documents", "sourcedocuments"))
+    usual = passages(first(variables, "context", "contexts", "documents", "sourcedocuments"))
+    found = None if usual else passages_among(variables)
+    return found.passages if found else usual
 
 
 def _is_own_json(output: Any) -> bool:
@@ -186,11 +205,19 @@ def _only(
         found = reading(named[name], name)
         if found:
             readings[name] = found
+            _note_origin(found, name)
     if len(readings) < 2:
         return next(iter(readings.values()), None)
     if len({_gist(found) for found in readings.values()}) > 1:
         raise ambiguous(what, readings)
     return max(readings.values(), key=_fullness)
+
+
+def _note_origin(reading: Prompt | list[Item], name: str) -> None:
+    if isinstance(reading, Prompt):
+        reading.origin = f"{name}.{reading.origin}" if reading.origin else name
+    else:
+        found_under(name, reading)
 
 
 def _gist(reading: Prompt | list[Item]) -> str | None:

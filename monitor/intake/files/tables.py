@@ -8,8 +8,16 @@ from dataclasses import dataclass
 
 from monitor.common.text import one_line
 from monitor.errors import RecordError
-from monitor.intake.fields.details import DETAIL_NAMES
-from monitor.intake.fields.texts import CONVERSATIONS, INPUT_NAMES, OUTPUT_NAMES
+from monitor.intake.fields.details import DETAIL_NAMES, is_detail
+from monitor.intake.fields.names import (
+    CONVERSATIONS,
+    INPUT_NAMES,
+    OUTPUT_NAMES,
+    Holds,
+    holds,
+    is_input,
+    is_output,
+)
 from monitor.intake.files.jsonlines import Parsed
 from monitor.intake.values import Fields, plain_name
 
@@ -19,6 +27,9 @@ _KNOWN = _TEXTS.union(CONVERSATIONS, *DETAIL_NAMES.values(), ["label"])
 _IDENTIFIERS = {
     name for key in ("id", "app", "model", "session_id", "user_id") for name in DETAIL_NAMES[key]
 }
+# What pandas, Python and databases write into a cell that holds nothing.
+_NULLS = frozenset({"nan", "NaN", "NaT", "<NA>", "null", "NULL", "\\N", "None", "N/A"})
+_MAY_BE_A_REFERENCE = frozenset({"None", "N/A"})
 _NAME = re.compile(r"[^\W\d][\w .()/#@-]{0,60}")
 
 
@@ -41,11 +52,29 @@ def header_in(number: int, line: str) -> Header | None:
     candidates = []
     for delimiter in _DELIMITERS if len(line) < 100_000 else "":
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        known = {plain_name(cell) for cell in cells} & _KNOWN
-        is_sure = len(known & _TEXTS) > 1 or (len(known) > 1 and "messages" in known)
+        names = {plain_name(cell) for cell in cells}
+        texts = set(filter(_is_text, names))
+        known = names & _KNOWN | texts
+        is_sure = len(texts) > 1 or (len(known) > 1 and "messages" in known)
         if known == {"messages"} or sum(bool(_NAME.fullmatch(cell.strip())) for cell in cells) > 1:
             candidates.append(Header(number, delimiter, cells, len(known), is_sure))
     return max(candidates, key=lambda header: header.rank, default=None)
+
+
+def _is_text(name: str) -> bool:
+    return name in _TEXTS or is_input(name) or is_output(name)
+
+
+def _is_empty(name: str, cell: str) -> bool:
+    """Say whether a cell holds no value. An empty output is an answer, and a bad one."""
+    written = cell.strip()
+    if not written:
+        return not _is_text(name)
+    if written not in _NULLS:
+        return False
+    if name in DETAIL_NAMES["reference"] or holds(name) is Holds.REFERENCE:
+        return written not in _MAY_BE_A_REFERENCE
+    return is_detail(name) or name in ("tags", "metadata", "error")
 
 
 def table_rows(header: Header, padded: bool, lines: Iterator[tuple[int, str]]) -> Iterator[Parsed]:
@@ -111,8 +140,7 @@ def _row(names: list[str], cells: list[str]) -> Fields | RecordError:
         )
     row: Fields = {}
     for name, cell in zip(names, cells, strict=False):
-        # An empty output is an answer, and a bad one. Any other empty cell is no value.
-        if not name or not (cell.strip() or plain_name(name) in _TEXTS):
+        if not name or _is_empty(plain_name(name), cell):
             continue
         group, dot, key = name.partition(".")
         if dot and group.lower() in ("tags", "metadata"):

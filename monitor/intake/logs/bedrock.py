@@ -2,7 +2,7 @@
 
 import re
 
-from monitor.intake.calls import skip
+from monitor.intake.calls import add_origins, skip
 from monitor.intake.fields import texts
 from monitor.intake.logs.shared import logged_call, replies_of
 from monitor.intake.parsed import ParsedLog, Read
@@ -24,7 +24,7 @@ def read(fields: Fields, _: Read) -> ParsedLog | None:
         return ParsedLog("Bedrock", skip(SkipReason.CONTENT_CAPTURE_OFF))
     if _is_ranking(response):
         return ParsedLog("Bedrock", skip(SkipReason.EMBEDDING))
-    return logged_call(
+    found = logged_call(
         "Bedrock",
         fields,
         texts.open_input(unpacked(dig(fields, "input", "inputBodyJson")), "request"),
@@ -36,6 +36,8 @@ def read(fields: Fields, _: Read) -> ParsedLog | None:
         input_tokens=dig(fields, "input", "inputTokenCount"),
         output_tokens=dig(fields, "output", "outputTokenCount"),
     )
+    add_origins(found.items, {"input": "input.inputBodyJson", "output": "output.outputBodyJson"})
+    return found
 
 
 def _is_ranking(response: object) -> bool:

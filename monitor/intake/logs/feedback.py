@@ -6,8 +6,8 @@ from typing import Any
 
 from monitor.errors import RecordError, Skipped
 from monitor.intake.calls import Item, skip
-from monitor.intake.fields import texts
 from monitor.intake.fields.details import DETAIL_NAMES
+from monitor.intake.fields.names import CONVERSATIONS, INPUTS, OUTPUT_NAMES, OUTPUTS
 from monitor.intake.logs.thumbs import is_thumb, thumb_in, thumb_under
 from monitor.intake.parsed import ParsedLog, Read
 from monitor.intake.settings import DateOrder
@@ -79,7 +79,7 @@ def scores(fields: Fields, _: Read) -> ParsedLog | None:
         named.pop("sessionid", None)  # A LangSmith "session" is a project.
     else:
         return None
-    if _holds_an_exchange(named) or not named.keys().isdisjoint(texts.OUTPUT_NAMES):
+    if _holds_an_exchange(named) or not named.keys().isdisjoint(OUTPUT_NAMES):
         return None
     title = text(first(named, "name", "key"))
     thumb = thumb_under(title, named.get("stringvalue"), named.get("score"), named.get("value"))
@@ -130,7 +130,7 @@ def _telemetry_event(span: Span, name: str, attributes: Fields) -> list[Item]:
 
 
 def _holds_an_exchange(named: Fields) -> bool:
-    return bool(first(named, *texts.INPUTS, *texts.OUTPUTS, *texts.CONVERSATIONS))
+    return bool(first(named, *INPUTS, *OUTPUTS, *CONVERSATIONS))
 
 
 def _event(named: Fields, thumb: Thumb | None) -> list[Item]:

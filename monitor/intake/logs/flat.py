@@ -11,6 +11,7 @@ from monitor.intake.calls import (
     Reply,
     Usage,
     add_labels,
+    add_origins,
     add_prompt,
     add_source,
     add_usage,
@@ -20,7 +21,9 @@ from monitor.intake.calls import (
     skip,
 )
 from monitor.intake.fields import texts
+from monitor.intake.fields.choice import Choice, choose_texts
 from monitor.intake.fields.details import DETAIL_NAMES, Details, details_of
+from monitor.intake.fields.names import CONVERSATIONS, INPUT_NAMES, INPUTS, OUTPUTS
 from monitor.intake.parsed import ParsedLog, Read, ambiguous
 from monitor.intake.providers.failures import has_error_status, has_failed
 from monitor.intake.providers.messages import read_message
@@ -28,13 +31,21 @@ from monitor.intake.providers.replies import read_body
 from monitor.intake.providers.requests import conversation
 from monitor.intake.providers.turns import read_turns
 from monitor.intake.skips import SkipReason
-from monitor.intake.values import Fields, by_plain_name, first, plain_name, plain_names, text
+from monitor.intake.values import (
+    Fields,
+    by_plain_name,
+    first,
+    plain_name,
+    plain_names,
+    text,
+    unpacked_list,
+)
 from monitor.messages import Turn
 
 _REQUEST_SETTINGS = frozenset(
     plain_names("model max_tokens max_completion_tokens temperature stream contents input request")
 )
-_ASKED = texts.INPUT_NAMES.union(texts.CONVERSATIONS)
+_ASKED = INPUT_NAMES.union(CONVERSATIONS)
 _DETAILS = frozenset({"metadata", "tags"}).union(*DETAIL_NAMES.values())
 
 
@@ -43,28 +54,48 @@ def read(fields: Fields, _: Read) -> ParsedLog | None:
     if len(named) < len(fields):
         _refuse_twins(fields)
     found = read_named(named, read_body(fields))
-    return found and ParsedLog(found.format, add_source(found.items, fields))
+    if found is None:
+        return None
+    respell_origins(found.items, dict(zip(named, fields, strict=False)))
+    return ParsedLog(found.format, add_source(found.items, fields))
+
+
+def respell_origins(items: list[Item], spellings: dict[str, str]) -> None:
+    """Replace the first name of each path that a field came from."""
+    for call in calls_among(items):
+        for field, path in call.origins.items():
+            name, dot, rest = (path, "", "") if path in spellings else path.partition(".")
+            call.origins[field] = spellings.get(name, name) + dot + rest
 
 
 def read_named(named: Fields, items: list[Item] | None = None) -> ParsedLog | None:
     """Parse fields keyed by plain names. `items` are their replies, if they are a response body."""
     if items is None and "input" in named and "output" in named:
         _refuse_second_pair(named)
-        return exchange(named, texts.read_input(named["input"]), texts.read_output(named["output"]))
+        asked = texts.find_input({"input": named["input"]})
+        return exchange(named, asked, texts.find_output({"output": named["output"]}))
+    choice = choose_texts(named) if items is None else Choice(dict(named))
+    named = choice.named
     items = items or texts.find_output(named)
     if items is None or named.keys() & {"level", "levelname", "severity"}:
         named.pop("message", None)  # A logger's own line, or a shipper's whole log.
-    return exchange(named, texts.find_input(named), items)
+    found = exchange(named, texts.find_input(named), items)
+    if found and choice.full_prompt:
+        add_prompt(found.items, Prompt(messages=[Turn(role="user", content=choice.full_prompt)]))
+    if found and choice.logged_as:
+        respell_origins(found.items, choice.logged_as)
+    return found
 
 
 def exchange(named: Fields, asked: Prompt | None, items: list[Item] | None) -> ParsedLog | None:
     """Join an input and its replies with the conversation and details among the other fields."""
     head = leading_call(items)
     is_bare_text = head is not None and not head.reply.is_message
-    logged = [named[name] for name in texts.CONVERSATIONS if name in named]
+    listed = [name for name in CONVERSATIONS if name in named]
+    logged = [unpacked_list(named[name]) for name in listed]
     prompt = asked or Prompt()
     turns = next(filter(None, map(read_turns, logged)), None) or prompt.messages
-    has_input = asked or turns or not named.keys().isdisjoint(texts.INPUTS)
+    has_input = asked or turns or not named.keys().isdisjoint(INPUTS)
     if not has_input and (not items or is_bare_text):
         failed = not items and "response" in named and has_failed(named)
         return ParsedLog("request and response", skip(SkipReason.FAILED_CALL)) if failed else None
@@ -83,13 +114,18 @@ def exchange(named: Fields, asked: Prompt | None, items: list[Item] | None) -> P
     whole.context = whole.context or prompt.context
     whole.model = prompt.model
     whole.user_id = prompt.user_id
+    whole.origin = prompt.origin or next(iter(listed), None)
+    if listed and turns:
+        add_origins(items, {"messages": listed[0]})
+    if listed and name == "transcript":
+        add_origins(items, {"output": listed[0]})
     _add_details(items, details)
     return ParsedLog(name, add_prompt(items, whole))
 
 
 def _without_output(named: Fields, turns: list[Turn], details: Details) -> list[Item] | None:
     """Explain a log with no output. Return None if an unknown field may hold the reply."""
-    outputs = [named[name] for name in texts.OUTPUTS if name in named]
+    outputs = [named[name] for name in OUTPUTS if name in named]
     if has_failed(named):
         return skip(SkipReason.FAILED_CALL)
     if any(outputs):
@@ -150,7 +186,7 @@ def _refuse_twins(fields: Fields) -> None:
     seen: dict[str, str] = {}
     for name, value in fields.items():
         twin = seen.setdefault(plain_name(name), name)
-        if fields[twin] != value and plain_name(name) in texts.INPUTS + texts.OUTPUTS:
+        if fields[twin] != value and plain_name(name) in INPUTS + OUTPUTS:
             raise ambiguous("text", [twin, name])
 
 
@@ -158,8 +194,8 @@ def _refuse_second_pair(named: Fields) -> None:
     """Raise if the log has two pairs of input and output. A lone gold `answer` is allowed."""
     own = ("", named["input"], named["output"])
     others = [name for name, value in named.items() if isinstance(value, str) and value not in own]
-    inputs = [name for name in others if name in texts.INPUTS]
-    outputs = [name for name in others if name in texts.OUTPUTS]
+    inputs = [name for name in others if name in INPUTS]
+    outputs = [name for name in others if name in OUTPUTS]
     if inputs and outputs:
         raise ambiguous("pair", ["input with output", f"{inputs[0]} with {outputs[0]}"])
 

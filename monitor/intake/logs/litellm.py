@@ -2,7 +2,7 @@
 
 import re
 
-from monitor.intake.calls import skip
+from monitor.intake.calls import add_origins, skip
 from monitor.intake.fields import texts
 from monitor.intake.logs.shared import logged_call, replies_of
 from monitor.intake.parsed import ParsedLog, Read
@@ -31,7 +31,7 @@ def read(fields: Fields, _: Read) -> ParsedLog | None:
     if response in ({}, {"text": "redacted-by-litellm"}):
         return ParsedLog("LiteLLM", skip(SkipReason.CONTENT_CAPTURE_OFF))
     own = dig(fields, "metadata", "requester_metadata")  # The rest is about the caller's key.
-    return logged_call(
+    found = logged_call(
         "LiteLLM",
         fields,
         texts.open_input(messages or as_object(fields.get("proxy_server_request")) or None),
@@ -52,6 +52,8 @@ def read(fields: Fields, _: Read) -> ParsedLog | None:
         start_time=fields["startTime"],
         end_time=fields.get("endTime"),
     )
+    add_origins(found.items, {"input": "messages", "output": "response"})
+    return found
 
 
 def _was_cancelled(fields: Fields) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from monitor.intake.calls import Item, Prompt, add_source, skip
+from monitor.intake.calls import Item, Prompt, add_source, calls_among, skip
 from monitor.intake.fields import texts
 from monitor.intake.logs import flat
 from monitor.intake.parsed import ParsedLog, unrecognised
@@ -19,6 +19,8 @@ def logged_call(
     found = flat.exchange(named, asked, replies)
     if not found:
         raise unrecognised(fields)
+    for call in calls_among(found.items):
+        call.origins.clear()  # They would name the details as they were passed, not as logged.
     return ParsedLog(name, add_source(found.items, fields))
 
 

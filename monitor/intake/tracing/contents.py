@@ -7,8 +7,8 @@ from monitor.errors import RecordError
 from monitor.intake.calls import Item, Prompt, calls_among, leading_call, said
 from monitor.intake.conventions import KNOWN
 from monitor.intake.fields import texts
-from monitor.intake.fields.details import passages
 from monitor.intake.fields.opening import opened_replies
+from monitor.intake.fields.passages import passages
 from monitor.intake.providers.blocks import content_blocks, is_blocks
 from monitor.intake.providers.failures import WITHHELD
 from monitor.intake.providers.messages import read_message

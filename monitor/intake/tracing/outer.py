@@ -12,6 +12,7 @@ from monitor.errors import RecordError
 from monitor.intake.calls import Prompt, Reply, leading_call
 from monitor.intake.conventions import KNOWN
 from monitor.intake.fields import texts
+from monitor.intake.fields.names import OUTPUTS
 from monitor.intake.parsed import WRONG_SHAPE
 from monitor.intake.providers.failures import TOO_LARGE_TO_LOG, WITHHELD
 from monitor.intake.providers.replies import read_body, read_reply
@@ -24,7 +25,7 @@ from monitor.intake.values import by_plain_name, first, plain_names, text, unpac
 _STRUCTURED = plain_names("structured_response structured_output")
 _ANSWERS = (
     *plain_names("final_answer final_response final_output answer"),
-    *texts.OUTPUTS,
+    *OUTPUTS,
     *plain_names("outputs result content text message"),
 )
 _PRINTED_OBJECT = re.compile(

@@ -1,0 +1,147 @@
+"""Chooses the input and the output among fields whose names are unusual, or that compete.
+
+Names decide. Where two fields have an equal claim and differ, the log is refused.
+"""
+
+from dataclasses import dataclass, field
+
+from monitor.intake.fields.names import (
+    CONVERSATIONS,
+    INPUTS,
+    LESSER_INPUTS,
+    LESSER_OUTPUTS,
+    OUTPUTS,
+    REPLIES,
+    REQUESTS,
+    Holds,
+    holds,
+)
+from monitor.intake.parsed import ambiguous
+from monitor.intake.values import Fields
+
+_WEAK_INPUTS = frozenset(LESSER_INPUTS + CONVERSATIONS)
+_WEAK_OUTPUTS = frozenset(LESSER_OUTPUTS + CONVERSATIONS)
+
+
+@dataclass(slots=True)
+class Choice:
+    """Holds a log's fields, with its texts under usual names and their rivals left out."""
+
+    named: Fields
+    logged_as: dict[str, str] = field(default_factory=dict)
+    """The log's own name for each field that was given a usual one."""
+    full_prompt: str | None = None
+    """The prompt that the user's question was put into, where the log has both."""
+
+    def rename(self, name: str, *, text_as: str, object_as: str) -> None:
+        value = self.named.pop(name)
+        usual = text_as if isinstance(value, str) else object_as
+        self.named[usual] = value
+        self.logged_as[usual] = name
+
+    def holding(self, *kinds: Holds) -> list[str]:
+        """List the fields of the first of these kinds that the log has."""
+        for kind in kinds:
+            names = [
+                name
+                for name, value in self.named.items()
+                if isinstance(value, str | dict) and holds(name) is kind
+            ]
+            if names:
+                return names
+        return []
+
+    def only(self, what: str, names: list[str]) -> str:
+        """Return the one field among these that holds something, and raise if several differ."""
+        filled = [name for name in names if self.named[name]] or names
+        if any(self.named[name] != self.named[filled[0]] for name in filled):
+            raise ambiguous(what, filled)
+        return filled[0]
+
+
+def choose_texts(named: Fields) -> Choice:
+    choice = Choice(dict(named))
+    if "input" in named and "output" in named:
+        return choice
+    has_turns = _choose_turns(choice)
+    if not has_turns:
+        _choose_output(choice)
+        _choose_input(choice)
+    return choice
+
+
+def _choose_turns(choice: Choice) -> bool:
+    """Read a pair that is named for its speakers, such as `user` and `bot`."""
+    named = choice.named
+    if not named.keys().isdisjoint((*INPUTS, *OUTPUTS, "message")):
+        return False
+    model = choice.holding(Holds.MODELS_TURN)
+    user = model and choice.holding(*REQUESTS, Holds.USERS_TURN)
+    if not user or choice.holding(*REPLIES):
+        return False
+    choice.rename(choice.only("input", user), text_as="question", object_as="request")
+    choice.rename(choice.only("output", model), text_as="answer", object_as="response")
+    return True
+
+
+def _choose_output(choice: Choice) -> None:
+    named = choice.named
+    if named.get("answer") and _yields_to_a_prediction(choice):
+        del named["answer"]
+    if not named.keys().isdisjoint(OUTPUTS):
+        return
+    names = [name for name, value in named.items() if _is_reply(name, value)]
+    if not names and named.keys().isdisjoint(_WEAK_OUTPUTS):
+        names = choice.holding(Holds.REPLY_AT_A_PINCH)
+    if names:
+        final = [name for name in names if "final" in name]
+        name = choice.only("output", final or names)
+        choice.rename(name, text_as="answer", object_as="response")
+
+
+def _is_reply(name: str, value: object) -> bool:
+    return isinstance(value, str | dict) and holds(name) in REPLIES
+
+
+def _yields_to_a_prediction(choice: Choice) -> bool:
+    """Say whether `answer` is the right answer, and not the model's. Raise if that is unclear."""
+    if choice.holding(Holds.PREDICTION):
+        return True
+    rivals = [name for name in choice.holding(Holds.MODELS_WORDS) if name not in OUTPUTS]
+    choice.only("output", ["answer", *(n for n in rivals if isinstance(choice.named[n], str))])
+    return False
+
+
+def _choose_input(choice: Choice) -> None:
+    named = choice.named
+    usual = [name for name in named if name in INPUTS]
+    unusual = [name for name in choice.holding(Holds.USERS_WORDS) if name not in INPUTS]
+    if usual:
+        rivals = [name for name in usual + unusual if named[name] and isinstance(named[name], str)]
+        if len(rivals) > 1:
+            _keep_the_users_words(choice, rivals)
+        return
+    names = unusual or [n for n in choice.holding(Holds.REQUEST) if n not in LESSER_INPUTS]
+    if not names and named.keys().isdisjoint(_WEAK_INPUTS) and not named.keys().isdisjoint(OUTPUTS):
+        names = choice.holding(Holds.REQUEST_AT_A_PINCH)
+        names = [name for name in names if isinstance(named[name], str)]
+    if names:
+        choice.rename(choice.only("input", names), text_as="question", object_as="request")
+
+
+def _keep_the_users_words(choice: Choice, rivals: list[str]) -> None:
+    """Prefer what the user typed to the prompt that was made of it, and either to a `task`."""
+    named = choice.named
+    names = [name for name in rivals if name != "task"]
+    questions = [name for name in names if "prompt" not in name]
+    for prompt in [name for name in names if "prompt" in name]:
+        if any(named[name] in named[prompt] and named[name] != named[prompt] for name in questions):
+            choice.full_prompt = named[prompt]
+            names.remove(prompt)
+    names = [name for name in names if holds(name) is Holds.USERS_WORDS] or names
+    kept = choice.only("input", names)
+    for name in rivals:
+        if name != kept:
+            del named[name]
+    if kept not in INPUTS:
+        choice.rename(kept, text_as="question", object_as="request")
