@@ -7,14 +7,18 @@ from typing import Any
 
 from monitor.errors import RecordError
 from monitor.intake.calls import Item, Labels, add_labels, skip
+from monitor.intake.containers import turn_lines
 from monitor.intake.containers.span_list import is_span
 from monitor.intake.fields.names import is_input
 from monitor.intake.logs import flat
+from monitor.intake.mapping import Mapping
 from monitor.intake.parsed import ParsedLog, Read, Traced, unrecognised
 from monitor.intake.providers.replies import read_reply
 from monitor.intake.providers.streams import assemble
 from monitor.intake.providers.turns import read_turns
 from monitor.intake.skips import SkipReason
+from monitor.intake.tracing.endings import Streams
+from monitor.intake.tracing.events import lift_texts
 from monitor.intake.tracing.model_calls import calls_in
 from monitor.intake.values import Fields, as_object, by_plain_name, text
 
@@ -49,16 +53,19 @@ SPAN_FORMATS = (
 RUN_FORMATS = (
     "monitor.intake.platforms.langfuse:trace",
     "monitor.intake.platforms.langsmith:trace",
+    "monitor.intake.containers.step_rows:trace",
 )
 _Tracer = Callable[[Fields, Read], Traced | None]
 _CALL_TRACERS: list[_Tracer] = [*map(pkgutil.resolve_name, SPAN_FORMATS)]
 _RUN_TRACERS: list[_Tracer] = [*map(pkgutil.resolve_name, SPAN_FORMATS + RUN_FORMATS)]
 
 
-def recognise(value: Any, read: Read, *, as_spans: bool = False) -> ParsedLog | None:
+def recognise(
+    value: Any, read: Read, streams: Streams, mapping: Mapping, *, as_spans: bool = False
+) -> ParsedLog | None:
     """Parse a value with the first format that knows it. `read` parses what is nested in it."""
     if isinstance(value, dict):
-        return _read_object(value, read, as_spans=as_spans)
+        return _read_object(value, read, streams, mapping, as_spans=as_spans)
     if not isinstance(value, list):
         return None
     if value and all(map(is_span, value)):
@@ -80,7 +87,9 @@ def is_batch(values: list[Any]) -> bool:
     """Say whether a list holds separate logs, not one conversation, stream or timed event."""
     head = as_object(values[0]) if values else {}
     has_input = "type" not in head and any(map(is_input, by_plain_name(head)))
-    if has_input or re.search('"finish(R|_r)eason":"', text(head.get("candidates"))):
+    if has_input or turn_lines.is_turn(head):
+        return True
+    if re.search('"finish(R|_r)eason":"', text(head.get("candidates"))):
         return True
     is_turn = read_turns([head]) and not head.keys() & {"usage", "stop_reason"}
     return not (_is_timed_event(values) or is_turn or assemble([head]))
@@ -110,11 +119,20 @@ def read_each(values: list[Any], read: Read) -> ParsedLog | None:
     return ParsedLog(name, items, traces) if name else None
 
 
-def _read_object(fields: Fields, read: Read, *, as_spans: bool) -> ParsedLog | None:
+def _read_object(
+    fields: Fields, read: Read, streams: Streams, mapping: Mapping, *, as_spans: bool
+) -> ParsedLog | None:
     for tracer in _RUN_TRACERS if as_spans else _CALL_TRACERS:
         traced = tracer(fields, read)
         if traced:
-            return _for_runs(traced) if as_spans else _as_calls(traced)
+            for span in traced.spans:
+                if span.events:
+                    lift_texts(span)
+                streams.watch(span)
+            return _for_runs(traced) if as_spans else _as_calls(traced, mapping)
+    turn = turn_lines.trace(fields, read)
+    if turn:  # One turn is no whole call, so it is joined under either unit.
+        return _for_runs(turn)
     for reader in _READERS:
         found = reader(fields, read)
         if found:
@@ -128,6 +146,6 @@ def _for_runs(traced: Traced) -> ParsedLog:
     return ParsedLog(traced.format, skip(SkipReason.NOT_A_MODEL_CALL), [traced])
 
 
-def _as_calls(traced: Traced) -> ParsedLog:
-    items = calls_in(traced.spans) + traced.others
+def _as_calls(traced: Traced, mapping: Mapping) -> ParsedLog:
+    items = calls_in(traced.spans, mapping.texts_in if mapping.active else None) + traced.others
     return ParsedLog(traced.format, items or skip(SkipReason.NOT_A_MODEL_CALL))

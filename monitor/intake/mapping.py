@@ -187,6 +187,10 @@ class Mapping:
             asked.messages = history.messages
         return asked or history
 
+    def texts_in(self, logged: Any) -> tuple[Prompt | None, Reply | None]:
+        details = self.details_in(logged)
+        return self.prompt_in(details), self.reply_in(details)
+
     def add_run_details(self, run: Call, spans: list[Fields]) -> None:
         """Fill in a run's other fields from its spans' details, of which the first one wins."""
         if self.filters and not any("where" in details for details in spans):

@@ -23,11 +23,13 @@ from monitor.intake.mapping import Mapping
 from monitor.intake.parsed import WRONG_SHAPE, Traced, fields_of, unrecognised
 from monitor.intake.recogniser import Recogniser
 from monitor.intake.runs.assemble import assemble_run
+from monitor.intake.runs.links import Links
 from monitor.intake.runs.steps import Step, pack
 from monitor.intake.settings import IntakeSettings
 from monitor.intake.skips import SkipReason
 from monitor.intake.times import parse_timestamp, span_dates_in
 from monitor.intake.traces import RepeatedRecords
+from monitor.intake.tracing.endings import Streams
 from monitor.intake.values import Fields, check_depth, too_deep, unpacked
 from monitor.messages import USAGE_FIELDS, Feedback, Record
 
@@ -64,6 +66,8 @@ class Intake:
         self._mapping = Mapping(settings.mapping, settings.date_order)
         self._registry = SchemaRegistry(settings)
         self._repeated_ids = RepeatedIds()
+        self._streams = Streams()
+        self._links = Links()
 
     async def read(
         self, value: bytes | None, *, place: str, headers: Sequence[tuple[str, bytes | None]] = ()
@@ -181,7 +185,7 @@ class Intake:
         }
 
     def _reading(self, message: Any, place: str, count: EntryCount | None) -> Reading:
-        found = Recogniser(self._settings, self._mapping, count).read(message)
+        found = Recogniser(self._settings, self._mapping, count, self._streams).read(message)
         if found is None:
             raise unrecognised(unpacked(message))
         calls = calls_among(found.items)
@@ -226,7 +230,10 @@ class Intake:
     def _add_spans(self, traced: Traced, reading: Reading, place: str) -> None:
         """Add the spans as steps, or as records where there is nothing to wait for."""
         mapping = self._mapping if self._mapping.active else None
-        steps = [pack(span, self._settings.default_app, mapping) for span in traced.spans]
+        own_place = f"{place}:{len(reading.steps)}" if reading.steps else place
+        spans = self._links.complete(traced.spans, own_place)
+        reading.skips += [SkipReason.NOT_A_MODEL_CALL] * (len(traced.spans) - len(spans))
+        steps = [pack(span, self._settings.default_app, mapping) for span in spans]
         if traced.is_whole:
             runs = [steps]
         else:

@@ -15,6 +15,7 @@ from monitor.intake.mapping import Mapping
 from monitor.intake.parsed import ParsedLog
 from monitor.intake.settings import IntakeSettings
 from monitor.intake.skips import SkipReason, skipped
+from monitor.intake.tracing.endings import Streams
 from monitor.intake.values import as_object, by_plain_name, unpacked
 
 
@@ -24,6 +25,7 @@ class Recogniser:
     mapping: Mapping
     count: EntryCount | None
     """Counts the message's entries against their limit."""
+    streams: Streams
 
     def read(self, logged: Any, around: Any = None) -> ParsedLog | None:
         """Read a message, or a log that is listed in `around`, and apply the mapping's filter."""
@@ -59,7 +61,8 @@ class Recogniser:
             mapped = self._read_mapped(value, parsed, around)
             if mapped:
                 return mapped
-        return recognise(parsed, self._read_part, as_spans=self.settings.unit == "run")
+        as_spans = self.settings.unit == "run"
+        return recognise(parsed, self._read_part, self.streams, self.mapping, as_spans=as_spans)
 
     def _read_mapped(self, value: Any, parsed: Any, around: Any) -> ParsedLog | None:
         records = self.mapping.records_in(parsed) if around is None else None

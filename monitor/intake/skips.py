@@ -12,6 +12,7 @@ class SkipReason(StrEnum):
     CANCELLED = auto()
     EMBEDDING = auto()
     NO_OUTPUT = auto()
+    NO_REQUEST = auto()
     STREAM_FRAGMENT = auto()
     NOT_A_MODEL_CALL = auto()
     CONTENT_CAPTURE_OFF = auto()
@@ -39,6 +40,10 @@ SKIP_ADVICE: dict[str, str] = {
     SkipReason.NO_OUTPUT: (
         "The log holds no reply. If that is common, log after the call has finished."
     ),
+    SkipReason.NO_REQUEST: (
+        "The reply follows no turn of the user's, as a greeting does. If that is common, give all"
+        " of a session's turns the same Kafka key."
+    ),
     SkipReason.STREAM_FRAGMENT: (
         "This is one chunk of a stream. Log all of a reply's chunks in one message."
     ),
@@ -48,7 +53,9 @@ SKIP_ADVICE: dict[str, str] = {
     SkipReason.CONTENT_CAPTURE_OFF: (
         "The call was logged without its text. For OpenTelemetry, set"
         " OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only and"
-        " OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental in your application."
+        " OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental in your application. Spring AI"
+        " writes text only to its log: set spring.ai.chat.observations.log-prompt and"
+        " .log-completion, and send the log by OTLP to an input topic."
     ),
     SkipReason.CONTENT_ELSEWHERE: (
         "The log only points to its text, as Bedrock's does for a large body. To"

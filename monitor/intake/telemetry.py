@@ -39,12 +39,14 @@ def _read_logs(logs: Iterable[Span], read_inner: Read) -> Traced:
         if is_prompt or log.name in KNOWN.reply_events:
             key = (log.trace_id, log.span_id)
             call = open_calls.get(key)
-            if call is None or (is_prompt and call.events[-1][0] in KNOWN.reply_events):
+            if call is None or (is_prompt and _has_replied(call)):
                 call = replace(log, name="", events=[], attributes={}, ended=False)
                 found.spans.append(call)
                 open_calls[key] = call
             call.attributes.update({genai.OPERATION: "chat", **log.attributes})
             call.events.append((log.name, as_object(log.body)))
+        elif texts := _texts_in_line(log):
+            _add_texts(texts, log, found, open_calls)
         elif thumbs := feedback.in_telemetry([log]):
             found.others += thumbs
         elif kind_of(log) or log.name.startswith(KNOWN.event_prefixes):
@@ -53,6 +55,29 @@ def _read_logs(logs: Iterable[Span], read_inner: Read) -> Traced:
         else:
             found.others += _application_log(log, read_inner, found)
     return found
+
+
+def _has_replied(call: Span) -> bool:
+    return bool(call.events) and call.events[-1][0] in KNOWN.reply_events
+
+
+def _texts_in_line(log: Span) -> Fields | None:
+    if not (log.span_id and isinstance(log.body, str)):
+        return None
+    return next(filter(None, (rule(log.body) for rule in KNOWN.log_rules)), None)
+
+
+def _add_texts(
+    texts: Fields, log: Span, found: Traced, open_calls: dict[tuple[str, str], Span]
+) -> None:
+    """Add a prompt or a reply to the call that lacks it, or begin the next call with it."""
+    key = (log.trace_id, log.span_id)
+    call = open_calls.get(key)
+    if call is None or not call.attributes.keys().isdisjoint(texts):
+        call = replace(log, name="", attributes={genai.OPERATION: "chat"}, events=[], ended=False)
+        found.spans.append(call)
+        open_calls[key] = call
+    call.attributes.update(texts)
 
 
 def _application_log(log: Span, read_inner: Read, traced: Traced) -> list[Item]:

@@ -131,6 +131,11 @@ def label(value: Any) -> str | None:
     return text(value) or None if isinstance(value, int | float) else None
 
 
+def is_true(value: Any) -> bool:
+    """Read a flag, which an export may have turned into text."""
+    return value in (True, "true", "True")
+
+
 def as_object(value: Any) -> Fields:
     value = unpacked(value)
     return value if isinstance(value, dict) else {}

@@ -1,7 +1,8 @@
 """Remembers, on the state topic, which of a partition's runs already have their Result.
 
 Offsets can't say it: a message that is held for one open run also carries spans of finished ones,
-and is read again after a crash. The same memory makes a span that comes late a skip.
+and is read again after a crash. The same memory makes a span that comes late a skip. It holds the
+marks that `intake.runs.closing` makes, of which a run has about two.
 """
 
 import asyncio
@@ -26,8 +27,8 @@ class ClosedRuns:
         self._offsets = offsets
         self._ring = HashRing(table, name, self._is_spare, linger_seconds=_LINGER_SECONDS)
 
-    def __contains__(self, trace_id: str) -> bool:
-        return self._ring.get(trace_id) is not None
+    def __contains__(self, mark: str) -> bool:
+        return self._ring.get(mark) is not None
 
     async def load(self, *, afresh: bool) -> None:
         """Take over from the last owner, or forget its runs if all is to be judged again."""
@@ -37,9 +38,9 @@ class ClosedRuns:
             self._ring.load()
         self.loaded.set()
 
-    async def add(self, trace_id: str, last_offset: int) -> None:
-        """Note a run as closed, and return once the broker has that."""
-        await self._ring.put(trace_id, last_offset)
+    async def add(self, mark: str, last_offset: int) -> None:
+        """Note a mark, and return once the broker has that."""
+        await self._ring.put(mark, last_offset)
 
     def _is_spare(self, oldest: RingPage, pages: int) -> bool:
         may_be_read_again = oldest.offset >= self._offsets.lowest_unfinished

@@ -1,6 +1,7 @@
 """The dead letter's format: the original key and bytes, with headers that say what went wrong."""
 
 import json
+import math
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable
@@ -8,11 +9,15 @@ from collections.abc import Awaitable, Callable
 from monitor.common.text import one_line
 from monitor.errors import RecordError
 from monitor.intake.reader import Intake
-from monitor.intake.runs.assemble import assemble_run
+from monitor.intake.runs.closing import Closing
+from monitor.intake.runs.gathering import RunGatherer
+from monitor.intake.runs.requests import Arrival
+from monitor.intake.runs.steps import Step
 from monitor.kafka.plain_message import PlainMessage
 from monitor.kafka.reader import KafkaMessage, place_of
 from monitor.messages import Record
 from monitor.pipeline.inputs import read_message, ready_to_publish
+from monitor.pipeline.run_joiner import Run
 from monitor.pipeline.stages import Failure
 from monitor.state.ring import short_hash
 
@@ -33,15 +38,23 @@ def headers_for(failure: Failure) -> dict[str, str]:
     if failure.indexes:
         headers["monitor-records"] = ",".join(map(str, failure.indexes))
     if failure.run:
-        headers |= _run_headers(failure.run.trace_id, failure.run.places)
+        headers |= _run_headers(failure.run)
     return headers
 
 
-def _run_headers(trace_id: str, places: list[str]) -> dict[str, str]:
+def _run_headers(run: Run) -> dict[str, str]:
     """Say where a run's spans are, for a letter that may not hold its text."""
+    places = run.places
     if len(places) > _MOST_PLACES:
         places = [*places[: _MOST_PLACES - 1], places[-1]]
-    return {"monitor-run": short_hash(trace_id).hex(), "monitor-run-sources": ",".join(places)}
+    headers = {
+        "monitor-run": short_hash(run.trace_id).hex(),
+        "monitor-run-sources": ",".join(places),
+        "monitor-run-span": short_hash(run.span_id).hex(),
+        "monitor-run-suffix": run.suffix,
+        "monitor-run-incomplete": "true" if run.incomplete else "",
+    }
+    return {name: value for name, value in headers.items() if value}
 
 
 async def run_of(letter: KafkaMessage, intake: Intake, fetch: Fetch) -> Record | None:
@@ -49,16 +62,27 @@ async def run_of(letter: KafkaMessage, intake: Intake, fetch: Fetch) -> Record |
     headers = _headers_of(letter)
     if letter.value or "monitor-run" not in headers:
         return None
-    steps = []
+    gatherer = RunGatherer(math.inf)
     for topic, partition, offset in _PLACE.findall(headers.get("monitor-run-sources", "")):
         message = await fetch(topic, int(partition), int(offset))
         if message is None:
             raise _source_gone(f"{topic}:{partition}:{offset}")
-        steps += (await read_message(intake, message)).steps
-    ours = [step for step in steps if short_hash(step.trace_id).hex() == headers["monitor-run"]]
-    if ours:
-        return ready_to_publish(assemble_run(ours), letter)
+        for step in (await read_message(intake, message)).steps:
+            gatherer.add(Arrival(step))
+    for request in gatherer.take_all():
+        if any(_is_named(arrival.step, headers) for arrival in request.arrivals):
+            incomplete = "monitor-run-incomplete" in headers
+            closing = Closing(
+                request.steps, incomplete, suffix=headers.get("monitor-run-suffix", "")
+            )
+            return ready_to_publish(closing.assemble(), letter)
     raise RecordError("unreadable", "It is the dead letter of a run. Set intake.unit: run.")
+
+
+def _is_named(step: Step, headers: dict[str, str]) -> bool:
+    span_hash = short_hash(step.span_id).hex()
+    is_in_trace = step.is_linked or short_hash(step.trace_id).hex() == headers["monitor-run"]
+    return is_in_trace and headers.get("monitor-run-span", span_hash) == span_hash
 
 
 def original_headers(message: KafkaMessage) -> dict[str, str]:

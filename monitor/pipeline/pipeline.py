@@ -173,8 +173,7 @@ class Pipeline:
             is_done = await self._score_run(run, outcome)
         held.release()
         if is_done:
-            # A skipped trace is forgotten, so that a model call which comes later makes a run.
-            await self._joiner.finish(run, remember=not isinstance(outcome, Skipped))
+            await self._joiner.finish(run)
 
     async def _score_run(self, run: Run, record: Record) -> bool:
         message = run.last_message

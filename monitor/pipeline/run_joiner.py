@@ -9,16 +9,15 @@ a backlog gives the same runs as live traffic.
 """
 
 import asyncio
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from monitor.common.gather import ItemGroup
-from monitor.errors import RecordError
-from monitor.intake.runs.assemble import assemble_run
+from monitor.errors import RecordError, Skipped
+from monitor.intake.runs.closing import closing_of, is_late
 from monitor.intake.runs.gathering import RunGatherer
+from monitor.intake.runs.requests import Arrival, Request
 from monitor.intake.runs.steps import Step
 from monitor.kafka.plain_message import PlainMessage
 from monitor.kafka.reader import KafkaMessage
@@ -32,26 +31,35 @@ _FAR_AHEAD_SECONDS = 5  # More than idle partitions' clocks trail the wall clock
 class Place(NamedTuple):
     lane: Lane
     offset: int
+    timestamp: int
 
 
 @dataclass(slots=True)
 class Run:
     trace_id: str
-    timestamp: int
-    """The broker's, of its first message."""
-    held: list[Place] = field(default_factory=list)
-    """Each message with a span of it."""
-    has_root: bool = False
+    held: list[Place]
+    """The message of each of its spans."""
+    has_root: bool
+    marks: list[str] = field(default_factory=list)
+    """What a restart must know of it."""
+    # What a dead letter needs to make the same Record again
+    span_id: str = ""
+    suffix: str = ""
+    incomplete: bool = False
 
     @property
     def last_message(self) -> PlainMessage:
-        """Where its Result or its dead letter says that it came from."""
-        lane, offset = self.held[-1]
-        return PlainMessage(lane.partition.topic, lane.partition.number, offset, self.timestamp)
+        """Where its Result or its dead letter says that it came from, at the time of its first."""
+        lane, offset, _ = self.held[-1]
+        timestamp = self.held[0].timestamp
+        return PlainMessage(lane.partition.topic, lane.partition.number, offset, timestamp)
 
     @property
     def places(self) -> list[str]:
-        return [f"{lane.partition.topic}:{lane.partition.number}:{at}" for lane, at in self.held]
+        return [
+            f"{lane.partition.topic}:{lane.partition.number}:{offset}"
+            for lane, offset, _ in dict.fromkeys(self.held)
+        ]
 
 
 class EndedRun(NamedTuple):
@@ -65,12 +73,11 @@ class RunJoiner:
     def __init__(self, idle_seconds: float) -> None:
         self._lanes: list[Lane] = []
         self._gatherer = RunGatherer(idle_seconds)
-        self._open: dict[str, Run] = {}
         self._being_judged: set[str] = set()
 
     @property
     def open_runs(self) -> int:
-        return len(self._open)
+        return len(self._gatherer)
 
     @contextmanager
     def reading(self, lane: Lane) -> Iterator[Lane]:
@@ -88,77 +95,90 @@ class RunJoiner:
 
     def add(self, lane: Lane, message: KafkaMessage, steps: list[Step]) -> int:
         """Add a message's steps to their runs, and return how many came after their run's end."""
-        here = Place(lane, message.offset)
+        here = Place(lane, message.offset, message.timestamp)
         late = 0
         for step in steps:
-            if step.trace_id not in self._open:
-                if self._is_closed(step.trace_id):
-                    late += 1
-                    continue
-                self._open[step.trace_id] = Run(step.trace_id, message.timestamp)
-            run = self._open[step.trace_id]
-            run.has_root |= step.is_root
-            if not run.held or run.held[-1] != here:
-                run.held.append(here)
+            if self._is_late(step, lane.clock):
+                late += 1
+            else:
                 lane.partition.offsets.hold(message.offset)
-            self._gatherer.add_step(step, lane.clock)
+                self._gatherer.add(Arrival(step, lane.clock, here))
         return late
 
     def is_far_ahead(self, lane: Lane) -> bool:
         """Say whether it should wait for the others, whose backlog keeps its runs from ending."""
-        filling_up = self._gatherer.size > self._gatherer.limits.max_bytes / 2
-        return filling_up and lane.clock > self._now() + _FAR_AHEAD_SECONDS
+        return self._gatherer.is_filling_up and lane.clock > self._now() + _FAR_AHEAD_SECONDS
 
     def has_ended_run(self) -> bool:
-        if not self._open:
-            return False
-        return self._is_at_end() or self._gatherer.next_due(self._now()) is not None
+        """Say whether a run may have ended. `take_ended` may still find it worth waiting for."""
+        return bool(self._gatherer) and self._gatherer.has_due(self._now())
 
     def take_ended(self) -> EndedRun | None:
         """Close a run that has ended, if there is one."""
-        if self._is_at_end():
-            group = next(self._gatherer.pop_all(), None)
-        else:
-            group = self._gatherer.pop_due(self._now())
-        return self._close(group) if group else None
+        while request := self._gatherer.take(self._now()):
+            places = (arrival.place for arrival in request.arrivals)
+            held = [place for place in places if place.lane in self._lanes]
+            if held:
+                return self._close(request, Run(request.trace_id, held, request.is_rooted))
+        return None
 
-    async def finish(self, run: Run, *, remember: bool = True) -> None:
+    async def finish(self, run: Run) -> None:
         """Let the run's messages be committed, once a restart would know that it is closed."""
-        if remember:
-            last_offsets = dict(run.held)
+        last_offsets: dict[Lane, int] = {}
+        for lane, offset, _ in run.held:
+            last_offsets[lane] = max(offset, last_offsets.get(lane, 0))
+        if run.marks:
             await asyncio.gather(
-                *(lane.closed.add(run.trace_id, offset) for lane, offset in last_offsets.items())
+                *(
+                    lane.closed.add(mark, offset)
+                    for lane, offset in last_offsets.items()
+                    for mark in run.marks
+                )
             )
-        self._being_judged.discard(run.trace_id)
-        for lane, offset in run.held:
+        self._being_judged.difference_update(run.marks)
+        for lane, offset, _ in run.held:
             lane.partition.offsets.release(offset)
 
     def _drop(self, lane: Lane) -> None:
         self._lanes.remove(lane)
-        for run in list(self._open.values()):
-            run.held = [place for place in run.held if place.lane is not lane]
-            if not run.held:
-                del self._open[run.trace_id]
-                self._gatherer.discard(run.trace_id)
+        self._gatherer.drop(lambda arrival: arrival.place.lane not in self._lanes)
         if not self._lanes:
             self._being_judged.clear()
 
     def _now(self) -> float:
         return min(lane.clock for lane in self._lanes)
 
-    def _is_at_end(self) -> bool:
-        return self._now() == math.inf
+    def _is_marked(self, mark: str) -> bool:
+        return mark in self._being_judged or any(mark in lane.closed for lane in self._lanes)
 
-    def _is_closed(self, trace_id: str) -> bool:
-        if trace_id in self._being_judged:
-            return True
-        return any(trace_id in lane.closed for lane in self._lanes)
+    def _is_late(self, step: Step, at: float) -> bool:
+        """Detect a step of a closed run, and learn from it what to wait for."""
+        habits = self._gatherer.habits
+        if step.turn:
+            return False
+        if step.is_root or habits.is_of_closed_run(step):
+            habits.note_late(step, at)
+        return step.trace_id not in self._gatherer and is_late(step, self._is_marked, habits)
 
-    def _close(self, group: ItemGroup[Step]) -> EndedRun:
-        run = self._open.pop(group.key)
+    def _close(self, request: Request, run: Run) -> EndedRun:
+        size = sum(step.size for step in request.steps)
+        closing = closing_of(request, self._is_marked)
+        if closing is None:
+            for step, at, _ in request.arrivals:
+                if not self._gatherer.habits.is_of_closed_run(step):
+                    self._gatherer.habits.note_late(step, at)
+            return EndedRun(run, Skipped("late_span", "Its run had ended."), size)
+        run.marks = closing.marks
+        run.span_id = request.arrivals[-1].step.span_id
+        run.suffix = closing.suffix
+        run.incomplete = closing.incomplete
+        outcome: Record | RecordError
         try:
-            record = assemble_run(group.items, incomplete=group.cut_short)
+            outcome = ready_to_publish(closing.assemble(), run.last_message)
+        except Skipped as skip:
+            run.marks = closing.marks_after(skip)
+            outcome = skip
         except Exception as error:
-            return EndedRun(run, as_record_error(error), group.size)
-        self._being_judged.add(run.trace_id)
-        return EndedRun(run, ready_to_publish(record, run.last_message), group.size)
+            outcome = as_record_error(error)
+        self._being_judged.update(run.marks)
+        return EndedRun(run, outcome, size)

@@ -62,6 +62,7 @@ def export(*spans, trace=1, app="shop"):
         )
         added.parent_span_id = span_id(each["parent"]) if each["parent"] else b""
         added.start_time_unix_nano, added.end_time_unix_nano = each["times"]
+        added.kind = 2 if each.get("is_server") else 0
         if each["error"] is not None:
             added.status.code, added.status.message = 2, each["error"]
         for key, value in each["attributes"].items():

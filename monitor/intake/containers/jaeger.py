@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from monitor.intake.containers.otlp import hex_id, is_error
+from monitor.intake.containers.otlp import hex_id, is_entry, is_error
 from monitor.intake.parsed import Read, Traced
 from monitor.intake.spans import Span
 from monitor.intake.times import nanoseconds
@@ -30,6 +30,7 @@ def _span(span: Fields, processes: Fields) -> Span:
         end=start + 1000 * int(span.get("duration") or 0),
         attributes=attributes,
         resource=_tags(process.get("tags")) | {"service.name": process.get("serviceName")},
+        is_entry=is_entry(attributes.get("span.kind")),
         failed=attributes.get("error") is True or is_error(attributes.get("otel.status_code")),
         status_message=text(attributes.get("otel.status_description")),
         events=[(text(event.get("event")), event) for event in events],

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
-from monitor.intake.decoding.protobuf import ERROR_CODE, SpanFields
+from monitor.intake.decoding.protobuf import ENTRY_KINDS, ERROR_CODE, SpanFields
 from monitor.intake.spans import Span
 from monitor.intake.values import Fields, as_list, as_object, first, text
 
@@ -38,6 +38,7 @@ def _span(entry: Fields, resource: Fields) -> Span:
         end=int(first(entry, "endTimeUnixNano", "end_time_unix_nano") or 0) or start,
         attributes=attributes,
         resource=resource,
+        is_entry=is_entry(entry.get("kind")),
         failed=is_error(status.get("code")),
         status_message=text(status.get("message")),
         dropped_attributes=bool(first(entry, "droppedAttributesCount", "dropped_attributes_count")),
@@ -51,6 +52,10 @@ def _span(entry: Fields, resource: Fields) -> Span:
 
 def is_error(code: Any) -> bool:
     return code == ERROR_CODE or (isinstance(code, str) and code.upper().endswith("ERROR"))
+
+
+def is_entry(kind: Any) -> bool:
+    return kind in ENTRY_KINDS or text(kind).upper().endswith(("SERVER", "CONSUMER"))
 
 
 def hex_id(identifier: Any) -> str:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from monitor.intake.containers.otlp import attributes_in, hex_id, is_error
+from monitor.intake.containers.otlp import attributes_in, hex_id, is_entry, is_error
 from monitor.intake.conventions import KNOWN
 from monitor.intake.fields.names import OUTPUTS
 from monitor.intake.parsed import Read, Traced
@@ -25,6 +25,7 @@ _STARTS = ("start_time", "startTime", "start_time_unix_nano", "startTimeUnixNano
 _ENDS = ("end_time", "endTime", "end_time_unix_nano", "endTimeUnixNano")
 _PARENTS = ("parent_id", "parent_span_id", "parentSpanId", "parentId")
 _SPAN_IDS = ("span_id", "spanId", "context.span_id")
+_REREAD = ("attributes", "resource", "events")
 _WHOLE_VALUE = re.compile("|".join(KNOWN.unsplit_patterns))
 
 
@@ -74,6 +75,8 @@ def _span(fields: Fields) -> Span:
         end=nanoseconds(first(fields, *_ENDS)) or start,
         attributes=attributes,
         resource=attributes_in(resource.get("attributes", resource)),
+        is_entry=is_entry(fields.get("kind")),
+        logged={name: value for name, value in fields.items() if name not in _REREAD},
         failed=is_error(code),
         status_message=text(decoded(message)),
         events=[

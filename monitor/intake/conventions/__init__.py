@@ -14,6 +14,8 @@ VOCABULARIES = (
     "monitor.intake.conventions.vercel:VOCABULARY",
     "monitor.intake.conventions.adk:VOCABULARY",
     "monitor.intake.conventions.logfire:VOCABULARY",
+    "monitor.intake.conventions.spring_ai:VOCABULARY",
+    "monitor.intake.conventions.monocle:VOCABULARY",
 )
 KNOWN = merged([pkgutil.resolve_name(name) for name in VOCABULARIES])
 """All vendors' names together, since one span may carry several vendors' attributes."""

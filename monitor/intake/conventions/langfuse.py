@@ -3,6 +3,10 @@
 from monitor.intake.conventions.vocabulary import Vocabulary
 
 VOCABULARY = Vocabulary(
+    usage={
+        "langfuse.observation.usage_details": "usage",
+        "langfuse.observation.cost_details": "cost_details",
+    },
     kind={"langfuse.observation.type": 40},
     model={"langfuse.observation.model.name": 40},
     session={"langfuse.session.id": 30},

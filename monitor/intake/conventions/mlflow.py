@@ -3,6 +3,7 @@
 from monitor.intake.conventions.vocabulary import Vocabulary
 
 VOCABULARY = Vocabulary(
+    usage={"mlflow.chat.tokenUsage": "usage"},
     kind={"mlflow.spanType": 50},
     model={"mlflow.llm.model": 50},
     whole_input={"mlflow.spanInputs": 60},

@@ -18,7 +18,20 @@ def _kind(attributes: Fields) -> SpanKind | None:
 
 VOCABULARY = Vocabulary(
     kind_rules=(_kind,),
-    metadata_prefixes=("ai.telemetry.metadata.",),
+    usage={
+        "ai.usage.promptTokens": "prompt_tokens",
+        "ai.usage.inputTokens": "prompt_tokens",
+        "ai.usage.completionTokens": "output_tokens",
+        "ai.usage.outputTokens": "output_tokens",
+        "ai.usage.cachedInputTokens": "cached_tokens",
+    },
+    response_id=("ai.response.id",),
+    tag_list={"ai.settings.context.tags": 30, "ai.telemetry.metadata.tags": 40},
+    metadata_prefixes=(
+        "ai.telemetry.metadata.",
+        "ai.settings.context.",
+        "ai.settings.runtimeContext.",
+    ),
     reply_tool_calls=("ai.response.toolCalls",),
     final_answer={"ai.response.object": 20},
     whole_input={"ai.prompt.messages": 20, "ai.prompt": 90},

@@ -53,6 +53,16 @@ class Vocabulary:
     handovers: Names = ()
     """Exceptions that hand over to a person or to another agent, and are no failure."""
 
+    # What a model call spent, and how it ended
+    usage: dict[str, str] = field(default_factory=dict)
+    """What a flat log would call each figure, by the attribute's name."""
+    response_id: Names = ()
+    finish_reasons: Names = ()
+    stream_marks: Names = ()
+    """Without one of these, no stream rule is asked."""
+    stream_rules: tuple[Callable[[Fields], bool | None], ...] = ()
+    """For a streamed call, each says whether its library logs a finish reason. Else it is None."""
+
     # Messages
     input_messages: Names = ()
     output_messages: Names = ()
@@ -115,6 +125,10 @@ class Vocabulary:
     event_body: Names = ()
     event_list: Names = ()
     """An attribute that lists the span's events."""
+    event_rules: tuple[Callable[[Span], Fields], ...] = ()
+    """Each gives the attributes that a span's events stand for."""
+    log_rules: tuple[Callable[[str], Fields | None], ...] = ()
+    """Each gives the attributes of a model call that a line of the application's log holds."""
 
     # Exports that nest a span's attributes
     kind_column: Names = ()

@@ -7,6 +7,7 @@ from monitor.intake.settings import MAX_VALUES
 from monitor.intake.values import Fields
 
 ERROR_CODE = 2
+ENTRY_KINDS = (2, 5)  # A server's span, and a consumer's
 
 
 class SpanFields(Fields):
@@ -57,6 +58,7 @@ def _span_fields(span: Any) -> Fields:
         start=start,
         end=span.end_time_unix_nano or start,
         attributes=_plain_pairs(span.attributes),
+        is_entry=span.kind in ENTRY_KINDS,
         failed=status.code == ERROR_CODE,
         status_message=status.message,
         dropped_attributes=span.dropped_attributes_count > 0,

@@ -10,56 +10,89 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from monitor.common.gather import ItemGroup
-from monitor.errors import Skipped
-from monitor.intake.runs.assemble import assemble_run
+from monitor.errors import RecordError, Skipped
+from monitor.intake.runs.closing import closing_of
 from monitor.intake.runs.gathering import RunGatherer
+from monitor.intake.runs.habits import OUTERMOST, Habits, parts_of
+from monitor.intake.runs.requests import ANSWERING, Arrival, Request
 from monitor.intake.runs.steps import Step
 from monitor.messages import Record
 
-_CLOSED_REMEMBERED = 100_000
+_CLOSED_REMEMBERED = 200_000
 _QUIET_STEPS = 1000  # A run has ended if this many steps of others have followed its last.
+_LATE_ADVICE = "Its run was closed to save memory. Sort the file by trace id."
+
+
+class _Place(NamedTuple):
+    line: int
+    format: str
 
 
 class EndedRun(NamedTuple):
     line: int
     """Where the run's first span is."""
     format: str
-    outcome: Record | Skipped
+    outcome: Record | RecordError
 
 
 class OpenRuns:
     def __init__(self) -> None:
         self._gatherer = RunGatherer(math.inf)
-        self._began: dict[str, tuple[int, str]] = {}
-        self._closed: LRUCache[int, bool] = LRUCache(_CLOSED_REMEMBERED)
+        self._marks: LRUCache[int, bool] = LRUCache(_CLOSED_REMEMBERED)
         self._count = 0
 
     def add(self, steps: list[Step], line: int, format: str) -> Iterator[EndedRun]:
         """Add one line's steps, and yield the runs that had to be closed for them."""
+        place = _Place(line, format)
         for step in steps:
-            if self._closed.get(hash(step.trace_id)):
-                advice = "Its run was closed to save memory. Sort the file by trace id."
-                yield EndedRun(line, format, Skipped("late_span", advice))
+            if self._is_marked(step.trace_id):
+                yield EndedRun(line, format, Skipped("late_span", _LATE_ADVICE))
                 continue
             self._count += 1
-            self._began.setdefault(step.trace_id, (line, format))
-            self._gatherer.add_step(step, at=self._count)
-            while group := self._gatherer.next_due(-math.inf):
-                has_root = group.ends_at != math.inf
-                has_ended = has_root or self._count - group.last_at >= _QUIET_STEPS
-                self._gatherer.discard(group.key)
-                self._closed[hash(group.key)] = True
-                yield self._ended(group, incomplete=group.cut_short or not has_ended)
+            self._gatherer.add(Arrival(step, self._count, place))
+            while request := self._gatherer.take(-math.inf):
+                if self._count - request.last_at >= _QUIET_STEPS:
+                    request.incomplete = False
+                yield self._ended(request)
+                if request.is_cut and not request.is_session:
+                    self._marks[hash(request.trace_id)] = True
 
     def finish(self) -> Iterator[EndedRun]:
         """Yield the runs that are open at the end of the file, in the order in which they began."""
-        for group in self._gatherer.pop_all():
-            yield self._ended(group, incomplete=False)
+        requests = list(self._gatherer.take_all())
+        _doubt_the_rootless(requests)
+        requests.sort(key=_first_place, reverse=True)
+        while requests:
+            yield self._ended(requests.pop())
 
-    def _ended(self, group: ItemGroup[Step], *, incomplete: bool) -> EndedRun:
-        line, format = self._began.pop(group.key)
+    def _is_marked(self, mark: str) -> bool:
+        return hash(mark) in self._marks
+
+    def _ended(self, request: Request) -> EndedRun:
+        line, format = _first_place(request)[1]
+        closing = closing_of(request, self._is_marked)
+        if closing is None:
+            return EndedRun(line, format, Skipped("late_span", _LATE_ADVICE))
         try:
-            return EndedRun(line, format, assemble_run(group.items, incomplete))
-        except Skipped as skipped:
-            return EndedRun(line, format, skipped)
+            record = closing.assemble()
+        except RecordError as problem:
+            return EndedRun(line, format, problem)
+        self._marks.update(dict.fromkeys(map(hash, closing.marks), True))
+        return EndedRun(line, format, record)
+
+
+def _first_place(request: Request) -> tuple[float, _Place]:
+    return min((arrival.at, arrival.place) for arrival in request.arrivals)
+
+
+def _doubt_the_rootless(requests: list[Request]) -> None:
+    """Mark a run with no outermost span as incomplete, where most runs of its app have one."""
+    habits = Habits(math.inf)
+    runs = [one for one in requests if any(step.kind in ANSWERING for step in one.steps)]
+    if all(run.head for run in runs):
+        return
+    for run in runs:
+        habits.of(run.steps).learn(parts_of(run.steps))
+    for run in runs:
+        if OUTERMOST in habits.of(run.steps).missing_from(parts_of(run.steps)):
+            run.incomplete = True

@@ -1,9 +1,10 @@
 """Reads Langfuse's traces and observations: its exports, its API and its SDK's events."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
-from monitor.intake.calls import Item, Labels, Prompt, add_labels, said, skip
+from monitor.intake.calls import NO_USAGE, Item, Labels, Prompt, Usage, add_labels, said, skip
 from monitor.intake.conventions import KNOWN
 from monitor.intake.fields import texts
 from monitor.intake.fields.details import details_of
@@ -11,6 +12,7 @@ from monitor.intake.fields.opening import opened_replies, opened_request
 from monitor.intake.logs.shared import logged_call, merged_parts, replies_of
 from monitor.intake.parsed import ParsedLog, Read, Traced
 from monitor.intake.providers.failures import TOO_LARGE_TO_LOG, WITHHELD
+from monitor.intake.providers.usage import usage_in
 from monitor.intake.skips import SkipReason
 from monitor.intake.spans import KIND_OF, Span, SpanKind
 from monitor.intake.times import nanoseconds
@@ -219,11 +221,22 @@ def _span(kind: str, fields: Fields) -> Span:
         ended=bool(end or failed or fields.get("output") is not None),
         ends_trace=is_trace,
         logged=fields,
+        usage=_usage(kind, fields),
     )
     span.kind = kind_of(span)
     if not span.kind and _lists_documents(fields.get("output")):
         span.kind = SpanKind.RETRIEVER
     return span
+
+
+def _usage(kind: str, fields: Fields) -> Usage:
+    """Read the tokens and the cost, which is in dollars, and is 0 for a model with no price."""
+    if kind == "EMBEDDING":
+        return NO_USAGE
+    named = by_plain_name(fields)
+    cost = usage_in({"cost_usd": named.get("totalcost")})
+    usage = usage_in(fields).filled_from(cost)
+    return replace(usage, latency_seconds=None, cost_usd=usage.cost_usd or None)
 
 
 def _lists_documents(output: Any) -> bool:

@@ -7,6 +7,7 @@ from monitor.intake.fields import texts
 from monitor.intake.fields.details import tags_of
 from monitor.intake.logs.shared import logged_call, merged_parts, replies_of
 from monitor.intake.parsed import ParsedLog, Read, Traced
+from monitor.intake.providers.usage import usage_in
 from monitor.intake.skips import SkipReason
 from monitor.intake.spans import KIND_OF, Span, SpanKind
 from monitor.intake.times import nanoseconds
@@ -104,6 +105,9 @@ def _spans(run: Fields, trace_id: str, parent_id: str) -> Iterator[Span]:
         ended=bool(end or outputs or run.get("error")),
         ends_trace=own_id == trace_id,
         logged=run,
+        usage=usage_in(run).filled_from(
+            usage_in({"cost_usd": run.get("total_cost") or None, "metadata": metadata})
+        ),
     )
     for child in as_list(run.get("child_runs")):
         yield from _spans(child, trace_id, own_id)

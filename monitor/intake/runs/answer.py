@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from monitor.errors import RecordError
-from monitor.intake.calls import Call, Item, Prompt, Reply
+from monitor.intake.calls import Call, Item, Prompt, Reply, leading_call
 from monitor.intake.conventions import KNOWN
 from monitor.intake.runs.steps import Node
 from monitor.intake.runs.tree import Tree
@@ -51,6 +51,42 @@ class AnswerFinder:
     def find(self) -> RunAnswer:
         """Return the answer, with no output if the run visibly gave none, or raise Skipped."""
         last = self._last_call()
+        if not self._was_stopped(last):
+            return self._find(last)
+        # The product may have stopped a slow call itself, and answered in other words.
+        answers = (self._returned_by(node, last) for node in self._around(last))
+        answer = next(filter(None, answers), None)
+        fragment = _fragment(last) if last else ""
+        if answer and not answer.source.was_stopped and not _overlap(fragment, answer.output):
+            return answer
+        raise skipped(SkipReason.CANCELLED)
+
+    def named(self, source: Node, reply: Reply) -> RunAnswer:
+        """Return the answer that the config's mapping found in a span."""
+        last = source if source.kind == SpanKind.MODEL else self._last_call()
+        if source.was_stopped or self._was_stopped(last):
+            raise skipped(SkipReason.CANCELLED)
+        return self._answer(source, reply, last)
+
+    def lacks_last_call(self, answer: RunAnswer) -> bool:
+        """Detect an answer that came before all retrieval, and so may be a query for it."""
+        retrievals = [node for node in self._work if node.kind == SpanKind.RETRIEVER]
+        if answer.source is not answer.call or not retrievals:
+            return False
+        return retrievals[0] in self._work_after(answer.source)
+
+    def _was_stopped(self, last: Node | None) -> bool:
+        """Say whether the run's last steps were stopped, and not because something failed."""
+        if not any(node.was_stopped for node in self._tree.nodes):
+            return False
+        if last is None:
+            path = [node for node in self._tree.nodes if node.kind]
+        else:
+            same = [call for call in self._latest if _encloses(last, call) or _encloses(call, last)]
+            path = [*self._tree.ancestors(last), last, *same, *self._work_after(last)]
+        return any(node.was_stopped for node in path) and all(node.error is None for node in path)
+
+    def _find(self, last: Node | None) -> RunAnswer:
         for node in self._around(last):
             if answer := self._returned_by(node, last):
                 answer.logged_output = self._text_returned(node) or answer.logged_output
@@ -201,6 +237,15 @@ class AnswerFinder:
         calls = item.reply.tool_calls if isinstance(item, Call) else []
         written = [self._said(call), *(one.arguments for one in calls)]
         return [value for value in map(unpacked, written) if not isinstance(value, str)]
+
+
+def _fragment(call: Node) -> str:
+    found = leading_call(contents.replies(call))
+    return found.reply.output.strip() if found else ""
+
+
+def _overlap(fragment: str, output: str) -> bool:
+    return bool(fragment) and (fragment in output or output.strip() in fragment)
 
 
 def _first_reply(call: Node) -> Item:

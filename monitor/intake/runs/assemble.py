@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from monitor.errors import RecordError, Skipped
 from monitor.intake.calls import Call, Labels, Prompt, Reply
 from monitor.intake.conventions import KNOWN
+from monitor.intake.mapping import Mapping
 from monitor.intake.parsed import WRONG_SHAPE
 from monitor.intake.providers.failures import TOO_LARGE_TO_LOG, WITHHELD
 from monitor.intake.runs.answer import AnswerFinder, RunAnswer
-from monitor.intake.runs.steps import Node, Step
+from monitor.intake.runs.sessions import as_run
+from monitor.intake.runs.steps import Node, Step, unpack
 from monitor.intake.runs.tools import ToolUse, tool_name, tool_uses
+from monitor.intake.runs.totals import totals_of
 from monitor.intake.runs.tree import Tree
 from monitor.intake.skips import SkipReason, skipped
 from monitor.intake.spans import SpanKind
@@ -44,9 +47,10 @@ def assemble_run(steps: Iterable[Step], incomplete: bool = False) -> Record:
     """
     steps = list(steps)
     try:
-        tree = Tree(steps)
-        run = _read_run(tree, incomplete)
+        nodes = unpack(steps)
+        tree = Tree(as_run(nodes) if steps[0].turn else nodes)
         mapping = steps[0].mapping
+        run = _read_run(tree, mapping, incomplete)
         if mapping:
             mapping.add_run_details(run, [node.mapped for node in tree.outermost_first()])
         run.labels.app = run.labels.app or steps[0].default_app
@@ -87,13 +91,26 @@ def _request(tree: Tree, answer: RunAnswer, calls: list[Node], prompt: Prompt | 
         # A first call may wrap the request in instructions, such as to rewrite it as a query.
         if prompt and prompt.input and prompt.input in opening.input:
             return prompt
-        return opening
+        return (prompt and _task_in(prompt, opening.input)) or opening
     if prompt:
         return prompt
     logged = next(filter(None, map(whole_input, around)), None)
     if logged is None or logged in WITHHELD:
         return Prompt()
     return Prompt(text(logged))
+
+
+def _task_in(prompt: Prompt, wrapped: str) -> Prompt | None:
+    """Find the request where an agent's prompt begins with it, and tools speak as the user."""
+    turns = [turn for turn in prompt.messages if turn.role != "system"]
+    if len(turns) < 3 or turns[0].role != "user" or len(turns[0].content) >= len(wrapped):
+        return None
+    task = turns[0].content
+    longest_line = max(task.splitlines() or [""], key=len)
+    is_history = bool(turns[1].content) and turns[1].content in wrapped
+    if longest_line and longest_line in wrapped and not is_history:
+        return Prompt(task, prompt.messages, prompt.context)
+    return None
 
 
 def _tool_spans(tree: Tree) -> list[Node]:
@@ -134,11 +151,26 @@ def _was_retried(tree: Tree, node: Node) -> bool:
     )
 
 
-def _read_run(tree: Tree, incomplete: bool) -> Run:
+def _mapped_answer(tree: Tree, finder: AnswerFinder, mapping: Mapping) -> RunAnswer | None:
+    """Take the outermost output that the mapping finds, and of equals the last to end."""
+    for node in sorted(tree.nodes, key=lambda one: (len(tree.ancestors(one)), -one.end)):
+        reply = mapping.reply_in(node.mapped)
+        if reply:
+            return finder.named(node, reply)
+    return None
+
+
+def _mapped_request(tree: Tree, mapping: Mapping) -> Prompt | None:
+    found = (mapping.prompt_in(node.mapped) for node in tree.outermost_first())
+    return next(filter(None, found), None)
+
+
+def _read_run(tree: Tree, mapping: Mapping | None, incomplete: bool) -> Run:
     finder = AnswerFinder(tree)
-    answer = finder.find()
+    answer = (mapping and _mapped_answer(tree, finder, mapping)) or finder.find()
     asked = _asked(answer.call)
-    request = _request(tree, answer, finder.calls, asked)
+    request = _mapped_request(tree, mapping) if mapping else None
+    request = request or _request(tree, answer, finder.calls, asked)
     prompt = asked or Prompt()
     errors = _errors(tree)
     if not answer.output:
@@ -157,8 +189,15 @@ def _read_run(tree: Tree, incomplete: bool) -> Run:
     if answer.logged_output != answer.output:
         reply.logged_output = answer.logged_output
     labels = _labels(tree, answer, prompt)
-    whole_prompt = Prompt(request.input, messages, context)
-    return Run(reply, whole_prompt, labels, errors=errors, incomplete=incomplete)
+    answered_at = max(answer.source.end, answer.call.end if answer.call else 0)
+    return Run(
+        reply,
+        Prompt(request.input, messages, context),
+        labels,
+        usage=totals_of(tree, answered_at, len(uses)),
+        errors=errors,
+        incomplete=incomplete or (bool(answer.output) and finder.lacks_last_call(answer)),
+    )
 
 
 def _conversation(
@@ -184,17 +223,24 @@ def _labels(tree: Tree, answer: RunAnswer, prompt: Prompt) -> Labels:
     writer = answer.call or answer.source
     answered_by = answer.written.labels.model if answer.written else None
     return Labels(
-        id=root.trace_id,
-        trace_id=root.trace_id,
+        id=root.span_id if root.turn else root.trace_id,
+        trace_id=None if root.turn else root.trace_id,
+        reference=root.labels.reference,
         span_id=answer.source.span_id,
         span_name=root.name,
         timestamp=next((node.start for node in tree.nodes if node.start), None),
         app=_first_known(node.labels.app for node in (writer, *outermost)),
-        model=writer.labels.model or answered_by or prompt.model,
+        model=writer.labels.model or answered_by or prompt.model or _model_within(tree, writer),
         session_id=_first_known(node.labels.session_id for node in outermost),
         user_id=_first_known(node.labels.user_id for node in outermost),
         tags={name: tag for node in outermost[::-1] for name, tag in node.labels.tags.items()},
     )
+
+
+def _model_within(tree: Tree, writer: Node) -> str | None:
+    """Find the model of a span that only wraps the real call."""
+    named = (node for node in reversed(tree.nodes) if node.labels.model)
+    return _first_known(node.labels.model for node in named if writer in tree.ancestors(node))
 
 
 def _first_known(labels: Iterable[str | None]) -> str | None:

@@ -1,13 +1,16 @@
 """Keeps what a run's Record needs of each span, in little memory, until the run has ended."""
 
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import orjson
 
-from monitor.intake.calls import Labels
+from monitor.intake.calls import NO_USAGE, Labels, Usage
 from monitor.intake.conventions import KNOWN
 from monitor.intake.mapping import Mapping
-from monitor.intake.spans import Span, SpanKind
+from monitor.intake.spans import Span, SpanKind, StreamHabit, TurnKind
 from monitor.intake.tracing import contents
 from monitor.intake.tracing.labels import (
     app_of,
@@ -19,16 +22,19 @@ from monitor.intake.tracing.labels import (
     span_tags,
     user_of,
 )
-from monitor.intake.values import Fields
+from monitor.intake.tracing.spending import usage_of
+from monitor.intake.values import Fields, first, label
 
-_OVERHEAD_BYTES = 300  # A Step, its two ids and its place in a list.
+_OVERHEAD_BYTES = 500  # A Step, its ids and its arrival.
 _MAX_ERROR_CHARS = 1000
 _MAX_EVENTS = 200
+_SPENDING = (SpanKind.MODEL, SpanKind.AGENT)
+_OUTPUTS = frozenset({*KNOWN.whole_output, *KNOWN.trace_output, *KNOWN.output_messages})
 # The SDKs' own notes, many of which differ from step to step, and what has a field of its own.
 _NOT_TAGS = (*KNOWN.metadata_notes, "_", "user_id", "userId")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Step:
     """One span, or one part of a span, packed while it waits for the rest of its trace."""
 
@@ -42,6 +48,17 @@ class Step:
     """A Node's fields as JSON. Most spans' texts are never needed, so none is parsed before."""
     default_app: str = "default"
     mapping: Mapping | None = field(default=None, compare=False, repr=False)
+    # The rest is what the wait for its run needs to know. Each is as in a Span.
+    parent_id: str = ""
+    start: int = 0
+    end: int = 0
+    kind: SpanKind = SpanKind.OTHER
+    app: str = ""
+    has_output: bool = False
+    is_entry: bool = False
+    is_linked: bool = False
+    turn: TurnKind | None = None
+    unfinished_among: StreamHabit | None = field(default=None, compare=False)
 
 
 @dataclass(slots=True, eq=False)
@@ -50,8 +67,7 @@ class Node(Span):
 
     error: str | None = None
     passages: list[str] = field(default_factory=list)
-    labels: Labels = field(default_factory=Labels)
-    """Its app, model, session, user and tags."""
+    response_id: str | None = None
     mapped: Fields = field(default_factory=dict)
     """What the paths under `intake.mapping` found in it."""
 
@@ -61,20 +77,21 @@ def pack(span: Span, default_app: str, mapping: Mapping | None = None) -> Step:
     kind = kind_of(span)
     metadata = metadata_of(span)
     error = error_of(span)
-    passages = (
-        contents.retrieved(span, kind)
-        if kind in (SpanKind.RETRIEVER, SpanKind.TOOL, SpanKind.OTHER)
-        else []
-    )
+    may_retrieve = kind in (SpanKind.RETRIEVER, SpanKind.TOOL, SpanKind.OTHER)
+    passages = contents.retrieved(span, kind) if may_retrieve or span.logged else []
+    usage = usage_of(span) if kind in _SPENDING else span.usage
     # A graph's inner node repeats the graph's whole state, and a retriever's output its passages.
     is_in_graph = not metadata.keys().isdisjoint(KNOWN.metadata_graph_node)
     is_node = is_in_graph and span.parent_id and kind in (SpanKind.CHAIN, SpanKind.OTHER)
     has_text = not (is_node or kind in (SpanKind.RETRIEVER, SpanKind.EMBEDDING, SpanKind.CHECK))
+    given = span.labels
+    app = app_of(span) or given.app
     labels = {
-        "app": app_of(span),
-        "model": model_of(span) if kind in (SpanKind.MODEL, SpanKind.AGENT) else None,
-        "session_id": session_of(span, metadata),
-        "user_id": user_of(span, metadata),
+        "app": app,
+        "model": (model_of(span) if kind in _SPENDING else None) or given.model,
+        "session_id": session_of(span, metadata) or given.session_id,
+        "user_id": user_of(span, metadata) or given.user_id,
+        "reference": given.reference,
     }
     own = {name: value for name, value in metadata.items() if not name.startswith(_NOT_TAGS)}
     fields = {
@@ -89,7 +106,10 @@ def pack(span: Span, default_app: str, mapping: Mapping | None = None) -> Step:
         "events": _text_events(span) if has_text else None,
         "passages": passages,
         "labels": {name: value for name, value in labels.items() if value},
-        "tags": span_tags(span, own),
+        "tags": given.tags | span_tags(span, own),
+        "usage": usage is not NO_USAGE and kind != SpanKind.EMBEDDING and usage.known(),
+        "response_id": _response_id(span) if kind == SpanKind.MODEL or span.turn else None,
+        "cancelled": span.cancelled,
         "mapped": mapping and mapping.details_in(span.as_logged()),
     }
     fields = {name: value for name, value in fields.items() if value}
@@ -97,12 +117,41 @@ def pack(span: Span, default_app: str, mapping: Mapping | None = None) -> Step:
         fields["error"] = error[:_MAX_ERROR_CHARS]
     # The copy frees the spare room that orjson leaves behind its output.
     packed = bytes(memoryview(orjson.dumps(fields)))
-    is_root = span.ended and span.ends_trace and not span.parent_id
-    size = _OVERHEAD_BYTES + len(packed)
-    return Step(span.trace_id, span.span_id, is_root, size, packed, default_app, mapping)
+    is_root = span.ended and span.ends_trace and (not span.parent_id or bool(span.turn))
+    return Step(
+        span.trace_id,
+        span.span_id,
+        is_root,
+        _OVERHEAD_BYTES + len(packed),
+        packed,
+        default_app,
+        mapping,
+        parent_id=span.parent_id,
+        start=span.start,
+        end=span.end,
+        kind=kind or (SpanKind.RETRIEVER if passages else kind),
+        app=sys.intern(app or default_app),
+        has_output=is_root and not _OUTPUTS.isdisjoint(span.attributes),
+        is_entry=span.is_entry,
+        is_linked=span.is_linked,
+        turn=span.turn,
+        unfinished_among=span.unfinished_among,
+    )
 
 
-def unpack(parts: list[Step]) -> Node:
+def _response_id(span: Span) -> str | None:
+    return label(first(span.attributes, *KNOWN.response_id))
+
+
+def unpack(steps: Iterable[Step]) -> list[Node]:
+    """Make one Node of each span, in the order in which they came."""
+    parts: dict[str, list[Step]] = defaultdict(list)
+    for step in steps:
+        parts[step.span_id].append(step)
+    return [_node(same) for same in parts.values()]
+
+
+def _node(parts: list[Step]) -> Node:
     """Merge the parts of one span, such as its start and its end, whatever their order."""
     unique = [orjson.loads(packed) for packed in sorted({part.packed for part in parts})]
     unique.sort(key=lambda part: (part.get("ended", False), part.get("end", 0)))
@@ -111,6 +160,12 @@ def unpack(parts: list[Step]) -> Node:
         fields |= part if len(unique) == 1 else _merged(fields, part)
     fields["kind"] = SpanKind(fields.get("kind", ""))
     fields["labels"] = Labels(**fields.get("labels", {}), tags=fields.pop("tags", {}))
+    if "usage" in fields:
+        fields["usage"] = Usage(**fields["usage"])
+    fields["turn"] = parts[0].turn
+    for step in parts:
+        if step.unfinished_among:
+            fields["unfinished_among"] = step.unfinished_among
     return Node(trace_id=parts[0].trace_id, span_id=parts[0].span_id, **fields)
 
 

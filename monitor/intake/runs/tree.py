@@ -1,9 +1,6 @@
 """Arranges a trace's spans as a tree, in which any span may be missing."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-
-from monitor.intake.runs.steps import Node, Step, unpack
+from monitor.intake.runs.steps import Node
 from monitor.intake.spans import SpanKind
 from monitor.intake.tracing import contents
 
@@ -11,11 +8,8 @@ _MAX_DEPTH = 100  # Also ends a walk around parents that form a circle.
 
 
 class Tree:
-    def __init__(self, steps: Iterable[Step]) -> None:
-        parts: dict[str, list[Step]] = defaultdict(list)
-        for step in steps:
-            parts[step.span_id].append(step)
-        self._by_id = {span_id: unpack(same) for span_id, same in parts.items()}
+    def __init__(self, nodes: list[Node]) -> None:
+        self._by_id = {node.span_id: node for node in nodes}
         self.nodes = sorted(self._by_id.values(), key=lambda n: (n.start, -n.end, n.span_id))
         """Every span, in the order in which they started."""
         self._trace = next((node for node in self.nodes if node.kind == SpanKind.TRACE), None)

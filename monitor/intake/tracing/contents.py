@@ -110,6 +110,8 @@ def replies(span: Span) -> list[Item]:
         or first_list(attributes, KNOWN.flat_choices)
         or [_chosen(_event_body(body)) for name, body in span.events if name in KNOWN.reply_events]
     )
+    if span.unfinished_among:  # Its "error" only stands for a finish reason that never came.
+        messages = [one | {"finish_reason": ""} if type(one) is dict else one for one in messages]
     items = [_reply(one) for one in messages if as_object(one).get("role") != "thinking"]
     # The items of one Responses reply may be listed as if they were choices.
     is_response = as_object(whole_output(span)).get("object") == "response"
@@ -170,7 +172,7 @@ def retrieved(span: Span, kind: SpanKind) -> list[str]:
         found = whole_output(span)
         found = first(as_object(found), "documents", "output", "outputs", "results") or found
         found = None if as_object(found) and not any(as_object(found).values()) else found
-    return passages(found) if found else []
+    return [passage for passage in passages(found) if passage not in WITHHELD] if found else []
 
 
 def _unknown_replies(attributes: Fields) -> Fields:

@@ -89,7 +89,7 @@ def span_tags(span: Span, metadata: Fields) -> dict[str, str]:
 
 def error_of(span: Span) -> str | None:
     """Return a failed span's error message without its stack trace, or None if it did not fail."""
-    if not (span.failed or "error.type" in span.attributes):
+    if span.cancelled or not (span.failed or "error.type" in span.attributes):
         return None
     status = label(first(span.attributes, "http.response.status_code", "http.status_code"))
     if status == "404" and span.parent_id:  # A look-up that found nothing

@@ -2,16 +2,21 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from monitor.errors import RecordError
 from monitor.intake.calls import (
+    Call,
     Item,
     Labels,
     Prompt,
+    Reply,
+    Usage,
     add_labels,
     add_prompt,
     add_source,
+    add_usage,
     calls_among,
     leading_call,
     skip,
@@ -30,7 +35,12 @@ from monitor.intake.tracing.labels import (
     span_tags,
     user_of,
 )
-from monitor.intake.values import first, label
+from monitor.intake.tracing.spending import seconds_between, usage_of
+from monitor.intake.values import Fields, first, label
+
+_SpanKey = tuple[str, str]
+MappedTexts = Callable[[Fields], tuple[Prompt | None, Reply | None]]
+"""Finds the texts that the config's mapping names in a span. They overrule its own."""
 
 MAX_PASSAGES = 200
 """For one record, the latest of its trace: a long agent run would otherwise grow quadratically."""
@@ -46,8 +56,11 @@ class _TraceFacts:
 
     def add(self, span: Span) -> None:
         self.passages += [(span.start, found) for found in contents.retrieved(span, span.kind)]
-        self.labels.session_id = self.labels.session_id or session_of(span, {})
-        self.labels.user_id = self.labels.user_id or user_of(span, metadata_of(span))
+        metadata = metadata_of(span)
+        self.labels.session_id = self.labels.session_id or session_of(span, metadata)
+        self.labels.user_id = self.labels.user_id or user_of(span, metadata)
+        if span.kind == SpanKind.AGENT:
+            self.labels.tags = span_tags(span, metadata) | self.labels.tags
 
     def context_of(self, span: Span) -> list[str]:
         # What was retrieved after a call, as after a query rewrite, was not its context.
@@ -56,7 +69,7 @@ class _TraceFacts:
         return list(dict.fromkeys(passage for _, passage in latest))
 
 
-def calls_in(spans: list[Span]) -> list[Item]:
+def calls_in(spans: list[Span], mapped: MappedTexts | None = None) -> list[Item]:
     """Read each model call, with what its trace had retrieved by then."""
     traces: dict[str, _TraceFacts] = defaultdict(_TraceFacts)
     for span in sorted(spans, key=lambda span: span.start):
@@ -65,7 +78,7 @@ def calls_in(spans: list[Span]) -> list[Item]:
             traces[span.trace_id].add(span)
     found: list[Item] = []
     seen: set[str] = set()
-    for span, items in _without_repeats([(span, _read_span(span)) for span in spans]):
+    for span, items in _without_repeats([(span, _read_span(span, mapped)) for span in spans]):
         if leading_call(items):
             identifier = f"{span.span_id}:{span.start}" if span.span_id in seen else span.span_id
             if span.span_id:
@@ -80,18 +93,23 @@ def calls_in(spans: list[Span]) -> list[Item]:
 
 def _without_repeats(readings: list[tuple[Span, list[Item]]]) -> list[tuple[Span, list[Item]]]:
     """Skip each span that only repeats a model call, as an agent's or a wrapper's span does."""
-    outputs: dict[tuple[str, str], str] = {}
+    outputs: dict[_SpanKey, str] = {}
     for span, items in readings:
         call = leading_call(items)
         if call and span.kind == SpanKind.MODEL:
             outputs[span.trace_id, span.span_id] = call.reply.output
     in_trace = {(trace_id, output) for (trace_id, _), output in outputs.items()}
+    callers = _around(outputs, [span for span, _ in readings])
     kept = []
     for span, items in readings:
         call = leading_call(items)
         if call:
             output = call.reply.output
-            if span.kind == SpanKind.AGENT and (span.trace_id, output) in in_trace:
+            is_repeat = (span.trace_id, span.span_id) in callers or (
+                span.trace_id,
+                output,
+            ) in in_trace
+            if span.kind == SpanKind.AGENT and is_repeat:
                 items = skip(SkipReason.NOT_A_MODEL_CALL)
             elif span.parent_id and outputs.get((span.trace_id, span.parent_id)) == output:
                 items = skip(SkipReason.REPEAT)
@@ -99,20 +117,34 @@ def _without_repeats(readings: list[tuple[Span, list[Item]]]) -> list[tuple[Span
     return kept
 
 
-def _read_span(span: Span) -> list[Item]:
+def _around(calls: Iterable[_SpanKey], spans: list[Span]) -> set[_SpanKey]:
+    """Name the spans that have one of these calls somewhere inside."""
+    parents = {(span.trace_id, span.span_id): (span.trace_id, span.parent_id) for span in spans}
+    found: set[_SpanKey] = set()
+    for key in calls:
+        while key in parents and parents[key] not in found:
+            key = parents[key]
+            found.add(key)
+    return found
+
+
+def _read_span(span: Span, mapped: MappedTexts | None) -> list[Item]:
+    prompt, reply = mapped(span.as_logged()) if mapped else (None, None)
     if span.kind == SpanKind.EMBEDDING:
         return skip(SkipReason.EMBEDDING)
-    if span.kind != SpanKind.MODEL and not _stands_for_a_call(span):
+    if not (reply or span.kind == SpanKind.MODEL or _stands_for_a_call(span)):
         return skip(SkipReason.NOT_A_MODEL_CALL)
     contents.with_event_content(span)
+    if span.was_stopped:
+        return skip(SkipReason.CANCELLED)
     if span.failed or "error.type" in span.attributes:
         return skip(SkipReason.FAILED_CALL)
     cut = contents.cut_off(span)
-    if cut:
+    if cut and not reply:
         advice = f"A span's {cut} is cut off. Raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
         return [RecordError("invalid_json", advice)]
-    prompt = contents.asked(span)
-    items = contents.replies(span)
+    prompt = prompt or contents.asked(span)
+    items: list[Item] = [Call(reply, is_mapped=True)] if reply else contents.replies(span)
     if span.kind == SpanKind.AGENT:
         items = items[-1:] or skip(SkipReason.NOT_A_MODEL_CALL)
     elif all(call.reply.is_empty for call in calls_among(items)):
@@ -123,6 +155,8 @@ def _read_span(span: Span) -> list[Item]:
     if answered_by and answered_by != UNKNOWN:
         add_labels(items, Labels(model=answered_by), overrule=True)
     add_labels(items, _labels_of(span))
+    latency = Usage(seconds_between(span.start, span.end))
+    add_usage(items, usage_of(span).filled_from(latency), overrule=True)
     add_source(items, span.as_logged())
     return add_prompt(items, prompt) if prompt else items
 
@@ -132,7 +166,7 @@ def _labels_of(span: Span) -> Labels:
     return Labels(
         app=app_of(span),
         model=model_of(span),
-        session_id=session_of(span, {}),
+        session_id=session_of(span, metadata),
         user_id=user_of(span, metadata),
         trace_id=span.trace_id,
         span_id=span.span_id,
