@@ -134,6 +134,6 @@ def _speakers_in(reading: Reading) -> Iterator[tuple[str | None, str | None]]:
         yield event.user_id, event.session_id
     traces: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for step in reading.steps:
-        traces[step.trace_id] |= unpack([step]).labels.known()
+        traces[step.trace_id] |= unpack([step])[0].labels.known()
     for labels in traces.values():
         yield labels.get("user_id"), labels.get("session_id")
