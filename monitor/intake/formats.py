@@ -36,6 +36,7 @@ FORMATS = (
     "monitor.intake.platforms.langsmith:read",
     "monitor.intake.logs.deepeval:read",
     "monitor.intake.logs.promptfoo:read",
+    "monitor.intake.logs.nested:columns",
     "monitor.intake.logs.flat:read",
     "monitor.intake.envelopes:wrapper",
     "monitor.intake.logs.feedback:flat",

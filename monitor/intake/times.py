@@ -15,6 +15,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _NUMBER = re.compile(r"\d{1,20}(?:[.,]\d{1,20})?")
 _COMPACT = re.compile(r"(20\d\d[01]\d[0-3]\d)(\d{6})?")
+_AS_IN_A_FILE_NAME = re.compile(r"^(\d{4}-\d\d-\d\d)[_T ](\d\d)-(\d\d)-(\d\d)")
 _YEAR_LAST = re.compile(r"(?<![\d:/.-])(\d\d?)([/.-])(\d\d?)\2\d\d")
 _DATE = re.compile(r"^\d{10}|\d[/.-]\d\d?[/.-]\d|[A-Za-z]{3}.* 20\d\d\b")
 _span_date_order: ContextVar[DateOrder | None] = ContextVar("span_date_order", default=None)
@@ -70,6 +71,8 @@ def _parse(written: str, order: DateOrder | None) -> datetime:
         return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")
     if _NUMBER.fullmatch(written):
         return _from_number(written.replace(",", "."))
+    # Programs add a Z to a time that has its zone, and write a time as it is in a file's name.
+    written = _AS_IN_A_FILE_NAME.sub(r"\1T\2:\3:\4", written.replace("+00:00Z", "Z"))
     with contextlib.suppress(ValueError):
         return datetime.fromisoformat(written)
     if len(written) > 80:

@@ -3,8 +3,10 @@
 Names decide. Where two fields have an equal claim and differ, the log is refused.
 """
 
+import re
 from dataclasses import dataclass, field
 
+from monitor.intake.fields.details import is_detail
 from monitor.intake.fields.names import (
     CONVERSATIONS,
     INPUTS,
@@ -12,7 +14,6 @@ from monitor.intake.fields.names import (
     LESSER_OUTPUTS,
     OUTPUTS,
     REPLIES,
-    REQUESTS,
     Holds,
     holds,
 )
@@ -21,6 +22,10 @@ from monitor.intake.values import Fields
 
 _WEAK_INPUTS = frozenset(LESSER_INPUTS + CONVERSATIONS)
 _WEAK_OUTPUTS = frozenset(LESSER_OUTPUTS + CONVERSATIONS)
+_ANY_INPUT = _WEAK_INPUTS.union(INPUTS)
+_ANY_OUTPUT = _WEAK_OUTPUTS.union(OUTPUTS)
+_BY_SPEAKER = (Holds.USERS_WORDS, Holds.MODELS_WORDS, Holds.PREDICTION)
+_IDENTIFIER = re.compile(r"[\w.@:|+-]*", re.ASCII)
 
 
 @dataclass(slots=True)
@@ -63,25 +68,48 @@ def choose_texts(named: Fields) -> Choice:
     choice = Choice(dict(named))
     if "input" in named and "output" in named:
         return choice
-    has_turns = _choose_turns(choice)
-    if not has_turns:
-        _choose_output(choice)
-        _choose_input(choice)
+    _choose_output(choice)
+    _choose_input(choice)
+    _choose_speakers(choice)
     return choice
 
 
-def _choose_turns(choice: Choice) -> bool:
-    """Read a pair that is named for its speakers, such as `user` and `bot`."""
+def _choose_speakers(choice: Choice) -> None:
+    """Read a text that is named for its speaker alone, such as `user` or `bot`.
+
+    Such a field may instead hold the speaker's name, so no other field may have a claim.
+    """
     named = choice.named
-    if not named.keys().isdisjoint((*INPUTS, *OUTPUTS, "message")):
+    lacks_output = named.keys().isdisjoint(_ANY_OUTPUT)
+    lacks_input = named.keys().isdisjoint(_ANY_INPUT)
+    if not (lacks_output or lacks_input):
+        return
+    model = choice.holding(Holds.MODELS_TURN) if lacks_output else []
+    user = choice.holding(Holds.USERS_TURN) if lacks_input else []
+    if (lacks_output and not model) or (lacks_input and not user):
+        return
+    if not (model and user) and not _is_the_only_text(choice, (model or user)[0]):
+        return
+    if user:
+        choice.rename(choice.only("input", user), text_as="question", object_as="request")
+    if model:
+        choice.rename(choice.only("output", model), text_as="answer", object_as="response")
+
+
+def _is_the_only_text(choice: Choice, name: str) -> bool:
+    """Say whether a field holds a text, as no field of an unknown name does."""
+    named = choice.named
+    others = (other for other in named if other != name and not is_detail(other))
+    unknown = (other for other in others if other not in _ANY_INPUT | _ANY_OUTPUT)
+    if not isinstance(named[name], str) or any(_may_hold_words(named[one]) for one in unknown):
         return False
-    model = choice.holding(Holds.MODELS_TURN)
-    user = model and choice.holding(*REQUESTS, Holds.USERS_TURN)
-    if not user or choice.holding(*REPLIES):
-        return False
-    choice.rename(choice.only("input", user), text_as="question", object_as="request")
-    choice.rename(choice.only("output", model), text_as="answer", object_as="response")
-    return True
+    names = (choice.logged_as.get(other, other) for other in named if other != name)
+    is_a_dialogue = any(holds(other) in _BY_SPEAKER for other in names)
+    return is_a_dialogue or not _IDENTIFIER.fullmatch(named[name])
+
+
+def _may_hold_words(value: object) -> bool:
+    return isinstance(value, str) and " " in value
 
 
 def _choose_output(choice: Choice) -> None:

@@ -81,7 +81,8 @@ _PATTERNS = {
     Holds.MODELS_WORDS: f"(final|full)?({_MAKER}(final)?{_ANSWERED}|{_SPEAKER}{_WORDS}){_AS_TEXT}"
     f"|({_ANSWERED}|{_WORDS})(from|by)?{_SPEAKER}",
     Holds.REPLY: f"(final|full|outputs?|response|result)?{_ANSWERED}{_AS_TEXT}",
-    Holds.REPLY_AT_A_PINCH: f"{_MAKER}?(raw{_MAKER}?{_ANSWERED}{_AS_TEXT}|{_ANSWERED}({_CUT}|raw))",
+    Holds.REPLY_AT_A_PINCH: f"{_MAKER}?(raw{_MAKER}?{_ANSWERED}{_AS_TEXT}|{_ANSWERED}({_CUT}|raw))"
+    f"|{_MADE}",
     Holds.USERS_WORDS: f"(original|raw|last)?{_USER}({_ASKED}|{_WORDS}){_AS_TEXT}"
     f"|({_ASKED}|{_WORDS})(from|by)?{_USER}",
     Holds.REQUEST: f"(original|initial|test|eval|inputs?|request)?{_ASKED}({_AS_TEXT}|asked)",

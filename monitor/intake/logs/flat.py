@@ -51,12 +51,14 @@ _DETAILS = frozenset({"metadata", "tags"}).union(*DETAIL_NAMES.values())
 
 def read(fields: Fields, _: Read) -> ParsedLog | None:
     named = by_plain_name(fields)
+    spellings = dict(zip(named, fields, strict=False))
     if len(named) < len(fields):
         _refuse_twins(fields)
+        spellings = {plain_name(name): name for name in fields}
     found = read_named(named, read_body(fields))
     if found is None:
         return None
-    respell_origins(found.items, dict(zip(named, fields, strict=False)))
+    respell_origins(found.items, spellings)
     return ParsedLog(found.format, add_source(found.items, fields))
 
 
@@ -72,7 +74,9 @@ def read_named(named: Fields, items: list[Item] | None = None) -> ParsedLog | No
     """Parse fields keyed by plain names. `items` are their replies, if they are a response body."""
     if items is None and "input" in named and "output" in named:
         _refuse_second_pair(named)
-        asked = texts.find_input({"input": named["input"]})
+        # A task with no material of its own is all in its instruction.
+        name = "instruction" if named.get("instruction") and not named["input"] else "input"
+        asked = texts.find_input({name: named[name]})
         return exchange(named, asked, texts.find_output({"output": named["output"]}))
     choice = choose_texts(named) if items is None else Choice(dict(named))
     named = choice.named
@@ -128,7 +132,7 @@ def _without_output(named: Fields, turns: list[Turn], details: Details) -> list[
     outputs = [named[name] for name in OUTPUTS if name in named]
     if has_failed(named):
         return skip(SkipReason.FAILED_CALL)
-    if any(outputs):
+    if any(outputs) or (len(turns) > 1 and not any(t.content or t.tool_calls for t in turns)):
         return None
     if turns and turns[-1].role == "assistant" and "response" not in named:
         return [read_message(turns[-1].model_dump())]

@@ -1,6 +1,6 @@
 """Looks inside an object that is no record itself, for the records or the texts that it holds.
 
-It is tried last, and only where the object leaves one way to read it.
+It reads only where the object leaves one way to read it.
 """
 
 import re
@@ -58,15 +58,50 @@ def read(fields: Fields, read_inner: Read) -> ParsedLog | None:
         return _keyed(fields, read_inner)
     readings = {name: _records_in(value, read_inner) for name, value in inner.items()}
     found = {name: reading for name, reading in readings.items() if reading}
-    if len({_outputs(reading) for reading in found.values()}) > 1:
-        raise ambiguous("list of records", found)
+    if not found:
+        return _joined_halves(fields, read_inner)
+    name = _fullest(found)
+    reading = found[name]
+    details = details_of(named)
+    if len(reading.items) > 1:
+        details.usage = NO_USAGE  # It is that of them all.
+    details.add_to(found_under(name, reading.items))
+    return ParsedLog(f"{reading.format}, nested", reading.items, reading.traces)
+
+
+def _fullest(found: dict[str, ParsedLog]) -> str:
+    """Name the field with the most answers. The others may only repeat some, as `failures` does."""
+    outputs = {name: _outputs(reading) for name, reading in found.items()}
+    fullest = max(outputs, key=lambda name: len(outputs[name]))
     for name, reading in found.items():
-        details = details_of(named)
-        if len(reading.items) > 1:
-            details.usage = NO_USAGE  # It is that of them all.
-        details.add_to(found_under(name, reading.items))
-        return ParsedLog(f"{reading.format}, nested", reading.items, reading.traces)
-    return _joined_halves(fields, read_inner)
+        if name != fullest and (reading.traces or outputs[name] - outputs[fullest]):
+            raise ambiguous("list of records", found)
+    return fullest
+
+
+def columns(fields: Fields, read_inner: Read) -> ParsedLog | None:
+    """Read a table that is logged a column at a time, as pandas and `datasets` write one."""
+    first_column = next(iter(fields.values()), None)
+    if not isinstance(first_column, list | dict) or len(first_column) < 2:
+        return None
+    cells = {name: _cells(column) for name, column in fields.items()}
+    if any(len(column) != len(first_column) for column in cells.values()):
+        return None
+    named = by_plain_name(cells)
+    if named.keys() == {"input", "output"} and isinstance(first_column, list):
+        return None  # These may be one exchange, whose two lists happen to be as long.
+    for is_named in (is_input, is_output):
+        if not any(is_named(name) and isinstance(cell[0], str) for name, cell in named.items()):
+            return None
+    rows = [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
+    found = read_inner(rows)
+    return found and ParsedLog("columns", found.items, found.traces)
+
+
+def _cells(column: Any) -> list[Any]:
+    if isinstance(column, dict) and all(map(str.isdecimal, column)):
+        return list(column.values())
+    return column if isinstance(column, list) else []
 
 
 def _is_inner_work(name: str) -> bool:
@@ -83,8 +118,8 @@ def _may_be_its_own_text(name: str, value: Any) -> bool:
     return value.count(" ") >= _FEWEST_WORDS and not _ABOUT_THE_WHOLE.search(name)
 
 
-def _outputs(found: ParsedLog) -> tuple[str, ...]:
-    return tuple(call.reply.output for call in calls_among(found.items))
+def _outputs(found: ParsedLog) -> set[str]:
+    return {call.reply.output for call in calls_among(found.items)}
 
 
 def _records_in(value: Any, read_inner: Read) -> ParsedLog | None:
@@ -123,6 +158,8 @@ def _is_keyed_by_id(fields: Fields) -> bool:
     kinds = {type(value) for value in fields.values()}
     if kinds not in ({list}, {dict}):
         return False
+    if len(fields) > 1 and kinds == {list} and all(read_turns(one[:2]) for one in fields.values()):
+        return True
     numbered = sum(bool(re.search(r"[\d@]", name)) for name in fields)
     return numbered * 2 > len(fields)
 

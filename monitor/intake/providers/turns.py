@@ -20,6 +20,9 @@ _ROLES = {
     "tool": ("tool", "function", "ipython", "observation", "toolresult"),
 }
 _ROLE_OF = {spelling: role for role, spellings in _ROLES.items() for spelling in spellings}
+_SPEAKERS = _ROLE_OF | {"agent": "assistant"}  # As a `type`, "agent" is a kind of step.
+_LESSER_TEXTS = ("msg", "utterance")
+_HOLDS_WORDS = ("content", "parts", "text", "value", "message", "tool_calls", *_LESSER_TEXTS)
 
 
 def read_turns(value: Any, role: str | None = None) -> list[Turn] | None:
@@ -54,7 +57,7 @@ def last_user_text(turns: list[Turn]) -> str | None:
 
 
 def content_of(message: Fields) -> Any:
-    names = ("content", "parts", "contents", "text", "value", "message", "refusal")
+    names = ("content", "parts", "contents", "text", "value", "message", "refusal", *_LESSER_TEXTS)
     content = first(message, *names) or dig(message, "audio", "transcript")
     if isinstance(content, dict) and "parts" in content:  # A Gemini message inside another
         return content["parts"]
@@ -106,10 +109,16 @@ def _turns_of(message: Any, default_role: str | None) -> list[Turn] | None:
 def _role_of(message: Fields) -> str | None:
     role = message.get("role")
     if isinstance(role, str) and role:
-        return _ROLE_OF.get(role.lower(), role)
-    if not message.keys() & {"content", "parts", "text", "value", "message", "tool_calls"}:
+        return _SPEAKERS.get(role.lower(), role)
+    if message.keys().isdisjoint(_HOLDS_WORDS):
         return None
-    name = text(first(message, "from", "sender", "speaker", "author", "type")).lower()
+    is_user = message.get("is_user", message.get("isUser"))
+    if isinstance(is_user, bool):
+        return "user" if is_user else "assistant"
+    name = text(first(message, "from", "sender", "speaker", "author")).lower()
+    if name in _SPEAKERS:
+        return _SPEAKERS[name]
+    name = name or text(message.get("type")).lower()
     return _ROLE_OF.get(name.removesuffix("chunk").removesuffix("message"))
 
 
