@@ -1,6 +1,6 @@
 """Reads one message by the config's mapping where that fits, and else by the known formats."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -26,6 +26,9 @@ class Recogniser:
     count: EntryCount | None
     """Counts the message's entries against their limit."""
     streams: Streams
+    _unread: dict[int, Any] = field(default_factory=dict, init=False)
+    """The parts that no format knew, by identity. Several formats may look into the same part, and
+    trying it again at each level of nesting would take exponential time."""
 
     def read(self, logged: Any, around: Any = None) -> ParsedLog | None:
         """Read a message, or a log that is listed in `around`, and apply the mapping's filter."""
@@ -51,6 +54,8 @@ class Recogniser:
 
     def _read_part(self, value: Any, around: Any = None) -> ParsedLog | None:
         """Read a message or a part of one. JSON in a string is parsed here, to be counted."""
+        if around is None and id(value) in self._unread:
+            return None
         if isinstance(value, bytes):
             check_json(value, self.settings.max_values)
             value = as_text(value)
@@ -62,7 +67,10 @@ class Recogniser:
             if mapped:
                 return mapped
         as_spans = self.settings.unit == "run"
-        return recognise(parsed, self._read_part, self.streams, self.mapping, as_spans=as_spans)
+        found = recognise(parsed, self._read_part, self.streams, self.mapping, as_spans=as_spans)
+        if found is None:
+            self._unread[id(value)] = value
+        return found
 
     def _read_mapped(self, value: Any, parsed: Any, around: Any) -> ParsedLog | None:
         records = self.mapping.records_in(parsed) if around is None else None

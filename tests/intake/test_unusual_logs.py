@@ -90,6 +90,14 @@ async def test_a_list_under_any_name_gives_each_answer_with_its_session(message)
     assert len({record.id for record in records}) == 2
 
 
+async def test_a_deep_nest_of_envelopes_is_searched_once():
+    message = {"odd": "B"}
+    for _ in range(50):
+        message = {"data": message}
+    with pytest.raises(RecordError, match="No input and output"):
+        await read(message)
+
+
 async def test_an_unreadable_entry_beside_readable_ones_is_reported():
     reading = await read({"r1": PAIR, "r2": {"odd": "B"}})
     assert [record.id for record in reading.records] == ["r1"]
@@ -136,6 +144,7 @@ async def test_passages_are_found_under_any_usual_word_but_pointers_are_not(fiel
 
 async def test_each_field_says_where_it_came_from():
     logged = {"User Msg": "Q", "generation": {"text": "A", "model": "m"}, "Truth": "B"}
+    logged["Metrics"] = {"latency_ms": 5}
     reading = await read({"turn": logged | {"request_time": "2026-03-01T09:00:00Z"}})
     (record,) = reading.records
     assert (record.reference, record.timestamp.month) == ("B", 3)
@@ -143,6 +152,7 @@ async def test_each_field_says_where_it_came_from():
         ("input", "turn.User Msg"),
         ("output", "turn.generation.text"),
         ("reference", "turn.Truth"),
+        ("latency_seconds", "turn.Metrics.latency_ms"),
         ("timestamp", "turn.request_time"),
     }
 

@@ -99,7 +99,7 @@ def details_of(named: Fields, request_metadata: Fields | None = None) -> Details
     labels.user_id = labels.user_id or _user_id(named.get("user"))
     usual = {_TAG_FIELDS[name]: value for name, value in named.items() if name in _TAG_FIELDS}
     labels.tags = metadata_tags(metadata | usual) | tags_of(named.get("tags"))
-    return Details(labels, context, tool_calls, _usage(named), origins)
+    return Details(labels, context, tool_calls, _usage(named, origins), origins)
 
 
 def is_detail(name: str) -> bool:
@@ -131,8 +131,8 @@ def _add_unusual(found: Fields, named: Fields, origins: dict[str, str]) -> None:
         origins["context"] = retrieved.path
 
 
-def _usage(named: Fields) -> Usage:
-    usage = usage_in(named)
+def _usage(named: Fields, origins: dict[str, str]) -> Usage:
+    usage = usage_in(named, origins)
     start = first(named, "starttime", "startedat")
     end = first(named, "endtime", "endedat", "finishedat", "completedat")
     if usage.latency_seconds is not None or not all(map(looks_like_a_date, (start, end))):

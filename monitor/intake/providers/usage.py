@@ -5,13 +5,14 @@ A figure whose unit is unclear, such as a bare `latency` or `cost`, is left out 
 
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from monitor.common.clock import DAY_SECONDS
 from monitor.intake.calls import NO_USAGE, Usage
 from monitor.intake.values import Fields, as_object, plain_name
 
 _LONGEST_NAME = 60
+_DEEPEST = 3
 _LARGEST = 10**9
 _LONGEST_LATENCY = 7 * DAY_SECONDS  # More than this is a time since 1970.
 _WHOLE = "(total|overall|e2e|endtoend|request|response|execution|exec|processing|run|wall|turn)?"
@@ -62,13 +63,37 @@ _GROUPS: dict[str, dict[str, str]] = {
     "group": {},
 }
 _WITH_UNIT = re.compile(r"(\$?)(\d{1,12}(?:\.\d{1,20})?(?:e-\d\d?)?) ?(ms|s|secs?|seconds)?")
+_READ_FROM = {
+    "latency_seconds": ("seconds", "ms", "time", "model_seconds", "model_ms"),
+    "input_tokens": ("prompt", "input"),
+    "output_tokens": ("output",),
+    "cost_usd": ("cost", "money"),
+    "steps": ("steps",),
+}
 
 
-def usage_in(fields: Fields) -> Usage:
-    """Read the figures among an object's fields, and in those such as `usage` and `metrics`."""
-    found = _figures(fields, {}, depth=3)
-    if not found:
+class _Figure(NamedTuple):
+    path: str
+    value: Any
+
+
+def usage_in(fields: Fields, origins: dict[str, str] | None = None) -> Usage:
+    """Read the figures among an object's fields, and in those such as `usage` and `metrics`.
+
+    The path of each is noted in `origins`.
+    """
+    figures = _figures(fields, {}, "")
+    if not figures:
         return NO_USAGE
+    usage = _usage({meaning: figure.value for meaning, figure in figures.items()})
+    if origins is not None:
+        for name, meanings in _READ_FROM.items():
+            if getattr(usage, name) is not None:
+                origins[name] = next(figures[one].path for one in meanings if one in figures)
+    return usage
+
+
+def _usage(found: Fields) -> Usage:
     cache_read = _count(found.get("cache_read"))
     cache_write = _count(found.get("cache_write"))
     input_tokens = _count(found.get("prompt"))
@@ -85,10 +110,6 @@ def usage_in(fields: Fields) -> Usage:
     )
 
 
-def is_usage_name(name: str) -> bool:
-    return _meaning(name) is not None
-
-
 def _meaning(name: str) -> str | None:
     return _matched(name) if len(name) <= _LONGEST_NAME else None
 
@@ -100,21 +121,22 @@ def _matched(name: str) -> str | None:
     return match.lastgroup if match else None
 
 
-def _figures(fields: Fields, short_names: dict[str, str], depth: int) -> Fields:
+def _figures(fields: Fields, short_names: dict[str, str], path: str) -> dict[str, _Figure]:
     """Collect the logged values by what they mean. An outer one counts for more than an inner."""
-    own: Fields = {}
-    inner: Fields = {}
+    own: dict[str, _Figure] = {}
+    inner: dict[str, _Figure] = {}
     for name, value in fields.items():
         meaning = short_names.get(plain_name(name)) if short_names else None
         meaning = meaning or _meaning(name)
         if meaning is None or value is None:
             continue
         if meaning not in _GROUPS:
-            own.setdefault(meaning, value)
-        elif depth and (meaning != "group" or _is_loggers(name, value)):
-            inner = _figures(as_object(value), _GROUPS[meaning], depth - 1) | inner
+            own.setdefault(meaning, _Figure(path + name, value))
+        elif path.count(".") < _DEEPEST and (meaning != "group" or _is_loggers(name, value)):
+            inner = _figures(as_object(value), _GROUPS[meaning], f"{path}{name}.") | inner
     if "total_duration" in fields and "eval_count" in fields:  # Ollama's, in nanoseconds
-        inner["model_seconds"] = _scaled(fields["total_duration"], 1e9)
+        seconds = _scaled(fields["total_duration"], 1e9)
+        inner["model_seconds"] = _Figure(f"{path}total_duration", seconds)
     return inner | own
 
 
