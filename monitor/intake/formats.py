@@ -54,6 +54,7 @@ SPAN_FORMATS = (
 RUN_FORMATS = (
     "monitor.intake.platforms.langfuse:trace",
     "monitor.intake.platforms.langsmith:trace",
+    "monitor.intake.platforms.mlflow:row",
     "monitor.intake.containers.step_rows:trace",
 )
 _Tracer = Callable[[Fields, Read], Traced | None]

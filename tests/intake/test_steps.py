@@ -201,6 +201,32 @@ async def test_a_reply_before_all_retrieval_may_be_a_query_and_so_is_incomplete(
     assert (await run_of(root(None), chat("c", 1, "Q", "query"), search)).incomplete
 
 
+@pytest.mark.parametrize("unit", ["run", "call"])
+async def test_text_that_openinference_hides_is_never_judged(tmp_path, unit):
+    hidden = [{"type": "text", "text": "__REDACTED__"}] * 2
+    traces = export(root(None), chat("c", 1, "Q", said(hidden)))
+    traces += export(root(None), chat("c", 1, [user(hidden)], "A"), trace=2)
+    traces += export(root("AGENT", takes="__REDACTED__", gives="__REDACTED__"), trace=3)
+    (tmp_path / "spans.bin").write_bytes(traces)
+    entries = await entries_in(tmp_path / "spans.bin", unit=unit)
+    assert [(e.record.input, e.record.output) for e in entries if e.record] == [(None, "A")]
+    reasons = {entry.problem.reason for entry in entries if entry.problem}
+    assert reasons - {"not_a_model_call"} == {"content_capture_off"}
+
+
+async def test_a_row_of_mlflows_table_is_read_by_its_spans():
+    attributes = {
+        "mlflow.spanType": '"LLM"',
+        "mlflow.spanInputs": '"Q"',
+        "mlflow.spanOutputs": '"A"',
+    }
+    attributes["mlflow.chat.tokenUsage"] = '{"input_tokens": 9}'
+    spans = json.dumps([{"name": "predict", "span_id": "1", "attributes": attributes}])
+    metadata = '{"mlflow.trace.session": "s"}'
+    run = await one({"trace_id": "t", "trace_metadata": metadata, "spans": spans}, unit="run")
+    assert (run.id, run.output, run.session_id, run.input_tokens) == ("t", "A", "s", 9)
+
+
 COUNTS = {
     "genai": {"gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 10},
     "openllmetry": {"gen_ai.usage.prompt_tokens": 100, "gen_ai.usage.completion_tokens": 10},

@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "judge-monitor-tests"
 MONITOR = [sys.executable, "-m", "monitor"]
+# Where Logfire is installed, its plugin for pydantic would load it into every process.
+_QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "PYDANTIC_DISABLE_PLUGINS": "__all__"}
 HAS_ONNX = sys.version_info < (3, 15)
 with_onnx = pytest.mark.skipif(not HAS_ONNX, reason="onnxruntime has no wheel for this Python")
 
@@ -65,7 +67,7 @@ def _source(condition):
 def clean_environment(**extra):
     """Without the developer's own settings and keys."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("MONITOR_", "OPENAI_"))}
-    return kept | {"HF_HUB_DISABLE_TELEMETRY": "1"} | extra
+    return kept | _QUIET | extra
 
 
 def run_monitor(*arguments, cwd, env=None, stdin=None, timeout=120):

@@ -29,7 +29,7 @@ from monitor.intake.values import (
     unpacked_list,
 )
 
-_MAY_BE_STEPS = re.compile("(?i)parent|trace|span|steps|children|nodes")
+_MAY_BE_STEPS = re.compile("(?i)parent|span|step|children|nodes|\bname|\bop|\bevent\b")
 _IDS = plain_names("span_id step_id node_id id uuid run_id call_id event_id")
 _STEP_PARENTS = plain_names(
     "parent_span_id span_parents parent_run_id parent_step_id parent_call_id parent_node_id"

@@ -20,11 +20,11 @@ _MAY_BE_A_TURN = re.compile("(?i)role|sender|speaker|author|from|type|message")
 _WORDS = plain_names("content text message parts body message_text message_content utterance")
 _IDS = plain_names("uuid message_id id")
 _PARENTS = plain_names("parent_uuid parent_id parent_message_id")
-_OF_A_WHOLE_LOG = (*names.INPUTS, *names.OUTPUTS, *names.CONVERSATIONS, "done", "choices")
+_OF_A_WHOLE_LOG = {*names.INPUTS, *names.OUTPUTS, *names.CONVERSATIONS, "done", "choices"}
 _OF_THE_HARNESS = plain_names("is_sidechain is_meta is_compact_summary parent_tool_use_id")
 # What agents write in a transcript between its turns.
 _ASIDE = re.compile(
-    r"summary|system|progress|attachment|compaction|custom([_-]\w+)?|label"
+    r"summary|system|progress|attachment|compaction|custom([_-]\w+)?|label|feedback|event"
     r"|[\w-]{1,30}[_-](change|snapshot|operation|title|summary|info)"
 )
 _LAST_REPLY = ("stop", "end_turn", "endturn")
@@ -41,10 +41,10 @@ def trace(fields: Fields, _: Read) -> Traced | None:
 
 
 def _span(fields: Fields) -> Span | None:
-    if not _MAY_BE_A_TURN.search(" ".join(fields)):
+    if not (_OF_A_WHOLE_LOG.isdisjoint(fields) and _MAY_BE_A_TURN.search(" ".join(fields))):
         return None
     named = by_plain_name(fields)
-    if not named.keys().isdisjoint(_OF_A_WHOLE_LOG):
+    if _is_whole_log(named):
         return None
     message = _message_in(named)
     turns = read_turns(message) if message else None
@@ -88,6 +88,13 @@ def _span(fields: Fields) -> Span | None:
     )
 
 
+def _is_whole_log(named: Fields) -> bool:
+    """Detect a line that holds more than one turn's words, which other formats read."""
+    if not _OF_A_WHOLE_LOG.isdisjoint(named):
+        return True
+    return any(map(names.is_output, named.keys() - set(_WORDS)))
+
+
 def _message_in(named: Fields) -> Fields:
     """Return the line's message, which is nested in it or made of its own fields."""
     nested = named.get("message")
@@ -118,7 +125,7 @@ def _kind(turns: list[Turn], named: Fields) -> TurnKind:
 
 
 def _kind_of_other_line(named: Fields) -> TurnKind | None:
-    written = text(named.get("type"))
+    written = text(first(named, "type", "role"))
     if written == "session" and label(named.get("id")):
         return TurnKind.HEADER
     is_in_transcript = not named.keys().isdisjoint((*_PARENTS, "leafuuid", "snapshot", "sessionid"))

@@ -13,8 +13,8 @@ from cachetools import LRUCache
 from monitor.errors import RecordError, Skipped
 from monitor.intake.runs.closing import closing_of
 from monitor.intake.runs.gathering import RunGatherer
-from monitor.intake.runs.habits import OUTERMOST, Habits, parts_of
-from monitor.intake.runs.requests import ANSWERING, Arrival, Request
+from monitor.intake.runs.habits import OUTERMOST, Habits
+from monitor.intake.runs.requests import Arrival, Request
 from monitor.intake.runs.steps import Step
 from monitor.messages import Record
 
@@ -88,11 +88,11 @@ def _first_place(request: Request) -> tuple[float, _Place]:
 def _doubt_the_rootless(requests: list[Request]) -> None:
     """Mark a run with no outermost span as incomplete, where most runs of its app have one."""
     habits = Habits(math.inf)
-    runs = [one for one in requests if any(step.kind in ANSWERING for step in one.steps)]
+    runs = [one for one in requests if one.has_answering_step]
     if all(run.head for run in runs):
         return
     for run in runs:
-        habits.of(run.steps).learn(parts_of(run.steps))
+        habits.of(run.app).learn(run.parts)
     for run in runs:
-        if OUTERMOST in habits.of(run.steps).missing_from(parts_of(run.steps)):
+        if OUTERMOST in habits.of(run.app).missing_from(run.parts):
             run.incomplete = True

@@ -2,7 +2,14 @@
 
 from monitor.intake.containers.span_list import listed_spans
 from monitor.intake.parsed import Read, Traced
-from monitor.intake.values import Fields, as_object, first, text
+from monitor.intake.values import Fields, as_object, first, text, unpacked
+
+
+def row(fields: Fields, read: Read) -> Traced | None:
+    """Read a trace as a row of MLflow's table, where the `info` stands beside the spans."""
+    if "spans" not in fields or not ("trace_metadata" in fields or "request_metadata" in fields):
+        return None
+    return trace({"info": fields, "data": {"spans": unpacked(fields["spans"])}}, read)
 
 
 def trace(fields: Fields, _: Read) -> Traced | None:

@@ -9,6 +9,11 @@ WITHHELD = ("__REDACTED__", "redacted-by-litellm")
 _FAILED = re.compile("error(ed)?|fail(ed|ure)|cancell?ed|expired|timeout")
 
 
+def is_withheld(words: str) -> bool:
+    """Detect a text of which every part was held back."""
+    return words.startswith(WITHHELD) and all(part in WITHHELD for part in words.split("\n"))
+
+
 def has_failed(fields: Fields) -> bool:
     """Say whether a log with no reply shows a failure. Beside a reply, it may be a verdict."""
     error = first(fields, "error", "error_message", "errorCode", "exception")

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from monitor.intake.calls import Call, Item, Reply, said
-from monitor.intake.providers.failures import WITHHELD
+from monitor.intake.providers.failures import is_withheld
 from monitor.intake.providers.turns import content_of, read_turns, with_written_calls
 from monitor.intake.skips import SkipReason, skipped
 from monitor.intake.values import Fields, text
@@ -38,7 +38,7 @@ def last_reply(turns: list[Turn]) -> Item:
     own = [with_written_calls(turn) for turn in own]
     output = _without_thinking(_words_of(own))
     calls = [call for turn in own for call in turn.tool_calls]
-    if written in WITHHELD:
+    if is_withheld(written):
         return skipped(SkipReason.CONTENT_CAPTURE_OFF)
     if not (written or calls):
         return skipped(SkipReason.NO_OUTPUT)

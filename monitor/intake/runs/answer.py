@@ -6,6 +6,7 @@ from typing import Any
 from monitor.errors import RecordError
 from monitor.intake.calls import Call, Item, Prompt, Reply, leading_call
 from monitor.intake.conventions import KNOWN
+from monitor.intake.providers.failures import WITHHELD
 from monitor.intake.runs.steps import Node
 from monitor.intake.runs.tree import Tree
 from monitor.intake.skips import SkipReason, skipped
@@ -99,7 +100,8 @@ class AnswerFinder:
             for node in self._around(None):
                 if returned := self._text_returned(node):
                     return RunAnswer(node, returned)
-            has_output = any(whole_output(node) is not None for node in self._around(None))
+            outputs = map(whole_output, self._around(None))
+            has_output = any(output not in (None, *WITHHELD) for output in outputs)
             if not self._tree.has_ended:
                 raise skipped(SkipReason.INCOMPLETE_RUN)
             if has_output:
@@ -170,7 +172,8 @@ class AnswerFinder:
             return None
         if not self._latest:
             return None if is_output_encoded(node) else returned
-        written = (self._written(call).strip() for call in self._latest)
+        calls = (call for call in self._latest if _may_hold(call, returned))
+        written = (self._written(call).strip() for call in calls)
         return returned if returned.strip() in written else None
 
     def _replied_by(self, call: Node) -> RunAnswer:
@@ -237,6 +240,14 @@ class AnswerFinder:
         calls = item.reply.tool_calls if isinstance(item, Call) else []
         written = [self._said(call), *(one.arguments for one in calls)]
         return [value for value in map(unpacked, written) if not isinstance(value, str)]
+
+
+def _may_hold(call: Node, words: str) -> bool:
+    """Rule a call out by its size, which is far quicker than reading its reply."""
+    values = call.attributes.values()
+    if call.events or not all(isinstance(value, str) for value in values):
+        return True
+    return sum(map(len, values)) + len(values) >= len(words.strip())
 
 
 def _fragment(call: Node) -> str:

@@ -72,7 +72,7 @@ def _asked(call: Node | None) -> Prompt | None:
     if call is None or contents.is_broken_json(first(call.attributes, *KNOWN.input_messages)):
         return None
     prompt = contents.asked(call)
-    if prompt and prompt.input in (*WITHHELD, TOO_LARGE_TO_LOG):
+    if prompt and prompt.input == TOO_LARGE_TO_LOG:
         return None
     return prompt
 

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from monitor.common.gather import Gatherer, GatherLimits, ItemGroup
 from monitor.intake.runs import requests
 from monitor.intake.runs.habits import OUTERMOST, Habits, Part, parts_of
-from monitor.intake.runs.requests import ANSWERING, Arrival, Request
+from monitor.intake.runs.requests import Arrival, Request
 from monitor.intake.runs.steps import Step
 from monitor.intake.settings import MIB
 from monitor.intake.spans import SpanKind, TurnKind
@@ -150,13 +150,11 @@ class RunGatherer:
         return min(silent_at, request.ended_at + self._wait_after_end(request))
 
     def _wait_after_end(self, request: Request) -> float:
-        steps = request.steps
-        if request.is_session:
+        is_health_check = not any(step.kind for step in request.steps)
+        if request.is_session or is_health_check:
             return AFTER_ROOT_SECONDS
-        if not any(step.kind for step in steps):  # Such as a health check
-            return AFTER_ROOT_SECONDS
-        habits = self.habits.of(steps)
-        parts = parts_of(steps)
+        habits = self.habits.of(request.app)
+        parts = request.parts
         if habits.missing_from(parts):
             return math.inf
         head = request.head
@@ -171,13 +169,12 @@ class RunGatherer:
             return True
         if request.is_session:
             return False
-        steps = request.steps
-        habits = self.habits.of(steps)
-        parts = parts_of(steps)
+        habits = self.habits.of(request.app)
+        parts = request.parts
         missing = habits.missing_from(parts)
         if OUTERMOST in missing or habits.may_have_lost(parts) or (missing and not has_waited):
             return True
-        return not (habits.are_known or request.head or _has_an_outer_step(steps))
+        return not (habits.are_known or request.head or _has_an_outer_step(request.steps))
 
     def _note_closed(self, request: Request) -> None:
         steps = request.steps
@@ -185,13 +182,13 @@ class RunGatherer:
             self._history.pop(request.trace_id, None)
             if _size_of(steps) <= _HISTORY_BYTES / 4:
                 self._history[request.trace_id] = steps
-        elif any(step.kind in ANSWERING for step in steps):
-            parts = parts_of(steps)
-            self.habits.note_closed(steps, parts, request.last_at)
+        elif request.has_answering_step:
+            habits = self.habits.of(request.app)
+            self.habits.note_closed(habits, steps, request.parts, request.last_at)
             usual_end = (request.ended_at or math.inf) + AFTER_ROOT_SECONDS
             if request.last_at > usual_end:
                 on_time = [step for step, at, _ in request.arrivals if at <= usual_end]
-                self.habits.of(steps).note_late(parts - parts_of(on_time))
+                habits.note_late(request.parts - parts_of(on_time))
 
 
 def _has_an_outer_step(steps: list[Step]) -> bool:

@@ -5,12 +5,12 @@ when an exporter slows down, many runs have been closed before the first late sp
 """
 
 import zlib
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from cachetools import LRUCache
+from cachetools import FIFOCache, LRUCache
 
 from monitor.intake.runs.steps import Step
 from monitor.intake.spans import SpanKind
@@ -39,14 +39,13 @@ Parts = frozenset[Part]
 
 
 def parts_of(steps: list[Step]) -> Parts:
-    kinds = {step.span_id: step.kind for step in steps if step.kind in _COUNTED}
-    counts = Counter(kinds.values())
+    kinds = list({step.span_id: step.kind for step in steps if step.kind}.values())
     ids = {step.span_id for step in steps}
     tops = [step for step in steps if step.parent_id not in ids or not step.parent_id]
     return _parts(
         any(step.is_root or step.is_entry for step in tops),
         not any(step.parent_id and not step.is_entry for step in tops),
-        *(min(counts[kind], _MOST_OF_A_KIND) for kind in _COUNTED),
+        *(min(kinds.count(kind), _MOST_OF_A_KIND) for kind in _COUNTED),
     )
 
 
@@ -121,17 +120,16 @@ class Habits:
     def __init__(self, longest_wait: float) -> None:
         self._longest_wait = longest_wait
         self._apps: LRUCache[str, AppHabits] = LRUCache(_APPS)
-        self._closed: LRUCache[int, _Closed] = LRUCache(_CLOSED_REMEMBERED)
+        self._closed: FIFOCache[int, _Closed] = FIFOCache(_CLOSED_REMEMBERED)
 
-    def of(self, steps: list[Step]) -> AppHabits:
-        """Return the habits of the app whose span began first."""
-        app = min(steps, key=lambda step: (not step.is_root, step.start)).app
+    def of(self, app: str) -> AppHabits:
         if app not in self._apps:
             self._apps[app] = AppHabits()
         return self._apps[app]
 
-    def note_closed(self, steps: list[Step], parts: Parts, last_at: float) -> None:
-        habits = self.of(steps)
+    def note_closed(
+        self, habits: AppHabits, steps: list[Step], parts: Parts, last_at: float
+    ) -> None:
         habits.learn(parts)
         ids = b"".join(_checksum(step.span_id) for step in steps)
         self._closed[hash(steps[-1].trace_id)] = _Closed(habits, parts, ids, last_at)

@@ -6,8 +6,10 @@ Most traces hold one. A client that reuses its trace id sends several, and a ses
 from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from monitor.intake.runs.habits import Parts, parts_of
 from monitor.intake.runs.steps import Step
 from monitor.intake.spans import SpanKind, TurnKind
 
@@ -23,8 +25,10 @@ class Arrival(NamedTuple):
     """Where the reader found it."""
 
 
-@dataclass(slots=True)
+@dataclass
 class Request:
+    """Holds the steps of one request. Its properties are read only once it has them all."""
+
     arrivals: list[Arrival]
     head: Step | None = None
     """The outermost span, or the user's turn, if that has come."""
@@ -36,7 +40,7 @@ class Request:
     is_cut: bool = False
     """A limit closed it."""
 
-    @property
+    @cached_property
     def steps(self) -> list[Step]:
         return [*self.earlier, *(arrival.step for arrival in self.arrivals)]
 
@@ -52,13 +56,29 @@ class Request:
     def is_rooted(self) -> bool:
         return self.head is not None and self.head.is_root
 
-    @property
+    @cached_property
+    def parts(self) -> Parts:
+        return parts_of(self.steps)
+
+    @cached_property
+    def app(self) -> str:
+        return (self.head or min(self.steps, key=lambda step: step.start)).app
+
+    @cached_property
+    def has_answering_step(self) -> bool:
+        return _has_kind(self, *ANSWERING)
+
+    @cached_property
     def last_at(self) -> float:
         return max(arrival.at for arrival in self.arrivals)
 
 
 def in_trace(arrivals: list[Arrival]) -> list[Request]:
     """Give each outermost span its own request, in the order in which they began."""
+    ids = {arrival.step.span_id for arrival in arrivals}
+    tops = [step for step, _, _ in arrivals if not step.parent_id or step.parent_id not in ids]
+    if len(tops) == 1:
+        return [_request_of(arrivals, tops[0].span_id)]
     top_of = tops_of([arrival.step for arrival in arrivals])
     trees: dict[str, list[Arrival]] = defaultdict(list)
     for arrival in arrivals:

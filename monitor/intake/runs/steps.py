@@ -153,11 +153,14 @@ def unpack(steps: Iterable[Step]) -> list[Node]:
 
 def _node(parts: list[Step]) -> Node:
     """Merge the parts of one span, such as its start and its end, whatever their order."""
-    unique = [orjson.loads(packed) for packed in sorted({part.packed for part in parts})]
-    unique.sort(key=lambda part: (part.get("ended", False), part.get("end", 0)))
     fields: Fields = {"name": "", "start": 0, "end": 0, "attributes": {}, "ended": False}
-    for part in unique:
-        fields |= part if len(unique) == 1 else _merged(fields, part)
+    if len(parts) == 1:
+        fields |= orjson.loads(parts[0].packed)
+    else:
+        unique = [orjson.loads(packed) for packed in sorted({part.packed for part in parts})]
+        unique.sort(key=lambda part: (part.get("ended", False), part.get("end", 0)))
+        for part in unique:
+            fields |= part if len(unique) == 1 else _merged(fields, part)
     fields["kind"] = SpanKind(fields.get("kind", ""))
     fields["labels"] = Labels(**fields.get("labels", {}), tags=fields.pop("tags", {}))
     if "usage" in fields:

@@ -1,6 +1,7 @@
 """Adds up what a run took, counting each model call once however many spans report it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TypeVar
 
 from monitor.intake.calls import NO_USAGE, Usage, leading_call
@@ -26,7 +27,7 @@ def totals_of(tree: Tree, answered_at: int, tool_count: int) -> Usage:
         input_tokens=tokens.input_tokens,
         output_tokens=tokens.output_tokens,
         cost_usd=tokens.cost_usd,
-        steps=root.usage.steps or (len(calls) + tool_count if calls else None),
+        steps=root.usage.steps or len(calls) + tool_count or None,
     )
 
 
@@ -41,6 +42,8 @@ def _tokens(tree: Tree) -> Usage:
     for node in tree.nodes:
         if node.kind == SpanKind.MODEL and node.usage.input_tokens is None:
             node.usage = node.usage.filled_from(_usage_in_body(node))
+        if node.usage.cost_usd == 0:  # Loggers write 0 where they know no price.
+            node.usage = replace(node.usage, cost_usd=None)
     reporting = [node for node in tree.nodes if _reports(node.usage)]
     if not reporting:
         return NO_USAGE

@@ -10,7 +10,7 @@ from monitor.intake.fields import texts
 from monitor.intake.fields.opening import opened_replies
 from monitor.intake.fields.passages import passages
 from monitor.intake.providers.blocks import content_blocks, is_blocks
-from monitor.intake.providers.failures import WITHHELD
+from monitor.intake.providers.failures import WITHHELD, is_withheld
 from monitor.intake.providers.messages import read_message
 from monitor.intake.providers.replies import read_reply
 from monitor.intake.providers.requests import conversation
@@ -80,7 +80,12 @@ def with_event_content(span: Span) -> Span:
 
 
 def asked(span: Span) -> Prompt | None:
-    """Read the prompt of a model call."""
+    """Read the prompt of a model call, unless the logger held it back."""
+    prompt = _logged_prompt(span)
+    return None if prompt and is_withheld(prompt.input or "") else prompt
+
+
+def _logged_prompt(span: Span) -> Prompt | None:
     attributes = span.attributes
     messages = (
         first(attributes, *KNOWN.input_messages)
