@@ -44,7 +44,7 @@ _TEXTS = ("input", "output", "messages")
 _RIVALS = {
     "input": INPUT_NAMES,
     "output": OUTPUT_NAMES,
-    "messages": frozenset(CONVERSATIONS),
+    "messages": frozenset(CONVERSATIONS + flat.SYSTEM_PROMPTS + flat.HISTORIES),
 }
 _RIVAL_OF: dict[Holds | None, str] = {
     **dict.fromkeys((*REQUESTS, Holds.REQUEST_AT_A_PINCH), "input"),
@@ -67,6 +67,7 @@ class Mapping:
         self._pattern: Any = settings.context_pattern and compile_pattern(settings.context_pattern)
         self._pattern_has_matched = False
         self.active = bool(self._by_key or self._pattern)
+        self.names_output = "output" in self._texts
         self.filters = self._where is not None
 
     def unmatched(self) -> dict[str, str]:
@@ -135,7 +136,7 @@ class Mapping:
         taken |= {name for name in named if _RIVAL_OF.get(holds(name)) in mapped}
         taken |= {plain_name(path.names[0]) for path in self._texts.values() if path.is_one_name}
         if isinstance(mapped.get("input"), list | dict):
-            taken |= _RIVALS["messages"]
+            taken |= set(CONVERSATIONS)
         named = {name: value for name, value in named.items() if name not in taken}
         named |= {key: value for key, value in mapped.items() if value is not None}
         if mapped.get("output") is not None:

@@ -57,7 +57,7 @@ class Reading:
     origins: dict[str, str] = field(default_factory=dict)
     """The path that each field of the records came from, unless their format alone says so."""
     is_mapped: bool = False
-    """The config's mapping found the texts of its records."""
+    """The config's mapping named the output of its records."""
 
 
 class Intake:
@@ -220,7 +220,7 @@ class Intake:
         reading = Reading(found.format, records, skips, problems, feedback)
         for call in reversed(calls):
             reading.origins |= call.origins
-            reading.is_mapped = reading.is_mapped or call.is_mapped
+            reading.is_mapped |= call.is_mapped and self._mapping.names_output
         for traced in found.traces:
             self._add_spans(traced, reading, place)
         if problems and not (records or feedback or reading.steps):

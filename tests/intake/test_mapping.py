@@ -7,7 +7,7 @@ import pytest
 from monitor.errors import RecordError
 from monitor.intake.reader import Intake
 from monitor.intake.settings import IntakeSettings
-from tests.intake.helpers import PAIR, one, read
+from tests.intake.helpers import ASKED, PAIR, one, read
 
 TEXTS = {"input": "q", "output": "a"}
 
@@ -18,6 +18,12 @@ async def test_what_a_mapping_names_is_never_guessed():
     record = await one(guessable | {"a": "A", "bot_answer": "other"}, mapping=mapping)
     assert (record.input, record.output) == (None, "A")
     assert (record.model, record.context, record.latency_seconds) == (None, [], None)
+
+
+async def test_mapped_messages_get_no_other_turns():
+    logged = {"chat": ASKED, "a": "A", "system": "billing"}
+    record = await one(logged, mapping={"messages": "chat", "output": "a"})
+    assert [turn.content for turn in record.messages] == ["Q"]
 
 
 async def test_an_output_that_is_missing_is_not_replaced_by_a_guess():

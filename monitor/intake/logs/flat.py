@@ -42,6 +42,8 @@ from monitor.intake.values import (
 )
 from monitor.messages import Turn
 
+SYSTEM_PROMPTS = plain_names("system system_prompt system_message system_instruction")
+HISTORIES = plain_names("history chat_history")
 _REQUEST_SETTINGS = frozenset(
     plain_names("model max_tokens max_completion_tokens temperature stream contents input request")
 )
@@ -173,10 +175,10 @@ def _could_hold_reply(named: Fields, known: frozenset[str]) -> bool:
 def _with_history(
     named: Fields, question: str | None, turns: list[Turn], logged: list[Any]
 ) -> Prompt:
-    system = first(named, "system", "systemprompt", "systemmessage", "systeminstruction")
+    system = first(named, *SYSTEM_PROMPTS)
     if system is None and question != named.get("instruction"):
         system = named.get("instruction")
-    history = read_turns(first(named, "history", "chathistory")) or []
+    history = read_turns(first(named, *HISTORIES)) or []
     if not turns and question is not None and (system or history):
         turns = [*history, Turn(role="user", content=question)]
     has_system = any(turn.role == "system" for turn in turns)

@@ -12,7 +12,7 @@ from monitor.errors import RecordError
 from monitor.intake.calls import Prompt, Reply, leading_call
 from monitor.intake.conventions import KNOWN
 from monitor.intake.fields import texts
-from monitor.intake.fields.names import OUTPUTS
+from monitor.intake.fields.names import OUTPUTS, is_output
 from monitor.intake.parsed import WRONG_SHAPE
 from monitor.intake.providers.failures import TOO_LARGE_TO_LOG, WITHHELD
 from monitor.intake.providers.replies import read_body, read_reply
@@ -87,7 +87,7 @@ def _answer_in(value: Any) -> Reply | None:
         for name in _STRUCTURED:
             if named.get(name):
                 return Reply(text(named[name]))
-        for name in _ANSWERS:
+        for name in dict.fromkeys((*_ANSWERS, *filter(is_output, named))):
             found = _answer_in(named[name]) if named.get(name) else None
             if found:
                 return found
