@@ -6,7 +6,7 @@ import typer
 from monitor.cli.common import ConfigOption, read_config
 from monitor.common.text import one_line
 from monitor.errors import Unreachable, UsageError
-from monitor.operations.check import Level
+from monitor.operations.check import Finding, Level
 from monitor.operations.check import check as findings
 
 _MARKS = {
@@ -36,9 +36,7 @@ def check(
         levels: dict[Level, str] = {}
         async for finding in findings(config, sample=sample, send_test_alert=send_test_alert):
             levels.setdefault(finding.level, finding.text)
-            mark, colour = _MARKS[finding.level]
-            typer.secho(f"{mark:5}", fg=colour, nl=False)
-            typer.echo(f"{finding.subject:11}{one_line(finding.text, 600)}")
+            _print(finding)
         return levels
 
     levels = asyncio.run(report())
@@ -46,5 +44,16 @@ def check(
         raise UsageError(levels[Level.UNSET])
     if Level.DOWN in levels:
         raise typer.Exit(Unreachable.exit_status)
-    if Level.FAIL in levels:
+    if Level.FAIL in levels or Level.DOUBT in levels:
         raise typer.Exit(1)
+
+
+def _print(finding: Finding) -> None:
+    if finding.level is Level.PASTE:
+        typer.echo(f"{finding.text}\n")
+    elif finding.level is Level.DOUBT:
+        typer.secho(f"Warning: {one_line(finding.text, 600)}", fg="yellow")
+    else:
+        mark, colour = _MARKS[finding.level]
+        typer.secho(f"{mark:5}", fg=colour, nl=False)
+        typer.echo(f"{finding.subject:11}{one_line(finding.text, 600)}")

@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 import typer
 
 from monitor.cli.common import console, progress
+from monitor.cli.reading import AuditedFile
 from monitor.common.concurrency import map_in_order
 from monitor.common.text import one_line
 from monitor.config.sections import Config
@@ -17,6 +18,7 @@ from monitor.improving.cases import LineError
 from monitor.intake.traces import CallsPerTrace
 
 GIVE_UP_AFTER_SECONDS = 60
+_REPEATS_SHOWN = 20
 SECTIONS = ("intake", "privacy", "judge", "rubric", "sampling", "budget")
 
 
@@ -52,6 +54,9 @@ class FileRun:
         self.skips: Counter[str] = Counter()
         self.calls = CallsPerTrace()
         self._complete = True
+        self._last_cause = ""
+        self._repeats = 0
+        self._not_shown = 0
 
     async def answers(
         self,
@@ -92,7 +97,12 @@ class FileRun:
         if not isinstance(error, Skipped):
             self.failures += 1
             self._complete = False
-            console().print(f"{place}: {cause}")
+            self._repeats = self._repeats + 1 if cause == self._last_cause else 0
+            self._last_cause = cause
+            if self._repeats < _REPEATS_SHOWN:
+                console().print(f"{place}: {cause}")
+            else:
+                self._not_shown += 1
             return
         self.skips[f"{error.reason}: {error}"] += 1
         if error.reason == "budget":  # The one skip that nobody intended.
@@ -102,9 +112,13 @@ class FileRun:
         if self._needs:
             console().print(f"{place}: {cause}")
 
-    def exit(self) -> None:
+    def exit(self, logs: AuditedFile | None = None) -> None:
         """Exit with status 1 unless every line was answered or skipped on purpose."""
         if advice := self.calls.advice:
             console().print(advice)
-        if not self._complete:
+        if self._not_shown:
+            console().print(f"Lines with the same error, not listed above: {self._not_shown:,}.")
+        if logs:
+            logs.print_verdict()
+        if not self._complete or (logs and logs.verdict.error):
             raise typer.Exit(1)

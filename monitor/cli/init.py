@@ -1,11 +1,22 @@
-from importlib.resources import files
+import asyncio
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from monitor.cli.common import ConfigOption, console
-from monitor.errors import UsageError
+from monitor.cli.reading import AuditedFile
+from monitor.cli.starter_rubric import rubric_for, starter_text
+from monitor.common.text import counted, one_line
+from monitor.config.sections import Config
+from monitor.errors import Skipped, UsageError
+from monitor.intake.proposal.candidates import Candidate
+from monitor.intake.proposal.printing import as_yaml
+from monitor.intake.proposal.trial import propose_details, try_out
+from monitor.messages import Record
+from monitor.privacy.outbound import OutboundMask
+
+_INTAKE_EXAMPLE = "# intake: {unit: call}  "
 
 
 def init(
@@ -13,23 +24,75 @@ def init(
         Path, typer.Argument(metavar="[DIR]", help="The folder in which to write the two files.")
     ] = Path(),
     config_path: ConfigOption = None,
+    logs: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="FILE",
+            help="Fit the two files to these logs, with a mapping if they need one.",
+        ),
+    ] = None,
 ) -> None:
     """Write a commented monitor.yaml and rubric.yaml. Nothing is overwritten."""
     config_path = config_path or folder / "monitor.yaml"
-    targets = {"monitor.yaml": config_path, "rubric.yaml": config_path.parent / "rubric.yaml"}
-    if there := [str(path) for path in targets.values() if path.exists()]:
-        raise UsageError(f"{there[0]} exists already. Move it away, or name another folder.")
+    rubric_path = config_path.parent / "rubric.yaml"
+    for path in (config_path, rubric_path):
+        if path.exists():
+            raise UsageError(f"{path} exists already. Move it away, or name another folder.")
+    config = starter_text("monitor.yaml")
+    rubric = starter_text("rubric.yaml")
+    if logs:
+        mapping, records = asyncio.run(_fit(logs))
+        config = _with_mapping(config, mapping) if mapping else config
+        rubric, reasons = rubric_for(records)
+        if reasons:
+            console().print(f"The rubric is fitted to what the logs hold: {', '.join(reasons)}.")
     try:
         config_path.parent.mkdir(parents=True, exist_ok=True)
-        for name, path in targets.items():
-            path.write_bytes((files("monitor.cli") / "starter" / name).read_bytes())
+        config_path.write_text(config, encoding="utf-8")
+        rubric_path.write_text(rubric, encoding="utf-8")
     except OSError as error:
         raise UsageError(
             f"Can't write in {config_path.parent}: {error.strerror}. Name another folder."
         ) from None
     option = "" if config_path == Path("monitor.yaml") else f" -c {config_path}"
+    console().print(f"Wrote {config_path} and {rubric_path}.")
+    if logs and logs != "-":
+        console().print(f"To see the records, run\n  monitor inspect {logs} --explain{option}")
     console().print(
-        f"Wrote {config_path} and {targets['rubric.yaml']}.\n"
         "Next: set your brokers, topic and judge in the first, export OPENAI_API_KEY, and run\n"
         f"  monitor check{option}\n  monitor run{option}"
     )
+
+
+async def _fit(logs: str) -> tuple[Candidate | None, list[Record]]:
+    """Find the mapping that the logs need, if any, and the records that a sample then gives."""
+    config = Config()
+    file = AuditedFile(logs, config)
+    problem = None
+    async for entry in file.entries():
+        if entry.problem and (problem is None or isinstance(problem, Skipped)):
+            problem = entry.problem
+    messages = file.review.sample.messages
+    mapping = file.verdict.proposal or await propose_details(messages, config.intake)
+    trial = await try_out(messages, config.intake, mapping or Candidate(0, {}))
+    if not trial.records:
+        cause = f" {one_line(str(problem), 500)}" if problem else " Check the file."
+        raise UsageError(f"No record could be read from {logs}, so nothing was written.{cause}")
+    read = f"{counted(len(trial.records), 'record')} from a sample of {logs}"
+    if mapping:
+        console().print(f"This mapping reads {read}. Check its paths:\n")
+        console().print(f"{as_yaml(mapping, OutboundMask().text)}\n")
+    else:
+        console().print(f"Read {read}. It needs no mapping.")
+        for warning in file.verdict.warnings:
+            console().print(f"Warning: {warning}")
+    if trial.errors:
+        console().print(f"Warning: {counted(trial.errors, 'line')} of the sample can't be read.")
+    return mapping, trial.records
+
+
+def _with_mapping(config: str, mapping: Candidate) -> str:
+    """Add the mapping, without sample values, since a config is shared more widely than logs."""
+    section = as_yaml(mapping, None)
+    return config.replace(_INTAKE_EXAMPLE, f"{section}\n  # unit: call          ", 1)

@@ -1,6 +1,8 @@
 import asyncio
 from collections import Counter
-from contextlib import aclosing
+from typing import Annotated
+
+import typer
 
 from monitor.cli.common import (
     ConfigOption,
@@ -13,9 +15,10 @@ from monitor.cli.common import (
 )
 from monitor.cli.file_run import FileRun
 from monitor.cli.outputs import json_lines
+from monitor.cli.reading import AuditedFile
 from monitor.improving.cases import LineError
-from monitor.intake.files.rows import read_entries
-from monitor.intake.reader import Intake
+from monitor.intake.proposal.explanation import Explanation
+from monitor.intake.proposal.printing import mask_for
 from monitor.judging.conversation_files import as_conversations
 from monitor.privacy.redaction import Redactor
 
@@ -25,6 +28,10 @@ def inspect(
     config: ConfigOption = None,
     output: OutputOption = None,
     unit: UnitOption = None,
+    explain: Annotated[
+        bool,
+        typer.Option("--explain", help="Say where each field came from, and what was left unread."),
+    ] = False,
 ) -> None:
     """Print the Records that are read from a file, without calling a judge."""
     settings = read_config(config, "intake", "privacy", reads=[file], writes=[output])
@@ -32,20 +39,23 @@ def inspect(
     run = FileRun(file, settings)
     redactor = Redactor(settings.privacy)
     formats: Counter[str | None] = Counter()
+    explanation = Explanation()
+    logs = AuditedFile(file, settings, explanation.note_message if explain else None)
 
     async def work() -> None:
-        async with aclosing(Intake(settings.intake)) as intake:
-            entries = read_entries(file, intake)
-            if unit == "conversation":
-                entries = as_conversations(entries, redactor)
-            with json_lines(output) as write:
-                async for entry in entries:
-                    if entry.record:
-                        formats[entry.format] += 1
-                        run.calls.add(entry.record)
-                        write(redactor.redact(entry.record))
-                    elif entry.problem:
-                        run.report(LineError(file, entry.line, entry.problem))
+        entries = logs.entries()
+        if unit == "conversation":
+            entries = as_conversations(entries, redactor)
+        with json_lines(output) as write:
+            async for entry in entries:
+                if entry.record:
+                    formats[entry.format] += 1
+                    run.calls.add(entry.record)
+                    if explain:
+                        explanation.note_record(entry.record)
+                    write(redactor.redact(entry.record))
+                elif entry.problem:
+                    run.report(LineError(file, entry.line, entry.problem))
 
     asyncio.run(work())
     found = ", ".join(f"{count} {name}" for name, count in formats.most_common())
@@ -53,4 +63,8 @@ def inspect(
     console().print(f"{summary}. Skipped: {run.skips.total()}. Unreadable: {run.failures}.")
     for reason, count in run.skips.most_common():
         console().print(f"  {count} {reason}")
-    run.exit()
+    if explain:
+        console().print(
+            "\n".join(explanation.lines(logs.review.sample.messages, mask_for(settings.privacy)))
+        )
+    run.exit(logs)

@@ -78,9 +78,12 @@ def _from_file(config: Config, results: ResultFile, since: str | None) -> Report
         alerts += backtest.add(result)
     if not backtest.results:
         raise results.holds_none()
-    end = datetime.fromtimestamp(min(gathered.last, utc_now().timestamp()), UTC)
+    extent = gathered.extent()
+    if extent.strays:
+        console().print(f"Results dated far from the others, and left out: {extent.strays:,}.")
+    end = datetime.fromtimestamp(min(extent.last, utc_now().timestamp()), UTC)
     start = parse_moment(since, "--since", end).timestamp() if since else None
-    if start is not None and start > gathered.last:
+    if start is not None and start > extent.last:
         raise UsageError(
             f"--since is after the last Result, of {end:%Y-%m-%d %H:%M} UTC. Name an earlier time."
         )

@@ -1,5 +1,4 @@
 import asyncio
-from contextlib import aclosing
 
 from monitor.cli.common import (
     ConfigOption,
@@ -12,9 +11,9 @@ from monitor.cli.common import (
 )
 from monitor.cli.file_run import GIVE_UP_AFTER_SECONDS, SECTIONS, FileRun
 from monitor.cli.outputs import json_lines
+from monitor.cli.reading import AuditedFile
 from monitor.common.clock import utc_now
-from monitor.intake.files.rows import Entry, read_entries
-from monitor.intake.reader import Intake
+from monitor.intake.files.rows import Entry
 from monitor.judging.conversation_files import as_conversations
 from monitor.judging.scorer import Scorer
 from monitor.messages import Result
@@ -31,6 +30,7 @@ def score(
     settings = read_config(config, *SECTIONS, reads=[file], writes=[output])
     settings = with_unit(settings, unit)
     run = FileRun(file, settings)
+    logs = AuditedFile(file, settings)
     summary = Summary()
     scorer = Scorer(settings, give_up_after=GIVE_UP_AFTER_SECONDS)
 
@@ -42,8 +42,8 @@ def score(
         return entry.line, await scorer.sample_and_score(entry.record, utc_now())
 
     async def work() -> None:
-        async with scorer, aclosing(Intake(settings.intake)) as intake:
-            entries = read_entries(file, intake)
+        async with scorer:
+            entries = logs.entries()
             if unit == "conversation":
                 entries = as_conversations(entries, scorer.redactor)
             with json_lines(output) as write:
@@ -53,4 +53,4 @@ def score(
 
     asyncio.run(work())
     console().print("\n".join(summary.lines(run.skips, run.failures)))
-    run.exit()
+    run.exit(logs)

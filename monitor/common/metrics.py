@@ -52,6 +52,9 @@ def _histogram(name: str, meaning: str, buckets: list[float], *labels: str) -> H
 messages = _counter("messages_total", "Messages read from an input topic.", "topic")
 skipped = _counter("skipped_total", "Records and messages left unscored on purpose.", "reason")
 dead_letters = _counter("dead_letters_total", "Messages sent to the dead-letter topic.", "reason")
+reading_doubts = _counter(
+    "reading_doubts_total", "Signs that a log is misread, which `monitor check` explains.", "doubt"
+)
 open_runs = _gauge("open_runs", "Runs that wait for more of their spans.")
 consumer_lag = _gauge(
     "consumer_lag", "Messages not yet finished, in partitions owned here.", "topic", "partition"

@@ -7,6 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from monitor.errors import RecordError, Skipped
+from monitor.intake.audit.auditor import Auditor
+from monitor.intake.audit.doubts import Doubt
 from monitor.intake.calls import Usage, calls_among
 from monitor.intake.decoding.limits import (
     SMALL_BYTES,
@@ -58,6 +60,8 @@ class Reading:
     """The path that each field of the records came from, unless their format alone says so."""
     is_mapped: bool = False
     """The config's mapping named the output of its records."""
+    doubts: list[Doubt] = field(default_factory=list)
+    """Signs, in the fields around its records, that they are misread."""
 
 
 class Intake:
@@ -68,6 +72,7 @@ class Intake:
         self._repeated_ids = RepeatedIds()
         self._streams = Streams()
         self._links = Links()
+        self._auditor = Auditor(settings)
 
     async def read(
         self, value: bytes | None, *, place: str, headers: Sequence[tuple[str, bytes | None]] = ()
@@ -196,6 +201,7 @@ class Intake:
         if self._mapping.active:
             self._mapping.add_details(calls, message)
         records = []
+        doubts: list[Doubt] = []
         repeats = RepeatedRecords()
         for index, call in enumerate(calls):
             if call.reply.tool_turns:
@@ -204,6 +210,7 @@ class Intake:
             try:
                 own_place = f"{place}:{index}" if index else place
                 record = Record.model_validate(self._completed(call.record_fields(), own_place))
+                doubts += self._auditor.review(call, record)
             except RecordError as problem:
                 problems.append(problem)
                 continue
@@ -217,12 +224,15 @@ class Intake:
                 feedback.append(event.completed(f"{place}:{index}", self._settings.date_order))
             except RecordError as problem:
                 problems.append(problem)
-        reading = Reading(found.format, records, skips, problems, feedback)
+        reading = Reading(found.format, records, skips, problems, feedback, doubts=doubts)
         for call in reversed(calls):
             reading.origins |= call.origins
             reading.is_mapped |= call.is_mapped and self._mapping.names_output
         for traced in found.traces:
             self._add_spans(traced, reading, place)
+        if skips:
+            has_more = bool(calls or feedback or found.traces)
+            problems += self._auditor.take_false_skips(skips, None if has_more else message)
         if problems and not (records or feedback or reading.steps):
             raise problems[0]
         return reading
@@ -244,6 +254,8 @@ class Intake:
                 record = assemble_run(run)
             except Skipped as skipped:
                 reading.skips.append(SkipReason(skipped.reason))
+            except RecordError as problem:
+                reading.problems.append(problem)
             else:
                 identifier = record.id or f"{place}:{len(reading.records)}"
                 reading.records.append(record.model_copy(update={"id": identifier}))

@@ -15,6 +15,7 @@ Fields = dict[str, Any]
 MAX_DEPTH = 254  # As many levels of nesting as orjson writes.
 
 _SURROGATE_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.I)
+PRINTED_DICT = re.compile(r"\s*(?:\[\s*)?\{\s*'")
 _LONGEST_LITERAL = 200_000  # Python's parser takes a few hundred bytes for each value.
 _LITERAL_PARTS = re.compile(
     r"""(?P<string>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(?P<gap>\s++(?=['"]))?|\bnan\b""", re.S
@@ -47,6 +48,8 @@ def parse_json(source: str) -> Any:
     except RecursionError:
         raise too_deep() from None
     except json.JSONDecodeError as error:
+        if PRINTED_DICT.match(source):
+            raise printed_dict() from None
         cause = error.msg.removesuffix(" at")
         raise invalid_json(f"{cause} at character {error.pos + 1}") from None
 
@@ -59,6 +62,14 @@ def invalid_json(cause: str) -> RecordError:
     return RecordError(
         "invalid_json",
         f"It is not valid JSON: {cause}. Check whether the logger has cut off its end.",
+    )
+
+
+def printed_dict() -> RecordError:
+    return RecordError(
+        "invalid_json",
+        "It is a Python dict, with single quotes, and not JSON. Log it with json.dumps(), and not"
+        " with str() or print().",
     )
 
 

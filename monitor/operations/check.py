@@ -11,6 +11,8 @@ from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
 from monitor.common.text import one_line
 from monitor.config.sections import Config
 from monitor.errors import Unreachable, UsageError
+from monitor.intake.proposal.printing import advice_for
+from monitor.intake.proposal.review import Verdict
 from monitor.intake.reader import Intake
 from monitor.intake.skips import SKIP_ADVICE
 from monitor.judging.rubric import load_rubric
@@ -30,6 +32,10 @@ class Level(Enum):
     OK = auto()
     NOTE = auto()
     WARN = auto()
+    DOUBT = auto()
+    """The logs may be misread."""
+    PASTE = auto()
+    """Lines for the config."""
     FAIL = auto()
     DOWN = auto()
     """A server can't be reached."""
@@ -91,15 +97,19 @@ async def _check_kafka(
                 yield Finding(Level.FAIL, "topic", f"{problem} Check kafka.input_topics.{near}")
                 continue
             found = await survey(bus, topic, config, intake, scorer, sample)
-            for finding in _reading(topic, found):
+            is_last = topic == config.kafka.input_topics[-1]  # A path need fit only one topic.
+            verdict = await found.review.verdict(intake.unmatched_paths() if is_last else {})
+            for finding in _reading(topic, found, verdict):
                 yield finding
+            if verdict.proposal:
+                yield Finding(Level.PASTE, "mapping", advice_for(verdict.proposal, config.privacy))
             if found.judged:
                 yield _cost(found, config)
             if catch := _time_to_catch(found, config):
                 yield catch
 
 
-def _reading(topic: str, found: Survey) -> list[Finding]:
+def _reading(topic: str, found: Survey, verdict: Verdict) -> list[Finding]:
     if not found.messages:
         return [Finding(Level.WARN, "topic", f"{topic} is empty, so its format is not yet known")]
     lines = [Finding(Level.OK, "topic", f"{topic}: read its newest {found.messages} messages")]
@@ -124,9 +134,20 @@ def _reading(topic: str, found: Survey) -> list[Finding]:
         )
         lines.append(Finding(Level.WARN, "traces", text))
     lines += [Finding(Level.WARN, "timestamps", text) for text in skewed_apps(found.behind)[:3]]
+    lines += [Finding(Level.DOUBT, "reading", warning) for warning in verdict.warnings]
+    if verdict.error:
+        lines.append(Finding(Level.FAIL, "reading", verdict.error))
+    return [*lines, _scorable(found, is_doubted=bool(verdict.warnings))]
+
+
+def _scorable(found: Survey, *, is_doubted: bool) -> Finding:
+    text = f"the rubric can score {found.scorable} of {found.records} records"
+    if found.scorable and is_doubted:
+        return Finding(Level.WARN, "scorable", f"{text}, but they may be misread")
+    if found.scorable and found.unreadable:
+        return Finding(Level.WARN, "scorable", f"{text}, but other messages can't be read")
     share = found.scorable / found.records if found.records else 0
-    text = f"the rubric can score {found.scorable} of {found.records} records ({share:.0%})"
-    return [*lines, Finding(Level.OK if found.scorable else Level.FAIL, "scorable", text)]
+    return Finding(Level.OK if found.scorable else Level.FAIL, "scorable", f"{text} ({share:.0%})")
 
 
 def _cost(found: Survey, config: Config) -> Finding:

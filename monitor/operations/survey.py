@@ -9,7 +9,8 @@ from datetime import timedelta
 from monitor.common.clock import utc_now
 from monitor.common.concurrency import first_error
 from monitor.config.sections import Config
-from monitor.errors import Skipped
+from monitor.errors import RecordError, Skipped
+from monitor.intake.proposal.review import Review
 from monitor.intake.reader import Intake
 from monitor.intake.traces import CallsPerTrace
 from monitor.judging.scorer import Scorer
@@ -36,6 +37,7 @@ _LACKS_SPANS = ("not_a_model_call", "incomplete_run")
 
 @dataclass
 class Survey:
+    review: Review
     messages: int = 0
     formats: Counter[str] = field(default_factory=Counter)
     unreadable: Counter[str] = field(default_factory=Counter)
@@ -65,7 +67,7 @@ async def survey(
     bus: Bus, topic: str, config: Config, intake: Intake, scorer: Scorer, sample: int
 ) -> Survey:
     """Take a topic's newest messages through the pipeline, with stages that only look."""
-    found = Survey()
+    found = Survey(Review(config.intake))
     ledger = _SurveyLedger(found)
     pipeline = Pipeline(
         reader=_CountingReader(intake, found),
@@ -101,7 +103,13 @@ class _CountingReader(InputReader):
 
     async def read(self, message: KafkaMessage) -> ReadMessage:
         self._found.messages += 1
-        return await super().read(message)
+        try:
+            read = await super().read(message)
+        except RecordError as error:
+            self._found.review.note_message(message.value, error)
+            raise
+        self._found.review.note_message(message.value, read.reading)
+        return read
 
 
 class _Estimator(RecordScorer):
@@ -115,6 +123,7 @@ class _Estimator(RecordScorer):
         found = self._found
         found.records += 1
         found.calls.add(record)
+        found.review.note_record(record)
         found.fields.update(name for name, value in record if value)
         found.example = self._scorer.redactor.redact(record)
         if record.timestamp:
@@ -161,6 +170,8 @@ class _SurveyLedger(Ledger):
 
     async def settle_unreadable(self, failure: Failure) -> bool:
         self._found.unreadable.update(map(str, failure.errors))
+        for error in failure.errors:
+            self._found.review.note_problem(error.reason)
         return True
 
     async def settle_unscored(self, failure: Failure) -> bool:
@@ -173,6 +184,8 @@ class _SurveyLedger(Ledger):
             for reason in _LACKS_SPANS:
                 del self._run_skips[reason]
         self._found.skips += self._run_skips
+        for reason in self._found.skips:
+            self._found.review.note_problem(reason)
         spread = [each for each in self._partitions_of_trace.values() if len(each) > 1]
         self._found.spread_traces = len(spread)
 

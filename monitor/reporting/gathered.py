@@ -1,9 +1,12 @@
 """Gathers what a report needs from Results as they go by, for when there is no database."""
 
 import math
+from array import array
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from monitor.common.clock import DAY_SECONDS
 from monitor.messages import Result
 from monitor.reporting.memory_totals import MemoryTotals
 from monitor.reporting.report import EXAMPLES, Report, build_report
@@ -11,12 +14,22 @@ from monitor.reporting.timeline import Period
 from monitor.store.facets import kind_of, time_of
 from monitor.store.incident import ReportedIncident
 
+_STRAY_SHARE = 0.01
+_FEWEST_FOR_A_STRAY = 20
+_FAILURES_KEPT = 4 * EXAMPLES  # The latest may turn out to be strays.
+
+
+class Extent(NamedTuple):
+    first: float
+    last: float
+    strays: int
+    """How many Results are dated outside it."""
+
 
 class GatheredResults:
     def __init__(self) -> None:
         self.totals = MemoryTotals()
-        self.first = math.inf
-        self.last = -math.inf
+        self._times = array("d")
         self._failures: defaultdict[str, list[Result]] = defaultdict(list)
         self._seen: set[int] = set()
 
@@ -26,22 +39,37 @@ class GatheredResults:
         if identity in self._seen:
             return
         self._seen.add(identity)
-        at = time_of(result)
-        self.first = min(self.first, at)
-        self.last = max(self.last, at)
+        self._times.append(time_of(result))
         self.totals.add(result)
         if result.review_result == "fail" and result.in_live_sample and kind_of(result) == "answer":
             failures = self._failures[result.record.app]
-            failures[:] = sorted([result, *failures], key=time_of, reverse=True)[:EXAMPLES]
+            failures[:] = sorted([result, *failures], key=time_of, reverse=True)[:_FAILURES_KEPT]
+
+    def extent(self) -> Extent:
+        """Return the times of the first and last Results, without the few that lie far off."""
+        times = sorted(self._times)
+        if not times:
+            return Extent(math.inf, -math.inf, 0)
+        spare = int(len(times) * _STRAY_SHARE) or int(len(times) >= _FEWEST_FOR_A_STRAY)
+        low = spare
+        high = len(times) - 1 - spare
+        longest_gap = max(DAY_SECONDS, (times[high] - times[low]) / 4)
+        while low > 0 and times[low] - times[low - 1] <= longest_gap:
+            low -= 1
+        while high < len(times) - 1 and times[high + 1] - times[high] <= longest_gap:
+            high += 1
+        return Extent(times[low], times[high], strays=len(times) - (high - low + 1))
 
     def report(
         self, since: float | None, incidents: Sequence[ReportedIncident], until: float = 0
     ) -> Report:
         """Report from `since`, or from the first Result, to the last one."""
-        until = max(until, self.last + 0.001)
-        period = Period(min(self.first, until) if since is None else since, until)
+        extent = self.extent()
+        until = max(until, extent.last + 0.001)
+        period = Period(min(extent.first, until) if since is None else since, until)
 
         def failures_of(app: str) -> list[Result]:
-            return [each for each in self._failures[app] if time_of(each) >= period.since]
+            inside = [one for one in self._failures[app] if period.since <= time_of(one) < until]
+            return inside[:EXAMPLES]
 
         return build_report(self.totals, period, incidents, failures_of)

@@ -1,1 +1,1 @@
-"""Reads logs from files: JSON, JSON Lines, CSV and TSV."""
+"""Reads logs from files: JSON, JSON Lines, CSV, TSV and Excel workbooks."""

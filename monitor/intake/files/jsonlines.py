@@ -7,7 +7,7 @@ from typing import Any
 
 from monitor.errors import RecordError
 from monitor.intake.formats import is_batch
-from monitor.intake.values import invalid_json, parse_json, too_deep
+from monitor.intake.values import PRINTED_DICT, invalid_json, parse_json, printed_dict, too_deep
 
 Parsed = tuple[int, Any, int]
 """A line number, the value that starts there or a RecordError, and its size."""
@@ -109,6 +109,8 @@ def _starts_batch(source: str, position: int) -> bool:
 def _problem(error: Exception, source: str, position: int, line: int) -> RecordError:
     if not isinstance(error, json.JSONDecodeError):
         return too_deep()
+    if PRINTED_DICT.match(source, position):
+        return printed_dict()
     line += source.count("\n", position, min(error.pos, len(source.rstrip())))
     return invalid_json(f"{error.msg.removesuffix(' at')} on line {line}")
 

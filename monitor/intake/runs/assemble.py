@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from monitor.errors import RecordError, Skipped
+from monitor.intake.audit.replies import reply_not_found, skip_or_refusal
 from monitor.intake.calls import Call, Labels, Prompt, Reply
 from monitor.intake.conventions import KNOWN
 from monitor.intake.mapping import Mapping
@@ -41,7 +42,7 @@ class Run(Call):
 
 
 def assemble_run(steps: Iterable[Step], incomplete: bool = False) -> Record:
-    """Make the Record of a run, or raise Skipped. The order of the steps makes no difference.
+    """Make the Record of a run, or raise RecordError. The order of the steps makes no difference.
 
     `incomplete` says that a limit closed the run while steps may still have been on their way.
     """
@@ -56,10 +57,10 @@ def assemble_run(steps: Iterable[Step], incomplete: bool = False) -> Record:
         run.labels.app = run.labels.app or steps[0].default_app
         run.labels.timestamp = parse_timestamp(run.labels.timestamp)
         return Record.model_validate(run.record_fields())
-    except Skipped:
-        raise
+    except Skipped as skip:
+        raise skip_or_refusal(skip, (step.reply_like for step in steps)) from None
     except (*WRONG_SHAPE, RecordError, RecursionError):
-        raise skipped(SkipReason.REPLY_NOT_FOUND) from None
+        raise reply_not_found() from None
 
 
 def _new(uses: list[ToolUse], turns: list[Turn]) -> list[ToolUse]:

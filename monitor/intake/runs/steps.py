@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
+from monitor.intake.audit.replies import reply_like_attribute
 from monitor.intake.calls import NO_USAGE, Labels, Usage
 from monitor.intake.conventions import KNOWN
 from monitor.intake.mapping import Mapping
@@ -59,6 +60,8 @@ class Step:
     is_linked: bool = False
     turn: TurnKind | None = None
     unfinished_among: StreamHabit | None = field(default=None, compare=False)
+    reply_like: str | None = None
+    """The name of an attribute that seems to hold a reply, in case none is found in the run."""
 
 
 @dataclass(slots=True, eq=False)
@@ -136,6 +139,7 @@ def pack(span: Span, default_app: str, mapping: Mapping | None = None) -> Step:
         is_linked=span.is_linked,
         turn=span.turn,
         unfinished_among=span.unfinished_among,
+        reply_like=reply_like_attribute(span, kind),
     )
 
 

@@ -27,6 +27,7 @@ from monitor.pipeline.run_joiner import RunJoiner
 from monitor.pipeline.slots import Slots
 from monitor.state.first_start import note_first_start
 from monitor.web.api.judge import judge_route
+from monitor.worker.score.doubts import DoubtCounter
 from monitor.worker.score.stages import LiveLedger, LiveReader, LiveScorer
 from monitor.worker.score.themes import ThemeAssigning
 from monitor.worker.service import Service, WorkerContext
@@ -49,12 +50,13 @@ class ScoreRole(Service):
         scorer = scoring.scorer
         self._scoring = scoring
         self._intake = Intake(self.config.intake)
+        doubts = DoubtCounter(self._intake, self.config.intake.mapping)
         self._publisher = ResultPublisher(context.bus, self.config.alerts.drift.tags)
         self._joiner = RunJoiner(self.config.intake.run_idle_seconds)
         self._pipeline = Pipeline(
-            reader=LiveReader(self._intake, scoring.backlog),
+            reader=LiveReader(self._intake, scoring.backlog, doubts),
             joiner=self._joiner,
-            scorer=LiveScorer(scoring, self._publisher, themes, corrections),
+            scorer=LiveScorer(scoring, self._publisher, themes, corrections, doubts),
             ledger=LiveLedger(context.bus, scorer.redactor, scoring.activity),
             slots=Slots(scorer.concurrency),
             progress=BatchProgress(context.state.batches, job=lambda: scorer.versions),

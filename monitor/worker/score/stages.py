@@ -18,6 +18,7 @@ from monitor.pipeline.publisher import ResultPublisher, publish_dead_letter, pub
 from monitor.pipeline.run_joiner import Run
 from monitor.pipeline.stages import Failure, Ledger, Reader, ReadMessage, RecordScorer
 from monitor.privacy.redaction import Redactor
+from monitor.worker.score.doubts import DoubtCounter
 from monitor.worker.score.themes import ThemeAssigning
 from monitor.worker.services.activity import ActivityCounter, Count
 from monitor.worker.services.backlog import InputBacklog
@@ -30,7 +31,8 @@ _REGISTRY_BACKOFF = Backoff(1, 5)
 class LiveReader(Reader):
     """Reads a message, and waits while the Schema Registry is down."""
 
-    def __init__(self, intake: Intake, backlog: InputBacklog) -> None:
+    def __init__(self, intake: Intake, backlog: InputBacklog, doubts: DoubtCounter) -> None:
+        self._doubts = doubts
         self._intake = intake
         self._backlog = backlog
 
@@ -43,6 +45,7 @@ class LiveReader(Reader):
             _REGISTRY_BACKOFF,
             lambda error, _: log.error("waiting to read a message", problem=str(error)),
         )
+        self._doubts.note_reading(reading)
         return ReadMessage(message, reading)
 
 
@@ -55,6 +58,7 @@ class LiveScorer(RecordScorer):
         publisher: ResultPublisher,
         themes: ThemeAssigning | None,
         corrections: FindCorrections | None,
+        doubts: DoubtCounter,
     ) -> None:
         self._scorer = scoring.scorer
         self._budget = scoring.budget
@@ -64,9 +68,11 @@ class LiveScorer(RecordScorer):
         self._publisher = publisher
         self._themes = themes
         self._corrections = corrections
+        self._doubts = doubts
         self._skews = ClockSkews()
 
     async def score(self, record: Record, message: KafkaMessage, index: int) -> None:
+        self._doubts.note_record(record)
         self._activity.note_records()
         self._activity.count(record.app, Count.SEEN)
         source = source_of(message, index, self._backlog.arrived_at(message))

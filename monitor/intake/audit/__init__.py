@@ -1,0 +1,1 @@
+"""Looks for signs that a log was misread, without knowing which program wrote it."""

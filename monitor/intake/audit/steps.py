@@ -1,0 +1,91 @@
+"""Notices rows that were read as answers but are the inner steps of a request.
+
+Only the logger's own fields count here, so no text can have a record refused.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from cachetools import LRUCache
+
+from monitor.common.text import one_line
+from monitor.errors import RecordError
+from monitor.intake.audit.doubts import Doubt, DoubtKind
+from monitor.intake.audit.hints import words_in
+from monitor.intake.values import Fields
+
+_REMEMBERED = 10_000
+_MOST_FIELDS = 100
+_STEP_WORDS = {"span", "run", "step", "node", "observation", "stage", "phase"}
+_REQUEST_WORDS = {"trace", "request", "run", "correlation", "execution"}
+_INNER_KINDS = {"tool", "retriever", "retrieval", "embedding", "reranker", "guardrail"}
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """The names of a row's fields that tell of its place in a request."""
+
+    parent: str | None
+    request: str | None
+    step: str | None
+    """It names the step, as `node` does."""
+    kind: str | None
+    """It says what kind of step this is, as `span_type` does."""
+
+
+class StepFinder:
+    def __init__(self) -> None:
+        self._step_of_request: LRUCache[int, int] = LRUCache(_REMEMBERED)
+
+    def refusal(self, row: Fields) -> RecordError | None:
+        """Return an error for a row which says itself that it is a tool's or a search's step."""
+        layout = _layout_of(row)
+        kind = layout.kind or (layout.parent and row[layout.parent] and _plain_kind(row))
+        if not kind or str(row[kind]).lower() not in _INNER_KINDS:
+            return None
+        return RecordError(
+            "inner_step",
+            f"Its {one_line(kind, 40)} says that it is a step of a request, and not the answer."
+            " Log each step with its own id and its parent's, or keep only the answers with"
+            " intake.mapping.where.",
+        )
+
+    def doubt(self, row: Fields) -> Doubt | None:
+        """Doubt a row if its request had a step of another name."""
+        layout = _layout_of(row)
+        step = layout.step or layout.kind or layout.parent
+        if not (layout.request and step and row[layout.request]):
+            return None
+        own = hash(str(row[step]))
+        first = self._step_of_request.setdefault(hash(str(row[layout.request])), own)
+        return None if first == own else Doubt(DoubtKind.LIKE_STEPS, step)
+
+
+def _plain_kind(row: Fields) -> str | None:
+    return next((name for name in ("type", "kind") if name in row), None)
+
+
+def _layout_of(row: Fields) -> _Layout:
+    names = tuple(row)[:_MOST_FIELDS]
+    is_usual = sum(map(len, names)) < 2000  # The cache keeps its keys.
+    return _layout(names if is_usual else ())
+
+
+@lru_cache(256)
+def _layout(names: tuple[str, ...]) -> _Layout:
+    parent = request = step = kind = None
+    for name in names:
+        words = words_in(name)
+        if not words:
+            continue
+        if {"parent", "parents"}.intersection(words):
+            if not {"message", "msg"}.intersection(words):  # A chat's turns form a chain too.
+                parent = name
+        elif words[0] in _REQUEST_WORDS and words[1:] == ["id"]:
+            # A `run_id` may be a whole evaluation's, so any other id is preferred.
+            request = request if request and words[0] == "run" else name
+        elif words[0] in _STEP_WORDS and words[1:] in (["type"], ["kind"]):
+            kind = name
+        elif words[0] in _STEP_WORDS - {"run"} and words[1:] in ([], ["name"]):
+            step = name
+    return _Layout(parent, request, step, kind)

@@ -1,0 +1,186 @@
+"""Lays logs out as a table: one column for each path, however deeply it is nested or encoded."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from itertools import islice
+from statistics import median
+from typing import Any, NamedTuple
+
+from monitor.intake.audit.hints import Hint, hints_in, is_prose
+from monitor.intake.audit.leaves import field_path
+from monitor.intake.parsed import WRONG_SHAPE
+from monitor.intake.providers.turns import last_user_text, read_turns
+from monitor.intake.values import python_literal, unpacked
+
+_DEEPEST = 8
+_MOST_FIELDS = 100
+_MOST_COLUMNS = 1500
+_MOST_LABELS = 8
+_LABEL = re.compile(r"[^\W\d][\w.:-]{0,39}")
+
+
+class Shape(Enum):
+    VALUE = auto()
+    TEXTS = auto()
+    """A list of strings, which the column holds joined."""
+    TURNS = auto()
+    """A conversation, of which the column holds the user's last words."""
+
+
+class Place(NamedTuple):
+    path: str = ""
+    names: tuple[str, ...] = ()
+    """The fields on the way, and the labels by which an entry of a list is chosen."""
+    picks: int = 0
+    """How often one entry of a list is chosen on the way."""
+
+    def field(self, name: str) -> "Place":
+        return Place(field_path(self.path, name), (*self.names, name), self.picks)
+
+    def with_path(self, template: str) -> "Place":
+        return self._replace(path=template.replace("$", self.path or "@", 1))
+
+
+@dataclass(eq=False)
+class Column:
+    place: Place
+    shape: Shape
+    position: int
+    values: dict[int, Any] = field(default_factory=dict)
+    """By the number of the row."""
+    is_encoded: bool = False
+    """Its strings hold JSON, whose fields are columns too."""
+
+    @property
+    def path(self) -> str:
+        return self.place.path
+
+    @cached_property
+    def texts(self) -> dict[int, str]:
+        return {row: value for row, value in self.values.items() if isinstance(value, str)}
+
+    @cached_property
+    def own_hints(self) -> Hint:
+        """What its name suggests. A name such as `content` leaves that to the one around it."""
+        hints = (hints_in(name) & ~Hint.TEXT for name in reversed(self.place.names))
+        return next(filter(None, hints), Hint.NONE)
+
+    @cached_property
+    def hints(self) -> Hint:
+        found = Hint.NONE
+        for name in self.place.names:
+            found |= hints_in(name)
+        return found
+
+    @cached_property
+    def length(self) -> float:
+        return median(map(len, self.texts.values())) if self.texts else 0
+
+    @cached_property
+    def variety(self) -> float:
+        """The share of its texts that differ from the others."""
+        return len(set(self.texts.values())) / len(self.values)
+
+    @cached_property
+    def prose(self) -> float:
+        return self.share(is_prose)
+
+    def share(self, test: Callable[[str], object]) -> float:
+        return sum(bool(test(text)) for text in self.texts.values()) / len(self.values)
+
+
+class Table:
+    def __init__(self, rows: list[Any]) -> None:
+        self.size = len(rows)
+        self._columns: dict[str, Column] = {}
+        for number, row in enumerate(rows):
+            self._add(row, Place(), number)
+        self.columns = list(self._columns.values())
+
+    def _add(self, value: Any, place: Place, row: int) -> None:
+        if value in (None, "") or len(place.names) + place.picks > _DEEPEST:
+            return
+        if isinstance(value, dict):
+            for name, inner in islice(value.items(), _MOST_FIELDS):
+                self._add(inner, place.field(name), row)
+        elif isinstance(value, list):
+            self._add_list(value, place, row)
+        else:
+            inner = opened(value)
+            self._keep(value, place, Shape.VALUE, row, is_encoded=inner is not value)
+            if inner is not value:
+                self._add(inner, place.with_path("from_json($)"), row)
+
+    def _add_list(self, entries: list[Any], place: Place, row: int) -> None:
+        if not entries:
+            return
+        asked = _last_request(entries)
+        objects = [entry for entry in entries if isinstance(entry, dict)]
+        if asked:
+            self._keep(asked, place, Shape.TURNS, row)
+        elif all(isinstance(entry, str) for entry in entries):
+            self._keep("\n".join(entries), place, Shape.TEXTS, row)
+        elif objects:
+            for name in islice(objects[0], _MOST_FIELDS):
+                texts = [one[name] for one in objects if isinstance(one.get(name), str)]
+                if any(map(is_prose, texts)):
+                    self._keep(
+                        "\n".join(texts), place.with_path("$[*]").field(name), Shape.TEXTS, row
+                    )
+        picked = place._replace(picks=place.picks + 1)
+        key = _labelling_field(objects)
+        if key:
+            for label, entry in {one[key]: one for one in objects}.items():
+                test = f"{field_path('', key)} == {literal(label)}"
+                path = f"({place.path or '@'}[?{test}] | [-1])"
+                self._add(entry, Place(path, (*place.names, label), picked.picks), row)
+            return
+        if len(entries) > 1 and not asked:
+            self._add(entries[0], picked.with_path("$[0]"), row)
+        self._add(entries[-1], picked.with_path("$[-1]"), row)
+
+    def _keep(
+        self, value: Any, place: Place, shape: Shape, row: int, *, is_encoded: bool = False
+    ) -> None:
+        path = place.path or "@"
+        if path not in self._columns:
+            if len(self._columns) >= _MOST_COLUMNS:
+                return
+            self._columns[path] = Column(place._replace(path=path), shape, len(self._columns))
+        column = self._columns[path]
+        column.values[row] = value
+        column.is_encoded = column.is_encoded or is_encoded
+
+
+def opened(value: Any) -> Any:
+    """Return what `from_json` makes of a value."""
+    return python_literal(unpacked(value))
+
+
+def literal(label: str) -> str:
+    return f"'{label}'" if is_label(label) else f"`{json.dumps(label)}`"
+
+
+def is_label(value: Any) -> bool:
+    return isinstance(value, str) and bool(_LABEL.fullmatch(value))
+
+
+def _last_request(entries: list[Any]) -> str | None:
+    try:
+        return last_user_text(read_turns(entries) or [])
+    except WRONG_SHAPE:
+        return None
+
+
+def _labelling_field(objects: list[dict[str, Any]]) -> str | None:
+    """Find the field, such as `role`, that says what each of a list's entries is."""
+    for name in islice(objects[0], _MOST_FIELDS) if objects else ():
+        labels = [one.get(name) for one in objects]
+        is_word = all(is_label(one) and not re.search(r"\d", str(one)) for one in labels)
+        if is_word and 1 < len(set(labels)) <= _MOST_LABELS:
+            return name
+    return None

@@ -1,0 +1,147 @@
+"""Ranks the pairs of columns that could be the input and the output.
+
+Names count most where they say something. Where they don't, the values decide: a request is
+short, often asks, and comes first, and its reply is longer, ends a sentence and repeats its words.
+"""
+
+import math
+from statistics import fmean
+from typing import NamedTuple
+
+from monitor.intake.audit.hints import Hint, is_model_name
+from monitor.intake.proposal.columns import Column, Shape, Table
+from monitor.intake.times import looks_like_a_date
+
+_CONSIDERED = 6
+_ROWS_COMPARED = 20
+_QUESTION_MARKS = tuple("?？؟")
+_SENTENCE_ENDS = tuple('.!?。！？।*`)"')
+# What a hint adds to a column's score, if it is the column's own and if it is further out.
+_AS_INPUT = {
+    Hint.ASKED: (4, 1),
+    Hint.REPLY: (-3, -1),
+    Hint.REFERENCE: (-4, -2),
+    Hint.PASSAGES: (-4, -3),
+    Hint.ASIDE: (-5, -3),
+    Hint.COPY: (-1.5, -0.5),
+    Hint.MEASURE: (-4, 0),
+}
+_AS_OUTPUT = {
+    Hint.REPLY: (4, 1.5),
+    Hint.BY_MODEL: (1.5, 0.3),
+    Hint.ASKED: (-3, -1.5),
+    Hint.REFERENCE: (-6, -3),
+    Hint.PASSAGES: (-4, -3),
+    Hint.ASIDE: (-5, -3),
+    Hint.COPY: (-1.5, -0.5),
+    Hint.MEASURE: (-4, 0),
+}
+_LEAST_ALONE = 6  # An output with no input needs a name as well as the shape.
+
+
+class Pair(NamedTuple):
+    score: float
+    input: Column | None
+    output: Column
+
+
+def ranked_pairs(table: Table, *, in_one_row: bool = True) -> list[Pair]:
+    """List the likely pairs, best first. `in_one_row` is false for spans, and for events."""
+    texts = [column for column in table.columns if _may_be_words(column)]
+    inputs = {c: _input_score(c, table) for c in texts if c.shape is not Shape.TEXTS}
+    outputs = {c: _output_score(c, table) for c in texts if c.shape is Shape.VALUE}
+    pairs = []
+    for output in _best(outputs):
+        if outputs[output] >= _LEAST_ALONE:
+            pairs.append(Pair(outputs[output], None, output))
+        for asked in _best(inputs):
+            fit = _fit(asked, output, in_one_row)
+            if fit is not None and inputs[asked] > 0 and outputs[output] > 0:
+                pairs.append(Pair(inputs[asked] + outputs[output] + fit, asked, output))
+    return sorted(pairs, key=lambda pair: -pair.score)
+
+
+def _best(scores: dict[Column, float]) -> list[Column]:
+    return sorted(scores, key=lambda column: -scores[column])[:_CONSIDERED]
+
+
+def _may_be_words(column: Column) -> bool:
+    if not column.texts or column.share(_is_a_stamp) > 0.5:
+        return False
+    is_named = column.own_hints & (Hint.ASKED | Hint.REPLY) and Hint.MEASURE not in column.own_hints
+    return bool(is_named or column.prose or column.share(_is_a_phrase) > 0.5)
+
+
+def _is_a_stamp(text: str) -> bool:
+    return len(text) < 40 and (
+        (text[0].isdigit() and looks_like_a_date(text)) or is_model_name(text)
+    )
+
+
+def _is_a_phrase(text: str) -> bool:
+    return " " in text or text.endswith(_SENTENCE_ENDS) or text.isalpha()
+
+
+def _input_score(column: Column, table: Table) -> float:
+    score = _common_score(column, table) + _name_score(column, _AS_INPUT)
+    score += 2.5 * column.share(_asks)
+    score -= 0.5 * max(0, math.log(column.length / 250))
+    if column.shape is Shape.TURNS:
+        score += 4
+    return score
+
+
+def _output_score(column: Column, table: Table) -> float:
+    score = _common_score(column, table) + _name_score(column, _AS_OUTPUT)
+    score += column.share(lambda text: text.rstrip().endswith(_SENTENCE_ENDS))
+    score -= 2 * column.share(lambda text: _asks(text) and len(text) < 150)
+    score += 0.5 * math.log(min(column.length, 800) / 40)
+    score -= max(0, math.log(column.length / 2000))  # Passages are longer than replies.
+    return score
+
+
+def _asks(text: str) -> bool:
+    return text.rstrip().endswith(_QUESTION_MARKS)
+
+
+def _common_score(column: Column, table: Table) -> float:
+    score = 1.5 * column.prose + 1.5 * len(column.texts) / table.size + 1.5 * column.variety
+    if len(column.texts) > 2 and len(set(column.texts.values())) == 1:
+        score -= 2  # It is a system prompt, or a label.
+    if column.is_encoded:
+        score -= 2
+    return score - 0.8 * column.place.picks - 0.1 * len(column.place.names)
+
+
+def _name_score(column: Column, weights: dict[Hint, tuple[float, float]]) -> float:
+    score = 0.3 if Hint.TEXT in column.hints else 0
+    for hint, (own, outer) in weights.items():
+        if hint in column.own_hints:
+            score += own
+        elif hint in column.hints:
+            score += outer
+    return score
+
+
+def _fit(asked: Column, output: Column, in_one_row: bool) -> float | None:
+    """Score how well two columns go together, or return None if they can't."""
+    if asked is output or (asked.is_encoded and asked.path in output.path):
+        return None
+    score = 1.0 if asked.position < output.position else 0
+    score += 0.5 if asked.length < output.length else 0
+    rows = [row for row in output.texts if row in asked.texts]
+    if not rows:
+        return None if in_one_row else score
+    both = [(asked.texts[row], output.texts[row]) for row in rows[:_ROWS_COMPARED]]
+    if fmean(one == other for one, other in both) > 0.5:
+        return None
+    score += len(rows) / len(output.texts) - 1
+    return score + fmean(_echo(one, other) for one, other in both)
+
+
+def _echo(asked: str, answered: str) -> float:
+    """Measure how much of a request its reply repeats, in any script."""
+    asked = asked[-300:].casefold()
+    answered = answered[:2000].casefold()
+    pieces = [asked[start : start + 4] for start in range(0, len(asked), 2)]
+    return fmean(piece in answered for piece in pieces)

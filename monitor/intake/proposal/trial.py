@@ -1,0 +1,116 @@
+"""Proposes the most likely mapping that works when it is tried on the sample."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from monitor.errors import Skipped
+from monitor.intake.files.rows import FileRow, entries_in
+from monitor.intake.proposal.candidates import Candidate, Choice, candidates_for, details_for
+from monitor.intake.proposal.sample import is_not_understood
+from monitor.intake.reader import Intake
+from monitor.intake.settings import IntakeSettings, MappingSettings
+from monitor.messages import Record
+
+_MOST_TRIED = 8
+_TEXTS = ("records", "where", "input", "output")
+_LEAST_SCORE = 5
+
+
+@dataclass
+class Trial:
+    """What a mapping makes of some messages."""
+
+    records: list[Record] = field(default_factory=list)
+    refused: list[Any] = field(default_factory=list)
+    """The messages that were not understood."""
+    errors: int = 0
+    unmatched: set[str] = field(default_factory=set)
+
+    @property
+    def answers(self) -> int:
+        return sum(bool(record.output) for record in self.records)
+
+
+async def propose(messages: list[Any], settings: IntakeSettings) -> Candidate | None:
+    """Find a mapping for the texts of these messages, or for those of them that are refused."""
+    unmapped = await try_out(messages, settings, Candidate(0, {}))
+    is_mixed = unmapped.answers and unmapped.refused
+    candidates = candidates_for(unmapped.refused if is_mixed else messages)
+    for candidate in candidates[:_MOST_TRIED]:
+        if candidate.score < _LEAST_SCORE:
+            break
+        working = await _working_form(messages, settings, candidate)
+        if working and not (is_mixed and working[1].answers < unmapped.answers):
+            return working[0]
+    return None
+
+
+async def propose_details(messages: list[Any], settings: IntakeSettings) -> Candidate | None:
+    """Find paths for what logs hold but their records lack, where their texts are read right."""
+    before = await try_out(messages, settings, Candidate(0, {}))
+    choices = {}
+    for key, choice in details_for(messages).items():
+        if any(getattr(record, key) for record in before.records):
+            continue
+        after = await try_out(messages, settings, Candidate(0, {key: choice}))
+        if after.errors <= before.errors and any(getattr(one, key) for one in after.records):
+            choices[key] = choice
+    return Candidate(0, choices) if choices else None
+
+
+async def _working_form(
+    messages: list[Any], settings: IntakeSettings, candidate: Candidate
+) -> tuple[Candidate, Trial] | None:
+    """Try a candidate, without the paths that do harm, and with a filter if it needs one."""
+    bare = candidate.keeping(*_TEXTS)
+    trial = await try_out(messages, settings, bare)
+    if trial.errors and "output" in bare.choices:
+        where = {"where": Choice(bare.choices["output"].path)}
+        filtered = await try_out(messages, settings, replace(bare, choices=bare.choices | where))
+        if filtered.errors < trial.errors and filtered.answers >= trial.answers:
+            bare = replace(bare, choices=bare.choices | where)
+            trial = filtered
+    if trial.answers <= trial.errors or trial.unmatched:
+        return None
+    kept = dict(bare.choices)
+    for key, choice in candidate.choices.items():
+        if key in kept:
+            continue
+        fuller = await try_out(messages, settings, Candidate(0, bare.choices | {key: choice}))
+        if fuller.errors <= trial.errors and not fuller.unmatched:
+            kept[key] = choice
+    return replace(candidate, choices=kept), trial
+
+
+def with_mapping(settings: IntakeSettings, candidate: Candidate | None) -> IntakeSettings:
+    paths = {key: choice.path for key, choice in candidate.choices.items()} if candidate else {}
+    return settings.model_copy(update={"mapping": MappingSettings.model_validate(paths)})
+
+
+async def try_out(messages: list[Any], settings: IntakeSettings, candidate: Candidate) -> Trial:
+    trial = Trial()
+    try:
+        settings = with_mapping(settings, candidate)
+    except ValidationError:  # A field's name that JMESPath can't express
+        return trial
+
+    async def rows() -> AsyncIterator[FileRow]:
+        for number, message in enumerate(messages):
+            yield FileRow(number, f"sample:{number}", None, None, message)
+
+    def note(message: Any, outcome: object) -> None:
+        if is_not_understood(outcome):
+            trial.refused.append(message)
+
+    async with aclosing(Intake(settings)) as intake:
+        async for entry in entries_in(rows(), intake, note):
+            if entry.record:
+                trial.records.append(entry.record)
+            elif not isinstance(entry.problem, Skipped):
+                trial.errors += 1
+        trial.unmatched = set(intake.unmatched_paths())
+    return trial
