@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.errors import Skipped
+from monitor.errors import RecordError, Skipped
 from monitor.intake.providers.failures import TOO_LARGE_TO_LOG
 from monitor.intake.runs.assemble import assemble_run
 from tests.intake.helpers import PAIR, one, read
@@ -178,10 +178,11 @@ GAPS = [
 
 
 @pytest.mark.parametrize(("reason", "spans"), GAPS)
-async def test_a_gap_in_the_trace_is_a_skip_and_never_a_failure(reason, spans):
-    with pytest.raises(Skipped) as skipped:
+async def test_a_gap_in_the_trace_is_never_a_failure_of_the_product(reason, spans):
+    with pytest.raises(RecordError) as raised:
         await run_of(*spans)
-    assert skipped.value.reason == reason
+    assert raised.value.reason == reason
+    assert isinstance(raised.value, Skipped) == (reason != "reply_not_found")
 
 
 async def test_a_run_that_a_limit_closed_is_incomplete_or_skipped():

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from monitor.errors import RecordError
 from tests.intake.helpers import ASKED, PAIR, completion, one, read
 from tests.intake.spans import calls, chat, export, said, user
 from tests.intake.test_formats import RESPONSE, called
@@ -112,7 +113,8 @@ async def test_a_reply_under_an_unknown_name_is_read_or_else_is_not_blamed_on_th
     body = export(chat("c", 1, "Q", None, more={"acme.response": completion()}))
     assert (await one(body)).output == "A"
     unknown = export(chat("c", 1, None, None, more={"acme.answer": "It is A"}))
-    assert (await read(unknown)).skips == ["reply_not_found"]
+    with pytest.raises(RecordError, match="seems to be a reply"):
+        await read(unknown)
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,17 @@ from typing import Any, NamedTuple
 from monitor.errors import RecordError
 from monitor.intake.audit.hints import Hint, hints_in
 from monitor.intake.audit.leaves import field_path
-from monitor.intake.formats import recognise
-from monitor.intake.parsed import WRONG_SHAPE, ParsedLog
+from monitor.intake.mapping import Mapping
+from monitor.intake.parsed import WRONG_SHAPE
 from monitor.intake.proposal.columns import Column, Place, Shape, Table, is_label, literal, opened
 from monitor.intake.proposal.details import detail_columns
 from monitor.intake.proposal.pairs import Pair, ranked_pairs
+from monitor.intake.recogniser import Recogniser
+from monitor.intake.settings import IntakeSettings
+from monitor.intake.tracing.endings import Streams
 from monitor.intake.values import unpacked
 
+_DEFAULTS = IntakeSettings()
 _MOST_ROWS = 300
 _MOST_LISTS = 20
 _DEEPEST_LIST = 4
@@ -49,7 +53,7 @@ class Candidate:
 def candidates_for(messages: list[Any]) -> list[Candidate]:
     """List the candidates, most likely first."""
     rows = [row for message in messages for row in _rows_of(message)][:_MOST_ROWS]
-    found = []
+    found: list[Candidate] = []
     spans = [span for message in messages for span in _spans_in(message)]
     if spans:
         table = Table(spans[: 4 * _MOST_ROWS])
@@ -88,13 +92,11 @@ def _rows_of(message: Any) -> list[Any]:
 
 
 def _spans_in(message: Any) -> list[Any]:
-    def read(value: Any) -> ParsedLog | None:
-        return recognise(unpacked(value), read, as_spans=True)
-
+    recogniser = Recogniser(_DEFAULTS, Mapping(_DEFAULTS.mapping, None), None, Streams())
     with suppress(RecordError, RecursionError, *WRONG_SHAPE):
-        found = read(message)
+        found = recogniser.read(message)
         traces = found.traces if found else []
-        return [span.as_logged() for traced in traces for span in traced.spans]
+        return [span.as_logged() for traced in traces for span in traced.spans if not span.turn]
     return []
 
 

@@ -131,7 +131,10 @@ def _fit(asked: Column, output: Column, in_one_row: bool) -> float | None:
     score += 0.5 if asked.length < output.length else 0
     rows = [row for row in output.texts if row in asked.texts]
     if not rows:
-        return None if in_one_row else score
+        # Each request has one reply, so the two are about equally common.
+        return (
+            None if in_one_row else score - 2 * abs(math.log(len(asked.texts) / len(output.texts)))
+        )
     both = [(asked.texts[row], output.texts[row]) for row in rows[:_ROWS_COMPARED]]
     if fmean(one == other for one, other in both) > 0.5:
         return None
