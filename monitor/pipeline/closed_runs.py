@@ -38,9 +38,9 @@ class ClosedRuns:
             self._ring.load()
         self.loaded.set()
 
-    async def add(self, mark: str, last_offset: int) -> None:
-        """Note a mark, and return once the broker has that."""
-        await self._ring.put(mark, last_offset)
+    async def add(self, marks: list[str], last_offset: int) -> None:
+        """Note a run's marks, and return once the broker has them."""
+        await self._ring.put_all(marks, last_offset)
 
     def _is_spare(self, oldest: RingPage, pages: int) -> bool:
         may_be_read_again = oldest.offset >= self._offsets.lowest_unfinished

@@ -127,14 +127,8 @@ class RunJoiner:
         last_offsets: dict[Lane, int] = {}
         for lane, offset, _ in run.held:
             last_offsets[lane] = max(offset, last_offsets.get(lane, 0))
-        if run.marks:
-            await asyncio.gather(
-                *(
-                    lane.closed.add(mark, offset)
-                    for lane, offset in last_offsets.items()
-                    for mark in run.marks
-                )
-            )
+        writes = [lane.closed.add(run.marks, offset) for lane, offset in last_offsets.items()]
+        await (writes[0] if len(writes) == 1 else asyncio.gather(*writes))
         self._being_judged.difference_update(run.marks)
         for lane, offset, _ in run.held:
             lane.partition.offsets.release(offset)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -74,15 +74,19 @@ class HashRing:
         return self._values.get(short_hash(id))
 
     async def put(self, id: str, offset: int, value: bytes = b"") -> None:
-        """Remember an id from the message at `offset`, and return once the broker has it.
+        await self.put_all([id], offset, value)
+
+    async def put_all(self, ids: Iterable[str], offset: int, value: bytes = b"") -> None:
+        """Remember ids from the message at `offset`, and return once the broker has them.
 
         One caller writes for all who wait. A lock would let them go one turn of the loop apart,
         which is too slow while large messages are being read.
         """
-        digest = short_hash(id)
-        self._values[digest] = value
-        self._unwritten[digest] = _Entry(value, offset)
-        while digest in self._unwritten:
+        digests = [short_hash(id) for id in ids]
+        for digest in digests:
+            self._values[digest] = value
+            self._unwritten[digest] = _Entry(value, offset)
+        while not self._unwritten.keys().isdisjoint(digests):
             if self._writing:
                 await self._writing.wait()
             else:

@@ -107,6 +107,12 @@ async def test_whole_runs_of_a_known_app_wait_ten_seconds():
     assert topic.closed_at == [30] * 20 + [110]
 
 
+async def test_a_run_that_failed_does_not_wait_for_the_steps_that_it_never_reached():
+    topic = Topic(*usual(), (100, export(REWRITE, root(takes="Q", error="Down"))))
+    assert (await topic.read())[-1].is_unanswered
+    assert topic.closed_at[-1] == 110
+
+
 async def test_a_product_that_stops_retrieving_still_counts():
     bare = [(100, export(ANSWER, root(None), trace=number + 1)) for number in range(40)]
     records = await Topic(*usual(), *bare).read()

@@ -77,7 +77,7 @@ async def test_closed_runs_are_forgotten_only_once_the_commit_has_passed_them(mo
 
     async def close_a_pages_worth(offset):
         tracker.begin(offset)
-        await asyncio.gather(*(closed.add(f"{offset}-{n}", offset) for n in range(64)))
+        await asyncio.gather(*(closed.add([f"{offset}-{n}"], offset) for n in range(64)))
 
     for offset in range(4):
         await close_a_pages_worth(offset)

@@ -15,6 +15,7 @@ _ENTRIES_PER_RECORD = 5  # Most spans of a trace, and most chunks of a stream, a
 OBJECT_WEIGHT = 3
 _SPAN_WEIGHT = 20
 SMALL_BYTES = 20_000  # A message up to this size can't hold enough to matter.
+_NESTING = (dict, list)
 _ATTRIBUTES = frozenset({"attributes", "tags", "fields", "logprobs"})
 _OPENS_NO_MESSAGE = bytes(byte for byte in range(256) if byte & 7 != 2)  # By protobuf wire type.
 
@@ -82,10 +83,14 @@ class EntryCount:
         while pending:
             value = pending.pop()
             if isinstance(value, dict):
-                pending += [item for key, item in value.items() if key not in _ATTRIBUTES]
+                pending += [
+                    item
+                    for key, item in value.items()
+                    if isinstance(item, _NESTING) and key not in _ATTRIBUTES
+                ]
             elif isinstance(value, list) and (value is parsed or not _are_numbers(value)):
                 self._take(len(value))
-                pending += [item for item in value if isinstance(item, dict | list)]
+                pending += [item for item in value if isinstance(item, _NESTING)]
 
     def _take(self, entries: int) -> None:
         self._left -= entries

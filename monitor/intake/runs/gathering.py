@@ -15,7 +15,7 @@ from monitor.intake.settings import MIB
 from monitor.intake.spans import SpanKind, TurnKind
 
 AFTER_ROOT_SECONDS = 10  # A root ends last, but other services' spans may be exported after it.
-FIRST_RUNS_SECONDS = 30  # The least that is waited while an app's habits are unknown.
+FIRST_RUNS_SECONDS = 30  # The wait while an app's habits are unknown
 MAX_RUN_SECONDS = 3600
 MAX_RUN_STEPS = 10_000
 MAX_RUN_BYTES = 16 * MIB
@@ -151,18 +151,18 @@ class RunGatherer:
 
     def _wait_after_end(self, request: Request) -> float:
         is_health_check = not any(step.kind for step in request.steps)
-        if request.is_session or is_health_check:
+        head = request.head
+        if request.is_session or is_health_check or (head and head.has_failed):
             return AFTER_ROOT_SECONDS
         habits = self.habits.of(request.app)
         parts = request.parts
         if habits.missing_from(parts):
             return math.inf
-        head = request.head
         is_one_call = head is not None and head.kind == SpanKind.MODEL
         is_answered = head is not None and head.has_output and Part(SpanKind.RETRIEVER) in parts
         if habits.are_known or is_one_call or is_answered:
             return AFTER_ROOT_SECONDS
-        return max(FIRST_RUNS_SECONDS, self._idle_seconds / 2)
+        return FIRST_RUNS_SECONDS
 
     def _may_lack_steps(self, request: Request, *, has_waited: bool) -> bool:
         if request.ended_at is None and not has_waited:

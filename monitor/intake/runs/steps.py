@@ -56,6 +56,7 @@ class Step:
     kind: SpanKind = SpanKind.OTHER
     app: str = ""
     has_output: bool = False
+    has_failed: bool = False
     is_entry: bool = False
     is_linked: bool = False
     turn: TurnKind | None = None
@@ -135,6 +136,7 @@ def pack(span: Span, default_app: str, mapping: Mapping | None = None) -> Step:
         kind=kind or (SpanKind.RETRIEVER if passages else kind),
         app=sys.intern(app or default_app),
         has_output=is_root and not _OUTPUTS.isdisjoint(span.attributes),
+        has_failed=error is not None,
         is_entry=span.is_entry,
         is_linked=span.is_linked,
         turn=span.turn,

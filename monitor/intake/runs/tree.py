@@ -14,6 +14,7 @@ class Tree:
         """Every span, in the order in which they started."""
         self._trace = next((node for node in self.nodes if node.kind == SpanKind.TRACE), None)
         self._ancestors: dict[str, list[Node]] = {}
+        self._by_depth: list[Node] = []
         self.has_ended = any(node.ended and not node.parent_id for node in self.nodes)
         """The end of a span with no parent has been seen."""
         for node in self.nodes:
@@ -35,7 +36,11 @@ class Tree:
         return found
 
     def outermost_first(self) -> list[Node]:
-        return sorted(self.nodes, key=lambda n: (len(self.ancestors(n)), bool(n.parent_id)))
+        if not self._by_depth:
+            self._by_depth = sorted(
+                self.nodes, key=lambda n: (len(self.ancestors(n)), bool(n.parent_id))
+            )
+        return self._by_depth
 
     def main(self, *kinds: SpanKind) -> list[Node]:
         """List the spans of these kinds, except those that work for a tool or a guardrail."""

@@ -20,6 +20,8 @@ _TAG_NAMES = {
 }
 # The best name for a tag comes last, so that it overwrites the others.
 _TAGS = {name: tag for tag, names in _TAG_NAMES.items() for name in reversed(names)}
+_SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "thread_id", *KNOWN.metadata_session)
+_USER_KEYS = ("user_id", "userId", *KNOWN.metadata_user)
 _METADATA_NAME = re.compile(f"(?:{'|'.join(map(re.escape, KNOWN.metadata_prefixes))})(.+)")
 
 
@@ -59,19 +61,22 @@ def metadata_of(span: Span) -> Fields:
     """Collect what the application itself attached to the span."""
     attributes = span.attributes
     metadata = as_object(first(attributes, *KNOWN.metadata_object))
-    named = filter(None, map(_METADATA_NAME.fullmatch, attributes))
+    prefixed = [name for name in attributes if name.startswith(KNOWN.metadata_prefixes)]
+    if not prefixed:
+        return metadata
+    named = filter(None, map(_METADATA_NAME.fullmatch, prefixed))
     return metadata | {match[1]: attributes[match[0]] for match in named}
 
 
 def session_of(span: Span, metadata: Fields) -> str | None:
-    names = ("session_id", "sessionId", "conversation_id", "thread_id", *KNOWN.metadata_session)
-    session_id = label(decoded(first(span.attributes, *KNOWN.session)) or first(metadata, *names))
+    logged = decoded(first(span.attributes, *KNOWN.session))
+    session_id = label(logged or (first(metadata, *_SESSION_KEYS) if metadata else None))
     return None if is_missing(session_id) else session_id
 
 
 def user_of(span: Span, metadata: Fields) -> str | None:
-    names = ("user_id", "userId", *KNOWN.metadata_user)
-    return label(decoded(first(span.attributes, *KNOWN.user)) or first(metadata, *names))
+    logged = decoded(first(span.attributes, *KNOWN.user))
+    return label(logged or (first(metadata, *_USER_KEYS) if metadata else None))
 
 
 def span_tags(span: Span, metadata: Fields) -> dict[str, str]:
@@ -82,7 +87,7 @@ def span_tags(span: Span, metadata: Fields) -> dict[str, str]:
         for name, tag in _TAGS.items()
         if name in source
     }
-    tags = metadata_tags(metadata | named)
+    tags = metadata_tags(metadata | named) if metadata or named else {}
     listed = first(span.attributes, *KNOWN.tag_list)
     return tags | tags_of(listed) if listed else tags
 

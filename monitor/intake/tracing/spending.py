@@ -4,14 +4,24 @@ from monitor.intake.calls import Usage
 from monitor.intake.conventions import KNOWN
 from monitor.intake.providers.usage import usage_in
 from monitor.intake.spans import Span
+from monitor.intake.values import Fields
 
 _NANOSECONDS = 1e9
+_LARGEST = 10**9
 
 
 def usage_of(span: Span) -> Usage:
     attributes = span.attributes
     logged = {flat: attributes[name] for name, flat in KNOWN.usage.items() if name in attributes}
-    return span.usage.filled_from(usage_in(logged)) if logged else span.usage
+    return span.usage.filled_from(_read(logged)) if logged else span.usage
+
+
+def _read(logged: Fields) -> Usage:
+    """Read the figures. Most spans log two counts, which need none of the general reader's work."""
+    counts = [logged.get("prompt_tokens"), logged.get("output_tokens")]
+    if len(logged) == 2 and all(type(count) is int and 0 <= count < _LARGEST for count in counts):
+        return Usage(input_tokens=counts[0], output_tokens=counts[1])
+    return usage_in(logged)
 
 
 def seconds_between(start: int, end: int) -> float | None:
