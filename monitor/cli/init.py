@@ -12,7 +12,7 @@ from monitor.config.sections import Config
 from monitor.errors import Skipped, UsageError
 from monitor.intake.proposal.candidates import Candidate
 from monitor.intake.proposal.printing import as_yaml
-from monitor.intake.proposal.trial import propose_details, try_out
+from monitor.intake.proposal.trial import propose_details, try_out, with_any_dates
 from monitor.messages import Record
 from monitor.privacy.outbound import OutboundMask
 
@@ -75,7 +75,7 @@ async def _fit(logs: str) -> tuple[Candidate | None, list[Record]]:
             problem = entry.problem
     messages = file.review.sample.messages
     mapping = file.verdict.proposal or await propose_details(messages, config.intake)
-    trial = await try_out(messages, config.intake, mapping or Candidate(0, {}))
+    trial = await try_out(messages, with_any_dates(config.intake), mapping or Candidate(0, {}))
     if not trial.records:
         cause = f" {one_line(str(problem), 500)}" if problem else " Check the file."
         raise UsageError(f"No record could be read from {logs}, so nothing was written.{cause}")
@@ -87,8 +87,11 @@ async def _fit(logs: str) -> tuple[Candidate | None, list[Record]]:
         console().print(f"Read {read}. It needs no mapping.")
         for warning in file.verdict.warnings:
             console().print(f"Warning: {warning}")
-    if trial.errors:
-        console().print(f"Warning: {counted(trial.errors, 'line')} of the sample can't be read.")
+    strict = await try_out(messages, config.intake, mapping or Candidate(0, {}))
+    if strict.errors:
+        lines = counted(strict.errors, "line")
+        cause = one_line(str(strict.first_problem), 500)
+        console().print(f"Warning: {lines} of the sample can't be read. {cause}")
     return mapping, trial.records
 
 

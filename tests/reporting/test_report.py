@@ -4,7 +4,7 @@ import random
 import re
 import subprocess
 import sys
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -16,6 +16,7 @@ from monitor.reporting.timeline import Period, timeline
 from monitor.store.incident import ReportedIncident
 from tests.reviewing.results import NOON, answer, at, make_alert
 from tests.support.basics import run_monitor
+from tests.support.commands import run_here, write_lines
 from tests.support.week import week
 
 HOSTILE = "<img src=x onerror=y> | [a](http://evil.example) www.evil.example\n# b \x1b[2J"
@@ -136,3 +137,16 @@ def test_a_mistake_is_named(tmp_path, arguments, advice):
     (tmp_path / "empty").write_text("{}")
     done = run_monitor(*arguments.split(), cwd=tmp_path)
     assert (done.returncode, advice in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("year", [1970, 2001, 2106])
+@pytest.mark.parametrize("since", [["--since", "2d"], []])
+def test_one_stray_date_does_not_move_the_period(tmp_path, year, since):
+    start = NOON - timedelta(days=300)
+    results = [answer(0, n % 4 > 0, timestamp=start + timedelta(minutes=n)) for n in range(200)]
+    results = [each.model_copy(update={"id": str(n)}) for n, each in enumerate(results)]
+    results.insert(100, answer(1, True, timestamp=datetime(year, 1, 1, tzinfo=UTC)))
+    path = write_lines(tmp_path, [each.model_dump(mode="json") for each in results])
+    done = run_here("report", path, "-o", tmp_path / "r.md", *since)
+    assert "left out: 1." in done.stderr and "Answers in the rates: 200." in done.stderr
+    assert "75" in (tmp_path / "r.md").read_text()

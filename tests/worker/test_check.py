@@ -1,3 +1,4 @@
+import json
 import re
 import time
 
@@ -97,3 +98,14 @@ def test_runs_that_the_sample_cuts_in_two_are_not_called_skips(tmp_path, apache,
     assert skips(7) == ["1 not_a_model_call"]
     assert skips(5) == []
     assert skips(4) == ["4 not_a_model_call"]  # With no record at all, it has to say why.
+
+
+def test_a_doubt_keeps_it_from_saying_that_all_is_well(tmp_path, embedded, judge):
+    wrapped = json.dumps({"out": "We open at ten today.", "usage": {"total_tokens": 9}})
+    embedded.create()
+    embedded.send([{"question": "When do you open?", "answer": wrapped}] * 5)
+    write_config(tmp_path, embedded, judge.url)
+    done = run_monitor("check", cwd=tmp_path)
+    assert done.returncode == 1
+    assert "\nWarning: In 5 of 5 records" in done.stdout and "100%" not in done.stdout
+    assert "    output: from_json(answer).out " in done.stdout

@@ -318,3 +318,21 @@ def test_one_apps_burst_leaves_another_its_calls_after_a_restart(tmp_path, apach
         wait_for(lambda: apache.committed() == {0: 4010})
     assert [each["sampling"]["probability"] for each in results_of("quiet")] == [1] * 10
     assert 0.8 * 0.5 <= sum(each["judge"]["cost_usd"] for each in results_of("burst")) <= 0.5
+
+
+def test_doubts_are_counted_and_a_reply_that_is_not_understood_is_a_dead_letter(
+    tmp_path, embedded, judge
+):
+    wrapped = json.dumps({"out": "Some private words here.", "usage": {"total_tokens": 9}})
+    span = {"name": "chat", "trace_id": "t", "span_id": "s", "start_time": 1, "end_time": 2}
+    span["attributes"] = {"shop.bot_reply": "Some private words here."}
+    embedded.create()
+    embedded.send([make_record(1, output=wrapped), make_record(2, output=wrapped), span])
+    config = write_config(tmp_path, embedded, judge.url, intake={"run_idle_seconds": 1})
+    with Worker(config, "score") as worker:
+        wait_for(lambda: worker.metric("results_total") == 2)
+        wait_for(lambda: worker.metric("dead_letters_total", reason="reply_not_found") == 1)
+        assert worker.metric("reading_doubts_total", doubt="wrapped_output") == 2
+    assert worker.log.count("may be misread") == 1
+    (letter,) = embedded.messages("dead-letters")
+    assert "private" not in worker.log + str(headers(letter))

@@ -118,4 +118,4 @@ def is_prose(value: Any) -> bool:
 def is_model_name(value: Any) -> bool:
     if not isinstance(value, str) or len(value) > _LONGEST_NAME or "embed" in value:
         return False
-    return bool(_MODEL.fullmatch(value))
+    return bool(_MODEL.fullmatch(value) and re.search(r"[\d:/-]", value))

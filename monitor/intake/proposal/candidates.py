@@ -13,7 +13,7 @@ from monitor.intake.audit.hints import Hint, hints_in
 from monitor.intake.audit.leaves import field_path
 from monitor.intake.mapping import Mapping
 from monitor.intake.parsed import WRONG_SHAPE
-from monitor.intake.proposal.columns import Column, Place, Shape, Table, is_label, literal, opened
+from monitor.intake.proposal.columns import Column, Place, Shape, Table, is_word, opened
 from monitor.intake.proposal.details import detail_columns
 from monitor.intake.proposal.pairs import Pair, ranked_pairs
 from monitor.intake.recogniser import Recogniser
@@ -130,7 +130,7 @@ def _turns_by_role(table: Table) -> Iterator[Candidate]:
             speakers = _speakers(role, words)
             if speakers is None:
                 continue
-            is_user, is_assistant = (f"{role.path} == {literal(name)}" for name in speakers)
+            is_user, is_assistant = (f"{role.path} == '{name}'" for name in speakers)
             # The turns are scored as if each speaker's words were a column.
             rows = [{role.texts.get(row, ""): text} for row, text in words.texts.items()]
             apart = ranked_pairs(Table(rows), in_one_row=False)
@@ -141,7 +141,7 @@ def _turns_by_role(table: Table) -> Iterator[Candidate]:
 def _speakers(role: Column, words: Column) -> tuple[str, str] | None:
     """Return the user's label and the assistant's, if rows with two labels take turns."""
     labels = [role.texts[row] for row in words.texts if row in role.texts]
-    if not (1 < len(set(labels)) <= _MOST_ROLES and all(map(is_label, labels))):
+    if not (1 < len(set(labels)) <= _MOST_ROLES and all(map(is_word, labels))):
         return None
     follows = Counter((one, other) for one, other in pairwise(labels) if one != other)
     [((first, second), count)] = follows.most_common(1)

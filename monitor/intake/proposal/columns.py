@@ -1,6 +1,5 @@
 """Lays logs out as a table: one column for each path, however deeply it is nested or encoded."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,7 +19,7 @@ _DEEPEST = 8
 _MOST_FIELDS = 100
 _MOST_COLUMNS = 1500
 _MOST_LABELS = 8
-_LABEL = re.compile(r"[^\W\d][\w.:-]{0,39}")
+_WORD = re.compile(r"(?:[^\W\d]|[.:-]){1,40}")
 
 
 class Shape(Enum):
@@ -135,7 +134,7 @@ class Table:
         key = _labelling_field(objects)
         if key:
             for label, entry in {one[key]: one for one in objects}.items():
-                test = f"{field_path('', key)} == {literal(label)}"
+                test = f"{field_path('', key)} == '{label}'"
                 path = f"({place.path or '@'}[?{test}] | [-1])"
                 self._add(entry, Place(path, (*place.names, label), picked.picks), row)
             return
@@ -161,12 +160,9 @@ def opened(value: Any) -> Any:
     return python_literal(unpacked(value))
 
 
-def literal(label: str) -> str:
-    return f"'{label}'" if is_label(label) else f"`{json.dumps(label)}`"
-
-
-def is_label(value: Any) -> bool:
-    return isinstance(value, str) and bool(_LABEL.fullmatch(value))
+def is_word(value: Any) -> bool:
+    """Say whether a value is a label such as a role. It is then safe to quote in a path."""
+    return isinstance(value, str) and bool(_WORD.fullmatch(value))
 
 
 def _last_request(entries: list[Any]) -> str | None:
@@ -180,7 +176,6 @@ def _labelling_field(objects: list[dict[str, Any]]) -> str | None:
     """Find the field, such as `role`, that says what each of a list's entries is."""
     for name in islice(objects[0], _MOST_FIELDS) if objects else ():
         labels = [one.get(name) for one in objects]
-        is_word = all(is_label(one) and not re.search(r"\d", str(one)) for one in labels)
-        if is_word and 1 < len(set(labels)) <= _MOST_LABELS:
+        if all(map(is_word, labels)) and 1 < len(set(labels)) <= _MOST_LABELS:
             return name
     return None

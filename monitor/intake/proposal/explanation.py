@@ -50,7 +50,9 @@ class Explanation:
         unread: dict[str, Any] = {}
         read: set[str] = set()
         for path, value in _values_in(messages):
-            fields = [name for name, own in values.items() if _gist(value) in own]
+            gist = _gist(value)
+            # A count of steps is so small that any number could equal it.
+            fields = [name for name, own in values.items() if gist in own and name != "steps"]
             for name in fields:
                 found[name][path] += 1
             if fields:

@@ -138,6 +138,8 @@ def _fit(asked: Column, output: Column, in_one_row: bool) -> float | None:
     both = [(asked.texts[row], output.texts[row]) for row in rows[:_ROWS_COMPARED]]
     if fmean(one == other for one, other in both) > 0.5:
         return None
+    if fmean(len(one) > 15 and one in other for one, other in both) > 0.8:
+        score -= 3  # It is the whole prompt, with the request filled in.
     score += len(rows) / len(output.texts) - 1
     return score + fmean(_echo(one, other) for one, other in both)
 

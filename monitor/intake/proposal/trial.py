@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from monitor.errors import Skipped
+from monitor.errors import RecordError, Skipped
 from monitor.intake.files.rows import FileRow, entries_in
 from monitor.intake.proposal.candidates import Candidate, Choice, candidates_for, details_for
 from monitor.intake.proposal.sample import is_not_understood
@@ -28,6 +28,8 @@ class Trial:
     refused: list[Any] = field(default_factory=list)
     """The messages that were not understood."""
     errors: int = 0
+    first_problem: RecordError | None = None
+    """The first error, or else a skip."""
     unmatched: set[str] = field(default_factory=set)
 
     @property
@@ -37,7 +39,7 @@ class Trial:
 
 async def propose(messages: list[Any], settings: IntakeSettings) -> Candidate | None:
     """Find a mapping for the texts of these messages, or for those of them that are refused."""
-    unmapped = await try_out(messages, settings, Candidate(0, {}))
+    unmapped = await try_out(messages, with_any_dates(settings), Candidate(0, {}))
     is_mixed = unmapped.answers and unmapped.refused
     candidates = candidates_for(unmapped.refused if is_mixed else messages)
     for candidate in candidates[:_MOST_TRIED]:
@@ -66,11 +68,12 @@ async def _working_form(
     messages: list[Any], settings: IntakeSettings, candidate: Candidate
 ) -> tuple[Candidate, Trial] | None:
     """Try a candidate, without the paths that do harm, and with a filter if it needs one."""
+    lenient = with_any_dates(settings)
     bare = candidate.keeping(*_TEXTS)
-    trial = await try_out(messages, settings, bare)
+    trial = await try_out(messages, lenient, bare)
     if trial.errors and "output" in bare.choices:
         where = {"where": Choice(bare.choices["output"].path)}
-        filtered = await try_out(messages, settings, replace(bare, choices=bare.choices | where))
+        filtered = await try_out(messages, lenient, replace(bare, choices=bare.choices | where))
         if filtered.errors < trial.errors and filtered.answers >= trial.answers:
             bare = replace(bare, choices=bare.choices | where)
             trial = filtered
@@ -80,21 +83,27 @@ async def _working_form(
     for key, choice in candidate.choices.items():
         if key in kept:
             continue
-        fuller = await try_out(messages, settings, Candidate(0, bare.choices | {key: choice}))
+        own = settings if key == "timestamp" else lenient
+        fuller = await try_out(messages, own, Candidate(0, bare.choices | {key: choice}))
         if fuller.errors <= trial.errors and not fuller.unmatched:
             kept[key] = choice
     return replace(candidate, choices=kept), trial
 
 
-def with_mapping(settings: IntakeSettings, candidate: Candidate | None) -> IntakeSettings:
-    paths = {key: choice.path for key, choice in candidate.choices.items()} if candidate else {}
+def with_any_dates(settings: IntakeSettings) -> IntakeSettings:
+    """Settle the order of day and month, which has no bearing on where the texts are."""
+    return settings.model_copy(update={"date_order": settings.date_order or "day_first"})
+
+
+def _with_mapping(settings: IntakeSettings, candidate: Candidate) -> IntakeSettings:
+    paths = {key: choice.path for key, choice in candidate.choices.items()}
     return settings.model_copy(update={"mapping": MappingSettings.model_validate(paths)})
 
 
 async def try_out(messages: list[Any], settings: IntakeSettings, candidate: Candidate) -> Trial:
     trial = Trial()
     try:
-        settings = with_mapping(settings, candidate)
+        settings = _with_mapping(settings, candidate)
     except ValidationError:  # A field's name that JMESPath can't express
         return trial
 
@@ -110,7 +119,10 @@ async def try_out(messages: list[Any], settings: IntakeSettings, candidate: Cand
         async for entry in entries_in(rows(), intake, note):
             if entry.record:
                 trial.records.append(entry.record)
-            elif not isinstance(entry.problem, Skipped):
+                continue
+            if not trial.errors:
+                trial.first_problem = entry.problem
+            if not isinstance(entry.problem, Skipped):
                 trial.errors += 1
         trial.unmatched = set(intake.unmatched_paths())
     return trial

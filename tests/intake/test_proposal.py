@@ -1,0 +1,127 @@
+"""A refusal comes with a mapping that works as it is printed, and `init --from` writes it."""
+
+import json
+
+import pytest
+import yaml
+
+from monitor.config.loading import load_config
+from monitor.judging.rubric import load_rubric
+from tests.intake.helpers import completion
+from tests.intake.spans import calls, export, root
+from tests.support.commands import run_here, write_lines
+
+EXCHANGES = [
+    ("Can I rent a bike on Monday?", "Yes, you can rent one from ten until six on Monday."),
+    ("How much is a helmet?", "A helmet costs four euros a day, and a lock is free."),
+    ("Where do I return it?", "Return it at any of our three shops before they close."),
+]
+PASSAGE = "The shops are open from ten until six, and bikes may be returned at any of them."
+SHAPES = {
+    "names that say nothing": [{"k1": "x7", "k2": q, "k3": a} for q, a in EXCHANGES],
+    "the reply first": [{"zz": a, "yy": q} for q, a in EXCHANGES],
+    "Polish": [
+        {"Treść pytania": q, "Gold odpowiedź": f"{PASSAGE} {a}", "Dana odpowiedź": a}
+        for q, a in EXCHANGES
+    ],
+    "Chinese": [
+        {"顾客的提问": q, "相关文档": PASSAGE + q, "小助手的回复": a} for q, a in EXCHANGES
+    ],
+    "nested": [{"t": {"in.1": q}, "raw": json.dumps({"o": [a]})} for q, a in EXCHANGES],
+    "a list in a document": [{"v": 2, "z": {"all": [{"u": q, "w": a} for q, a in EXCHANGES]}}],
+    "keyed by id": [{f"n-{n}": {"u": q, "w": a} for n, (q, a) in enumerate(EXCHANGES)}],
+    "among other events": [row for q, a in EXCHANGES for row in ({"u": q, "w": a}, {"ping": 1})],
+    "a turn a line": [
+        {"wer": who, "was": words}
+        for exchange in EXCHANGES
+        for who, words in zip(("gast", "laden"), exchange, strict=True)
+    ],
+    "a line for each half": [row for q, a in EXCHANGES for row in ({"u": q}, {"w": a})],
+    "names that YAML would take": [{"no": q, "${X}: #'": a} for q, a in EXCHANGES],
+}
+
+
+def printed_config(tmp_path, stderr):
+    assert stderr.count("\nintake:\n") == 1
+    path = tmp_path / "pasted.yaml"
+    path.write_text(stderr[stderr.index("\nintake:\n") :])
+    return path
+
+
+def exchanges_in(done):
+    assert (done.status, "Warning" in done.stderr) == (0, False), done.stderr
+    return [(record["input"], record["output"]) for record in done.printed]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_proposal_works_as_printed(tmp_path, shape):
+    logs = write_lines(tmp_path, SHAPES[shape])
+    refused = run_here("inspect", logs)
+    assert refused.status == 1
+    config = printed_config(tmp_path, refused.stderr)
+    assert exchanges_in(run_here("inspect", logs, "-c", config)) == EXCHANGES
+
+
+@pytest.mark.parametrize("name", ["shop.bot_reply", "shop.zz"])
+def test_the_proposal_works_on_spans(tmp_path, name):
+    asked, said = EXCHANGES[0]
+    logs = tmp_path / "trace.bin"
+    logs.write_bytes(export(root(None, more={"shop.yy": asked, name: said})))
+    refused = run_here("inspect", logs)
+    assert refused.status == 1
+    config = printed_config(tmp_path, refused.stderr)
+    assert exchanges_in(run_here("inspect", logs, "-c", config)) == [(asked, said)]
+
+
+def test_a_sample_value_is_masked_and_stays_in_its_comment(tmp_path):
+    asked = "I am ada@example.com\n    id: x\u2028\x85\x1b[2J\ufffe ${HOME} so who are you?"
+    logs = write_lines(tmp_path, [{"k2": asked, "k3": EXCHANGES[0][1] * 9}])
+    config = printed_config(tmp_path, run_here("inspect", logs).stderr)
+    assert yaml.safe_load(config.read_text()) == {
+        "intake": {"mapping": {"input": "k2", "output": "k3"}}
+    }
+    assert "I am [EMAIL]" in config.read_text()
+    assert all(len(line) < 90 and line.isprintable() for line in config.read_text().split("\n"))
+    config.write_text("privacy: {include_text: false}")
+    assert "I am" not in run_here("inspect", logs, "-c", config).stderr
+
+
+def test_init_writes_the_mapping_and_none_of_the_text(tmp_path):
+    logs = write_lines(tmp_path, SHAPES["Polish"])
+    assert run_here("init", tmp_path, "--from", logs).status == 0
+    config = tmp_path / "monitor.yaml"
+    assert exchanges_in(run_here("inspect", logs, "-c", config)) == EXCHANGES
+    assert load_config(config).intake.mapping.reference == '"Gold odpowiedź"'
+    assert "bike" not in config.read_text()
+
+
+@pytest.mark.parametrize(
+    ("more", "criterion", "check"),
+    [
+        ({}, "accuracy", "no-card-number"),
+        ({"context": [PASSAGE]}, "groundedness", "no-card-number"),
+        ({"reference": "At ten."}, "correctness", "no-card-number"),
+        ({"output": completion(**calls("hours", day="Monday"))}, "tool_choice", "no-card-number"),
+        ({"output": '{"open": true, "note": "We open at ten."}'}, "accuracy", "valid-json"),
+    ],
+)
+def test_init_fits_the_rubric_to_what_the_logs_hold(tmp_path, more, criterion, check):
+    logs = write_lines(tmp_path, [{"input": q, "output": a} | more for q, a in EXCHANGES])
+    assert run_here("init", tmp_path, "--from", logs).status == 0
+    rubric = load_rubric(tmp_path / "rubric.yaml")
+    assert (rubric.criteria[0].name, rubric.checks[-1].name) == (criterion, check)
+    assert "mapping" not in (tmp_path / "monitor.yaml").read_text()
+
+
+def test_init_writes_nothing_for_logs_with_no_answers(tmp_path):
+    done = run_here("init", tmp_path / "new", "--from", write_lines(tmp_path, [{"cpu": 0.4}]))
+    assert (done.status, (tmp_path / "new").exists()) == (2, False)
+    assert "No record could be read" in done.stderr
+
+
+def test_init_fits_logs_whose_dates_could_be_read_in_two_ways(tmp_path):
+    rows = [{"timestamp": "01/02/2026 09:30", "k2": q, "k3": a} for q, a in EXCHANGES]
+    done = run_here("init", tmp_path, "--from", write_lines(tmp_path, rows))
+    assert load_config(tmp_path / "monitor.yaml").intake.mapping.output == "k3"
+    assert "Warning: 3 lines of the sample can't be read" in done.stderr
+    assert "Set intake.date_order" in done.stderr
