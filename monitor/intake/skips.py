@@ -70,8 +70,8 @@ SKIP_ADVICE: dict[str, str] = {
         " limit, which in OpenTelemetry is OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
     ),
     SkipReason.REPLY_NOT_FOUND: (
-        "The log seems to hold a reply, in a shape that monitor can't read yet. Nothing is wrong"
-        " with your logging. Please report the shape, with a sample."
+        "The log seems to hold a reply, in a shape that monitor can't read. Name its field under"
+        " intake.mapping.output."
     ),
     SkipReason.REPEAT: (
         "Another span has the same reply, as when two instrumentations trace one call."

@@ -99,7 +99,7 @@ def _hints_in(name: str) -> Hint:
 
 def names_a_reply(name: str) -> bool:
     """Say whether a field of this name, or of this dotted path, would hold a model's reply."""
-    return _names_a_reply(name[:_LONGEST_NAME])
+    return len(name) <= _LONGEST_NAME and _names_a_reply(name)
 
 
 @lru_cache(4096)

@@ -30,7 +30,7 @@ def reply_like_attribute(span: Span, kind: SpanKind) -> str | None:
     if kind in _NOT_REPLYING:
         return None
     for name, value in span.attributes.items():
-        if names_a_reply(name) and is_prose(value):
+        if isinstance(value, str) and names_a_reply(name) and is_prose(value):
             return sys.intern(name[:_LONGEST_NAME])
     for event, attributes in span.events:
         for name, value in attributes.items():
