@@ -55,6 +55,7 @@ RUN_FORMATS = (
     "monitor.intake.platforms.langfuse:trace",
     "monitor.intake.platforms.langsmith:trace",
     "monitor.intake.platforms.mlflow:row",
+    "monitor.intake.containers.step_rows:start_or_end",
     "monitor.intake.containers.step_rows:trace",
 )
 _Tracer = Callable[[Fields, Read], Traced | None]

@@ -110,6 +110,10 @@ class Span:
     """A server began it for a request, so its parent is another program's."""
     is_linked: bool = False
     """It names no trace, which is known only through its parents."""
+    is_part: bool = False
+    """It is only a start or an end."""
+    nested_under: str = ""
+    """For a start or an end with no id, the request or session within which its order tells one."""
     turn: TurnKind | None = None
     cancelled: bool = False
     unfinished_among: StreamHabit | None = None

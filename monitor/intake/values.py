@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import warnings
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -20,6 +21,7 @@ _LONGEST_LITERAL = 200_000  # Python's parser takes a few hundred bytes for each
 _LITERAL_PARTS = re.compile(
     r"""(?P<string>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(?P<gap>\s++(?=['"]))?|\bnan\b""", re.S
 )
+_LONGEST_NAME = 60
 _SEPARATORS = str.maketrans("", "", "_- \xa0")
 
 
@@ -172,8 +174,15 @@ def first(fields: Fields, *names: str) -> Any:
 
 def plain_name(name: str) -> str:
     """Normalise a name, so `Session ID`, `sessionId` and `session_id` match. `_id` stays apart."""
+    return _known_plain_name(name) if len(name) <= _LONGEST_NAME else _plain_name(name)
+
+
+def _plain_name(name: str) -> str:
     name = name.strip().lower()
     return name if name.isalnum() else name[:1] + name[1:].translate(_SEPARATORS)
+
+
+_known_plain_name = lru_cache(maxsize=4096)(_plain_name)
 
 
 def plain_names(spaced: str) -> tuple[str, ...]:

@@ -55,6 +55,28 @@ async def test_rows_with_parents_are_one_run_in_any_order(tmp_path, producer, or
     assert ([call.name for call in run.tool_calls], run.steps, run.incomplete) == (["t"], 2, False)
 
 
+@pytest.mark.parametrize("has_ids", [True, False])
+async def test_lines_for_each_start_and_end_are_paired(tmp_path, has_ids):
+    def lines(number):
+        events = [
+            ("chain_start", "r", {"inputs": {"input": f"Q{number}"}}),
+            ("llm_start", "a", {"prompts": ["Plan it"], "params": {"model": "m-1"}}),
+            ("llm_end", "a", {"output": "Action: hours"}),
+            ("tool_start", "t", {"tool": "hours", "input": "Sunday"}),
+            ("tool_end", "t", {"output": "open"}),
+            ("chain_end", "r", {"outputs": {"output": f"A{number}"}}),
+        ]
+        for second, (event, own, more) in enumerate(events):
+            parent = None if own == "r" or "end" in event else f"r{number}"
+            ids = {"run_id": f"{own}{number}", "parent_run_id": parent} if has_ids else {}
+            yield {"event": event, "ts": T(second), "session_id": "s"} | more | ids
+
+    first, second = await records_of(tmp_path, [*lines(1), *lines(2)])
+    assert [(run.input, run.output) for run in (first, second)] == [("Q1", "A1"), ("Q2", "A2")]
+    assert (first.model, first.session_id, first.latency_seconds) == ("m-1", "s", 5)
+    assert (first.messages[-1].content, first.id == second.id) == ("open", False)
+
+
 async def test_an_object_that_lists_or_nests_its_steps_is_judged_at_once():
     first, _, tool, _, call = steps(lambda i, p, k: {"uuid": i, "name": i, "type": k})
     inside = {"parentUuid": "r"}
@@ -98,6 +120,14 @@ async def test_a_chat_table_gives_each_answered_request_with_its_history(tmp_pat
     assert (first.input, first.output, first.session_id) == ("Q1", "One\nTwo", "a")
     assert (second.output, second.latency_seconds, len(second.messages)) == ("A2", 2, 5)
     assert sorted(e.problem.reason for e in entries if e.problem) == ["no_output", "no_request"]
+
+
+async def test_a_turns_own_details_reach_its_record(tmp_path):
+    reply = said("A", context=["P"], latency_ms=800, metadata={"release": "7"})
+    lines = [user("Q") | {"user_id": "u"}, reply, {"role": "feedback", "content": 0}]
+    (run,) = await records_of(tmp_path, [line | {"session_id": "s"} for line in lines])
+    assert (run.context, run.latency_seconds, run.user_id) == (["P"], 0.8, "u")
+    assert run.tags == {"release": "7"}
 
 
 @pytest.mark.parametrize("session", [{"sessionId": "s"}, {}], ids=["named", "in a header"])

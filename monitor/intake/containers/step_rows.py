@@ -21,15 +21,15 @@ from monitor.intake.values import (
     as_list,
     as_object,
     by_plain_name,
+    dig,
     first,
     label,
     plain_names,
     text,
-    unpacked,
     unpacked_list,
 )
 
-_MAY_BE_STEPS = re.compile("(?i)parent|span|step|children|nodes|\bname|\bop|\bevent\b")
+_MAY_BE_STEPS = re.compile("(?i)parent|span|step|children|nodes|\bname|\bop")
 _IDS = plain_names("span_id step_id node_id id uuid run_id call_id event_id")
 _STEP_PARENTS = plain_names(
     "parent_span_id span_parents parent_run_id parent_step_id parent_call_id parent_node_id"
@@ -43,6 +43,11 @@ _STARTS = plain_names("start_time started_at start start_timestamp start_time_ms
 _ENDS = plain_names("end_time ended_at finished_at end end_timestamp end_time_ms end_ms")
 _INPUTS = ("input", "inputs", *names.INPUTS, "messages", "request", "arguments", "args")
 _OUTPUTS = ("output", "outputs", *names.OUTPUTS, "result")
+_REQUESTS = plain_names("request_id trace_id run_id call_id correlation_id")
+_EDGE = re.compile(
+    "(?i)(on_)?(?P<kind>chain|agent|llm|chat_model|llm_call|tool|retriever)[._:]"
+    "(?P<edge>start|request|end|response|error)"
+)
 _LISTS = ("spans", "steps", "children", "nodes")
 _ALSO_OF_FLAT_LOGS = ("chat", "completion", "response", "responses", "text_completion")
 
@@ -64,6 +69,40 @@ def trace(fields: Fields, _: Read) -> Traced | None:
     spans = list(_spans(fields, trace_id or _id(first(named, *_IDS)), ""))
     spans[0].ended = True
     return Traced("steps", spans, is_whole=True)
+
+
+def start_or_end(fields: Fields, _: Read) -> Traced | None:
+    """Read a line that logs only the start of a step, or only its end."""
+    written = first(fields, "event", "event_type", "type")
+    match = _EDGE.fullmatch(written) if isinstance(written, str) else None
+    if match is None:
+        return None
+    named = by_plain_name(fields)
+    filled = [name for name, value in named.items() if value]
+    has_input = any(name in _INPUTS or names.is_input(name) for name in filled)
+    has_output = any(name in _OUTPUTS or names.is_output(name) for name in filled)
+    is_start = match["edge"].lower() in ("start", "request")
+    if has_input and has_output:  # A whole exchange
+        return None
+    named |= as_object(named.get("data"))
+    span = _span(fields, {"input": _only_prompt(named)} | named, _parent(named))
+    span.kind = KIND_OF[match["kind"].lower()]
+    span.name = span.name or text(first(named, "tool", "toolname"))
+    span.ended = not is_start
+    span.failed = span.failed or match["edge"].lower() == "error"
+    span.labels.model = span.labels.model or label(dig(named, "params", "model"))
+    span.is_linked = True
+    span.is_part = True
+    if named.keys().isdisjoint(_STEP_PARENTS):
+        span.span_id = ""
+        span.parent_id = ""
+        span.nested_under = _id(first(named, *_REQUESTS) or span.labels.session_id)
+    return Traced("steps", [span]) if span.span_id or span.nested_under else None
+
+
+def _only_prompt(named: Fields) -> Any:
+    prompts = as_list(named.get("prompts"))
+    return prompts[0] if len(prompts) == 1 else None
 
 
 def _named(fields: Fields) -> Fields:
@@ -100,7 +139,7 @@ def _lists_steps(named: Fields) -> bool:
 
 
 def _children(named: Fields) -> list[Fields]:
-    lists = (unpacked(value) for name, value in named.items() if name.endswith(_LISTS))
+    lists = (value for name, value in named.items() if name.endswith(_LISTS))
     return [row for rows in lists if isinstance(rows, list) for row in rows if type(row) is dict]
 
 

@@ -52,7 +52,8 @@ def _span(fields: Fields) -> Span | None:
     if kind is None:
         return None
     inner = by_plain_name(message) if "message" in named else {}
-    labels = details_of(inner | named).labels
+    details = details_of(inner | named)
+    labels = details.labels
     own_id = label(first(named, *_IDS))
     own_id = None if is_missing(own_id) or own_id == labels.session_id else own_id
     session_id = None if is_missing(labels.session_id) else labels.session_id
@@ -76,6 +77,7 @@ def _span(fields: Fields) -> Span | None:
         end=time,
         attributes={
             genai.OUTPUT: [turn.model_dump(exclude_defaults=True) for turn in turns or ()],
+            genai.DOCUMENTS: details.context,
             genai.RESPONSE_ID: label(inner.get("id")),
         },
         ends_trace=kind == TurnKind.SAID and ending in _LAST_REPLY and _has_words(turns or []),
@@ -92,7 +94,8 @@ def _is_whole_log(named: Fields) -> bool:
     """Detect a line that holds more than one turn's words, which other formats read."""
     if not _OF_A_WHOLE_LOG.isdisjoint(named):
         return True
-    return any(map(names.is_output, named.keys() - set(_WORDS)))
+    others = named.keys() - set(_WORDS)
+    return any(names.is_input(name) or names.is_output(name) for name in others)
 
 
 def _message_in(named: Fields) -> Fields:

@@ -4,10 +4,14 @@ from monitor.intake.containers.span_list import listed_spans
 from monitor.intake.parsed import Read, Traced
 from monitor.intake.values import Fields, as_object, first, text, unpacked
 
+_MOST_OBJECTS = 100_000  # The limits on a message don't look inside a cell.
+
 
 def row(fields: Fields, read: Read) -> Traced | None:
     """Read a trace as a row of MLflow's table, where the `info` stands beside the spans."""
     if "spans" not in fields or not ("trace_metadata" in fields or "request_metadata" in fields):
+        return None
+    if text(fields["spans"]).count("{") > _MOST_OBJECTS:
         return None
     return trace({"info": fields, "data": {"spans": unpacked(fields["spans"])}}, read)
 

@@ -24,6 +24,7 @@ _RUNS_REMEMBERED = 300  # A part that came late is expected for this many more r
 _LOSSES_TO_DOUBT = 3
 _APPS = 1000
 _CLOSED_REMEMBERED = 10_000
+_IDS_REMEMBERED = 100
 
 
 class Part(NamedTuple):
@@ -119,19 +120,20 @@ class _Closed(NamedTuple):
 class Habits:
     def __init__(self, longest_wait: float) -> None:
         self._longest_wait = longest_wait
-        self._apps: LRUCache[str, AppHabits] = LRUCache(_APPS)
+        self._apps: LRUCache[int, AppHabits] = LRUCache(_APPS)
         self._closed: FIFOCache[int, _Closed] = FIFOCache(_CLOSED_REMEMBERED)
 
     def of(self, app: str) -> AppHabits:
-        if app not in self._apps:
-            self._apps[app] = AppHabits()
-        return self._apps[app]
+        key = hash(app)
+        if key not in self._apps:
+            self._apps[key] = AppHabits()
+        return self._apps[key]
 
     def note_closed(
         self, habits: AppHabits, steps: list[Step], parts: Parts, last_at: float
     ) -> None:
         habits.learn(parts)
-        ids = b"".join(_checksum(step.span_id) for step in steps)
+        ids = b"".join(_checksum(step.span_id) for step in steps[-_IDS_REMEMBERED:])
         self._closed[hash(steps[-1].trace_id)] = _Closed(habits, parts, ids, last_at)
 
     def is_of_closed_run(self, step: Step) -> bool:
