@@ -50,7 +50,7 @@ def report(
     """Write one self-contained HTML or Markdown file on how each app has done.
 
     For a file of Results, an age counts back from its last one, and the incidents are those that
-    a backtest finds.
+    a backtest finds. A few Results that are dated far from all the others are left out.
     """
     config = read_config(
         config_path, *(["themes"] if file else SECTIONS), reads=[file], writes=[output]

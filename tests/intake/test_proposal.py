@@ -18,7 +18,7 @@ EXCHANGES = [
 ]
 PASSAGE = "The shops are open from ten until six, and bikes may be returned at any of them."
 SHAPES = {
-    "names that say nothing": [{"k1": "x7", "k2": q, "k3": a} for q, a in EXCHANGES],
+    "names that say nothing": [{"k0": [""], "k1": "x7", "k2": q, "k3": a} for q, a in EXCHANGES],
     "the reply first": [{"zz": a, "yy": q} for q, a in EXCHANGES],
     "Polish": [
         {"Treść pytania": q, "Gold odpowiedź": f"{PASSAGE} {a}", "Dana odpowiedź": a}

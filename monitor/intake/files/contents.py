@@ -135,7 +135,12 @@ def _workbook_values(file: str, sheets: list[Sheet]) -> Iterator[Found]:
 
 def _holds_exchanges(top: _Top) -> bool:
     rows = _first_rows(top, ",", _LINES_ABOVE_HEADER)
-    return sum(sum(map(is_prose, row)) > 1 for row in rows) > len(rows) / 3
+    return sum(map(_may_be_an_exchange, rows)) > len(rows) / 3
+
+
+def _may_be_an_exchange(row: list[str]) -> bool:
+    worded = [cell for cell in row if any(map(str.isalpha, cell))]
+    return len(worded) > 1 and any(map(is_prose, worded))
 
 
 def _read_top(lines: Lines, *, is_named_a_table: bool) -> _Top:

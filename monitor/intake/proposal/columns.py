@@ -145,6 +145,8 @@ class Table:
     def _keep(
         self, value: Any, place: Place, shape: Shape, row: int, *, is_encoded: bool = False
     ) -> None:
+        if value == "":
+            return
         path = place.path or "@"
         if path not in self._columns:
             if len(self._columns) >= _MOST_COLUMNS:
