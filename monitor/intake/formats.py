@@ -10,7 +10,7 @@ from monitor.intake.calls import Item, Labels, add_labels, skip
 from monitor.intake.containers import turn_lines
 from monitor.intake.containers.span_list import is_span
 from monitor.intake.fields.names import is_input
-from monitor.intake.logs import flat
+from monitor.intake.logs import flat, nested
 from monitor.intake.mapping import Mapping
 from monitor.intake.parsed import ParsedLog, Read, Traced, unrecognised
 from monitor.intake.providers.replies import read_reply
@@ -83,7 +83,7 @@ def recognise(
         return found
     if assemble(value):
         return ParsedLog("stream", read_reply(value) or skip(SkipReason.NO_OUTPUT))
-    return flat.read({"messages": value}, read)
+    return nested.stored_chat(value) or flat.read({"messages": value}, read)
 
 
 def is_batch(values: list[Any]) -> bool:

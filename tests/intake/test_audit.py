@@ -29,6 +29,7 @@ def kinds(doubts):
         WRAPPED,
         json.dumps({"said": SAYS, "model": "gpt-4o-mini"}),
         str({"role": "assistant", "content": SAYS}),
+        str(({"question": ASKS, "answer": SAYS}, [])),
         f"content='{SAYS}' additional_kwargs={{}}",
     ],
 )

@@ -170,3 +170,24 @@ async def test_a_table_that_pandas_saved_has_its_lists_and_its_gaps(tmp_path):
         ("A", ["One"], "None", "s"),
         ("A", [], None, "s"),
     ]
+
+
+async def test_each_reply_of_a_stored_chat_is_a_record_but_a_request_has_one():
+    said = [("user", "Hi"), ("assistant", "Hello!"), ("user", "Open?"), ("assistant", "Yes.")]
+    turns = [{"role": role, "content": words} for role, words in said]
+    timed = [turn | {"timestamp": f"2026-03-01T09:00:0{n}Z"} for n, turn in enumerate(turns)]
+    assert [record.output for record in (await read(timed)).records] == ["Hello!", "Yes."]
+    assert [record.output for record in (await read(turns)).records] == ["Yes."]
+
+
+async def test_a_reply_in_several_bubbles_is_one_answer():
+    said = [("user", "Open?"), ("assistant", "Yes."), ("assistant", "Until four.")]
+    log = {"messages": [{"role": role, "content": words} for role, words in said]}
+    [record] = (await read(log)).records
+    assert (record.input, record.output) == ("Open?", "Yes.\n\nUntil four.")
+
+
+@pytest.mark.parametrize(("name", "model"), [("llm_config", "m-1"), ("judge_config", None)])
+async def test_the_model_is_found_among_its_settings(name, model):
+    [record] = (await read({"question": "Open?", "answer": "Yes.", name: {"model": "m-1"}})).records
+    assert record.model == model

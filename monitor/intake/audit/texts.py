@@ -9,6 +9,7 @@ from monitor.messages import Record
 
 _SEARCHED_CHARS = 4000
 _OPENS = re.compile(r"""\s*(?:\[\s*)*(?:\{\s*["']|\w+\(\w+=|content=["'])""")
+_PRINTED_DICT = re.compile(r"[\s(\[]*\{'\w+': ")
 # A product's own JSON is about its subject. A wrapper is about the call: these are its fields.
 _BOOKKEEPING = re.compile(
     r"""(?:["']|\b)(?:(?:prompt|completion|input|output|total)_?tokens?(?:_?count)?|tokens_?used"""
@@ -37,11 +38,12 @@ def doubts_about(record: Record, mapping: MappingSettings) -> list[Doubt]:
 
 def is_wrapper(text: str) -> bool:
     """Say whether a text is JSON, or a printed object, with a call's bookkeeping around prose."""
-    if not _OPENS.match(text, 0, 200):
+    is_printed = bool(_PRINTED_DICT.match(text, 0, 200))  # A model that answers in JSON never is.
+    if not (is_printed or _OPENS.match(text, 0, 200)):
         return False
     if len(text) > 2 * _SEARCHED_CHARS:
         text = f"{text[:_SEARCHED_CHARS]}\n{text[-_SEARCHED_CHARS:]}"
     names_a_model = any(map(is_model_name, _MODEL_FIELD.findall(text)))
-    if not (names_a_model or _BOOKKEEPING.search(text)):
+    if not (is_printed or names_a_model or _BOOKKEEPING.search(text)):
         return False
     return any(map(is_prose, re.split(r'["\n]', text)))

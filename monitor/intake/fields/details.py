@@ -60,6 +60,9 @@ _TAG_FIELDS = {
     for name in ("prompt_version", "environment", "release", "variant", "feedback", "user_feedback")
 }
 _MAX_METADATA_CHARS = 100
+_MODEL_SETTINGS = re.compile(
+    "llm|(model|llm|generation)?(info|config|settings|params|parameters|options)"
+)
 _SURE_TIME = re.compile(
     r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*(Z|[+-][\d:]+)?"
     r"|[12]\d{9}(\d{3}|\.\d+)?"
@@ -119,6 +122,8 @@ def _add_unusual(found: Fields, named: Fields, origins: dict[str, str]) -> None:
         if times:
             found["timestamp"] = named[times[0]]
             origins["timestamp"] = times[0]
+    if not found.get("model"):
+        _add_model_from_settings(found, named, origins)
     if not found.get("reference"):
         for name, value in named.items():
             if holds(name) is Holds.REFERENCE and value and isinstance(value, str | list):
@@ -129,6 +134,18 @@ def _add_unusual(found: Fields, named: Fields, origins: dict[str, str]) -> None:
     if retrieved:
         found["context"] = retrieved.passages
         origins["context"] = retrieved.path
+
+
+def _add_model_from_settings(found: Fields, named: Fields, origins: dict[str, str]) -> None:
+    """Look inside an object that describes the model, such as `model_info` or `llm_config`."""
+    for name, value in named.items():
+        if not (isinstance(value, dict) and _MODEL_SETTINGS.fullmatch(name)):
+            continue
+        for key, model in value.items():
+            if plain_name(key) in DETAIL_NAMES["model"] and isinstance(model, str) and model:
+                found["model"] = model
+                origins["model"] = f"{name}.{key}"
+                return
 
 
 def _usage(named: Fields, origins: dict[str, str]) -> Usage:

@@ -101,6 +101,8 @@ def exchange(named: Fields, asked: Prompt | None, items: list[Item] | None) -> P
     logged = [unpacked_list(named[name]) for name in listed]
     prompt = asked or Prompt()
     turns = next(filter(None, map(read_turns, logged)), None) or prompt.messages
+    if items is None:
+        turns = _with_last_reply_whole(turns)
     has_input = asked or turns or not named.keys().isdisjoint(INPUTS)
     if not has_input and (not items or is_bare_text):
         failed = not items and "response" in named and has_failed(named)
@@ -153,6 +155,19 @@ def _without_output(named: Fields, turns: list[Turn], details: Details) -> list[
     if outputs or (turns and not _could_hold_reply(named, _ASKED)):
         return skip(SkipReason.NO_OUTPUT)
     return None
+
+
+def _with_last_reply_whole(turns: list[Turn]) -> list[Turn]:
+    """Join the bubbles in which a transcript's last reply was shown."""
+    bubbles = list(takewhile(_is_plain_reply, reversed(turns)))[::-1]
+    if len(bubbles) < 2 or len(bubbles) == len(turns):
+        return turns
+    whole = Turn(role="assistant", content="\n\n".join(turn.content for turn in bubbles))
+    return [*turns[: -len(bubbles)], whole]
+
+
+def _is_plain_reply(turn: Turn) -> bool:
+    return turn.role == "assistant" and bool(turn.content) and not turn.tool_calls
 
 
 def _up_to_last_reply(turns: list[Turn]) -> list[Turn]:

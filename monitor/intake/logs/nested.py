@@ -134,6 +134,15 @@ def _records_in(value: Any, read_inner: Read) -> ParsedLog | None:
     return None
 
 
+def stored_chat(messages: list[Any]) -> ParsedLog | None:
+    """Read a list of turns that each have a time, as no request's do. Each reply is a record."""
+    named = (by_plain_name(as_object(message)) for message in messages)
+    if not all(details_of(each).labels.timestamp for each in named):
+        return None
+    replies = _each_reply(messages)
+    return ParsedLog("turns", replies) if replies else None
+
+
 def _each_reply(messages: list[Any]) -> list[Item]:
     """Make a call of each reply in a stored chat, with the turns before it."""
     items: list[Item] = []
