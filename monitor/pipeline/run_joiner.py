@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from monitor.errors import RecordError, Skipped
-from monitor.intake.runs.closing import closing_of, is_late
+from monitor.intake.runs.closing import Closing, closing_of, is_late
 from monitor.intake.runs.gathering import RunGatherer
 from monitor.intake.runs.requests import Arrival, Request
 from monitor.intake.runs.steps import Step
@@ -97,8 +97,9 @@ class RunJoiner:
         """Add a message's steps to their runs, and return how many came after their run's end."""
         here = Place(lane, message.offset, message.timestamp)
         late = 0
+        closed_for_good = set(filter(self._is_marked, {step.trace_id for step in steps}))
         for step in steps:
-            if self._is_late(step, lane.clock):
+            if step.trace_id in closed_for_good or self._is_late(step, lane.clock):
                 late += 1
             else:
                 lane.partition.offsets.hold(message.offset)
@@ -166,13 +167,17 @@ class RunJoiner:
         run.span_id = request.arrivals[-1].step.span_id
         run.suffix = closing.suffix
         run.incomplete = closing.incomplete
-        outcome: Record | RecordError
-        try:
-            outcome = ready_to_publish(closing.assemble(), run.last_message)
-        except Skipped as skip:
-            run.marks = closing.marks_after(skip)
-            outcome = skip
-        except Exception as error:
-            outcome = as_record_error(error)
+        outcome = _outcome_of(closing, run)
+        if isinstance(outcome, Skipped):
+            run.marks = closing.marks_after(outcome)
         self._being_judged.update(run.marks)
         return EndedRun(run, outcome, size)
+
+
+def _outcome_of(closing: Closing, run: Run) -> Record | RecordError:
+    try:
+        return ready_to_publish(closing.assemble(), run.last_message)
+    except Exception as error:
+        # Its traceback and its context hold all of the run's spans, unpacked.
+        error.__context__ = None
+        return as_record_error(error).with_traceback(None)

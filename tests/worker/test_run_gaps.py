@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from monitor.intake.reader import Intake
+from monitor.intake.runs import gathering
 from monitor.intake.settings import IntakeSettings
 from monitor.kafka.offsets import Commit, OffsetTracker
 from monitor.kafka.plain_message import PlainMessage
@@ -176,6 +177,13 @@ async def test_work_in_the_background_and_repeats_are_no_second_run():
     topic = Topic((0, export(*WHOLE)), (100, export(title)), (300, export(*WHOLE)))
     assert len(await topic.read()) == 1
     assert topic.skips == ["late_span"] * 5
+
+
+async def test_a_trace_that_a_limit_closed_takes_no_more_spans(monkeypatch):
+    monkeypatch.setattr(gathering, "MAX_RUN_STEPS", 2)
+    topic = Topic((0, export(SEARCH, ANSWER, REWRITE)), (2, export(root(None))))
+    (record,) = await topic.read(until=5)
+    assert (record.incomplete, topic.skips) == (True, ["late_span"])
 
 
 async def test_a_dead_letter_with_no_text_gives_its_own_request_again():

@@ -52,8 +52,6 @@ class Closing:
 
 def is_late(step: Step, is_marked: IsMarked, habits: Habits) -> bool:
     """Say whether a step belongs to a closed run, where that shows without its neighbours."""
-    if is_marked(step.trace_id):
-        return True
     if not _has_had_a_run(step.trace_id, is_marked):
         return False
     return habits.is_of_closed_run(step) or _is_of_marked_span(step, is_marked)
