@@ -83,7 +83,10 @@ def recognise(
         return found
     if assemble(value):
         return ParsedLog("stream", read_reply(value) or skip(SkipReason.NO_OUTPUT))
-    return nested.stored_chat(value) or flat.read({"messages": value}, read)
+    found = nested.stored_chat(value) or flat.read({"messages": value}, read)
+    if found:
+        flat.respell_origins(found.items, {"messages": "@"})
+    return found
 
 
 def is_batch(values: list[Any]) -> bool:

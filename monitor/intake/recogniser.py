@@ -11,8 +11,10 @@ from monitor.intake.decoding.limits import EntryCount, check_json
 from monitor.intake.decoding.message import as_text
 from monitor.intake.fields.details import details_of
 from monitor.intake.formats import is_batch, read_each, recognise
+from monitor.intake.logs.nested import each_reply
 from monitor.intake.mapping import Mapping
 from monitor.intake.parsed import ParsedLog
+from monitor.intake.providers.turns import read_turns
 from monitor.intake.settings import IntakeSettings
 from monitor.intake.skips import SkipReason, skipped
 from monitor.intake.tracing.endings import Streams
@@ -87,11 +89,19 @@ class Recogniser:
         """Read the logs that a message lists. They share its labels, such as its session."""
         if records and all(map(is_span, records)):
             return self._read_part(records, message)
-        found = read_each(records, partial(self.read, around=message))
+        replies = [] if self.settings.mapping.output else _replies_if_a_chat(records)
+        if replies:
+            found: ParsedLog | None = ParsedLog("turns", replies)
+        else:
+            found = read_each(records, partial(self.read, around=message))
         if found:
             shared: Labels = details_of(by_plain_name(as_object(message))).labels
             add_labels(found.items, shared)
         return found
+
+
+def _replies_if_a_chat(records: list[Any]) -> list[Item]:
+    return each_reply(records) if read_turns(records) else []
 
 
 def _lists_rows(value: Any) -> bool:

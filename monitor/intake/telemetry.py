@@ -17,6 +17,8 @@ from monitor.intake.values import Fields, as_object
 
 def trace(fields: Fields, read_inner: Read) -> Traced | None:
     """Find the spans of an OTLP request."""
+    if "scopeSpans" in fields:  # One resource's part of a request, as some exporters write it.
+        fields = {"resourceSpans": [fields]}
     logs = None
     if otlp.has_logs(fields):
         logs = _read_logs(otlp.spans_in(fields, "Logs"), read_inner)

@@ -108,6 +108,22 @@ def test_one_user_who_pastes_a_response_raises_no_warning(tmp_path):
         assert (done.status, "Warning" in done.stderr) == (0, False)
 
 
+def test_a_stored_conversation_is_doubted_but_a_growing_one_is_not(tmp_path):
+    turns = [
+        {"role": role, "content": f"{words} {number}"}
+        for number in range(4)
+        for role, words in (("user", ASKS), ("assistant", SAYS))
+    ]
+    growing = [{"turns": turns[:end]} for end in (2, 4, 6, 8)]
+    assert "Warning" not in run_here("inspect", write_lines(tmp_path, growing)).stderr
+    stored = write_lines(tmp_path, [{"turns": turns}])
+    assert "set intake.mapping.records: 'turns'" in run_here("inspect", stored).stderr
+    config = tmp_path / "monitor.yaml"
+    config.write_text("intake: {mapping: {records: turns}}")
+    done = run_here("inspect", stored, "-c", config)
+    assert "Records: 4 " in done.stderr and "Warning" not in done.stderr
+
+
 def test_a_path_that_matched_nothing_is_a_warning(tmp_path):
     config = tmp_path / "monitor.yaml"
     config.write_text("intake: {mapping: {context: hits}}")

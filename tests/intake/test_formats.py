@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.errors import RecordError
+from monitor.intake.ids import is_missing
 from monitor.intake.skips import SKIP_ADVICE
 from monitor.messages import Record, ToolCall, Turn
 from tests.intake.helpers import ASKED, PAIR, completion, one, read
@@ -337,7 +338,7 @@ TEXT = st.text(max_size=8) | st.sampled_from([json.dumps(completion()), json.dum
 @given(
     st.builds(
         Record,
-        id=st.text(min_size=1),
+        id=st.text(min_size=1).filter(lambda text: not is_missing(text)),
         input=st.none() | TEXT,
         output=TEXT,
         reference=st.none() | TEXT | st.lists(TEXT, max_size=2),

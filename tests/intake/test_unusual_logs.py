@@ -20,6 +20,7 @@ EXCHANGES = [{"user": "Q1", "bot": "A1"}, {"user": "Q2", "bot": "A2"}]
         {"Question": "Q", "Generated Response": "A", "Expected Response": "B"},
         {"userText": "Q", "assistantText": "A", "response_time": "2"},
         {"inputs.question": "Q", "outputs.answer": "A"},
+        {"messages": [{"Role": "user", "Content": "Q"}, {"Role": "assistant", "Content": "A"}]},
         {"pregunta": "Q", "respuesta": "A"},
         {"human": "Q", "ai": "A", "timestamp": "2026-03-01T09:00:00+00:00Z"},
         {"user": "Q", "bot_response": "A", "timestamp": "2026-03-01_09-00-00"},
@@ -191,3 +192,9 @@ async def test_a_reply_in_several_bubbles_is_one_answer():
 async def test_the_model_is_found_among_its_settings(name, model):
     [record] = (await read({"question": "Open?", "answer": "Yes.", name: {"model": "m-1"}})).records
     assert record.model == model
+
+
+async def test_one_resource_of_an_otlp_request_reads_like_the_request():
+    said_by = {"gen_ai.operation.name": "chat", "gen_ai.prompt": "Q", "gen_ai.completion": "A"}
+    span = {"traceId": "1" * 32, "spanId": "2" * 16, "name": "chat", "attributes": said_by}
+    assert (await one({"resource": {}, "scopeSpans": [{"spans": [span]}]})).output == "A"

@@ -7,6 +7,7 @@ from monitor.intake.audit.doubts import Doubt
 from monitor.intake.audit.fields import unread_fields
 from monitor.intake.audit.replies import reply_like_field, reply_not_found
 from monitor.intake.audit.steps import StepFinder
+from monitor.intake.audit.transcripts import TranscriptWatch
 from monitor.intake.calls import Call
 from monitor.intake.settings import IntakeSettings
 from monitor.intake.skips import SkipReason
@@ -19,6 +20,7 @@ class Auditor:
         self._wants_steps = settings.unit == "call" or mapping.where is not None
         self._names_output = mapping.output is not None
         self._steps = StepFinder()
+        self._transcripts = TranscriptWatch()
         self._unexplained = {SkipReason.NO_OUTPUT}
         if settings.unit == "run":  # Or else a chain's output is left out on purpose.
             self._unexplained.add(SkipReason.NOT_A_MODEL_CALL)
@@ -29,6 +31,7 @@ class Auditor:
         if call.is_mapped or not isinstance(logged, dict):
             return []
         doubts = unread_fields(logged, record, call.origins.get("output", ""))
+        doubts += self._transcripts.doubts(call, record)
         if self._wants_steps:
             return doubts
         refusal = self._steps.refusal(logged)

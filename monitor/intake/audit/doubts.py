@@ -18,6 +18,7 @@ class DoubtKind(StrEnum):
     UNREAD_REPLY = auto()
     UNREAD_INPUT = auto()
     UNREAD_MODEL = auto()
+    EARLIER_REPLIES = auto()
     LIKE_STEPS = auto()
     UNMATCHED_PATH = auto()
 
@@ -35,6 +36,8 @@ _WORDING = {
     " Name it under intake.mapping.input.",
     DoubtKind.UNREAD_MODEL: "there is no model, but {path} names one."
     " Name it under intake.mapping.model.",
+    DoubtKind.EARLIER_REPLIES: "only the last reply of a conversation is read, and the earlier ones"
+    " were never logged by themselves. To judge each, set intake.mapping.records: '{path}'.",
     DoubtKind.LIKE_STEPS: "the request has other records too, each with another {path}, so these"
     " may be its inner steps. Keep only the answers with intake.mapping.where.",
     DoubtKind.UNMATCHED_PATH: "{path} matched nothing. Correct the path, or remove it.",

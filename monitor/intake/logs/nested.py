@@ -127,7 +127,7 @@ def _records_in(value: Any, read_inner: Read) -> ParsedLog | None:
     if isinstance(value, list) and not isinstance(value[0], dict):
         return None
     is_chat = isinstance(value, list) and not any(map(is_output, by_plain_name(value[0])))
-    replies = _each_reply(value) if is_chat and read_turns(value) else None
+    replies = each_reply(value) if is_chat and read_turns(value) else None
     found = ParsedLog("turns", replies) if replies else read_inner(value)
     if found and (found.traces or any(call.prompt.input for call in calls_among(found.items))):
         return found
@@ -139,11 +139,11 @@ def stored_chat(messages: list[Any]) -> ParsedLog | None:
     named = (by_plain_name(as_object(message)) for message in messages)
     if not all(details_of(each).labels.timestamp for each in named):
         return None
-    replies = _each_reply(messages)
+    replies = each_reply(messages)
     return ParsedLog("turns", replies) if replies else None
 
 
-def _each_reply(messages: list[Any]) -> list[Item]:
+def each_reply(messages: list[Any]) -> list[Item]:
     """Make a call of each reply in a stored chat, with the turns before it."""
     items: list[Item] = []
     system: list[Turn] = []

@@ -23,6 +23,7 @@ _ROLE_OF = {spelling: role for role, spellings in _ROLES.items() for spelling in
 _SPEAKERS = _ROLE_OF | {"agent": "assistant"}  # As a `type`, "agent" is a kind of step.
 _LESSER_TEXTS = ("msg", "utterance")
 _HOLDS_WORDS = ("content", "parts", "text", "value", "message", "tool_calls", *_LESSER_TEXTS)
+_CAPITALISED = {name.title(): name for name in ("role", "sender", "speaker", *_HOLDS_WORDS)}
 
 
 def read_turns(value: Any, role: str | None = None) -> list[Turn] | None:
@@ -73,7 +74,7 @@ def _turns_of(message: Any, default_role: str | None) -> list[Turn] | None:
         message = {"role": message[0], "content": message[1]}
     if not isinstance(message, dict):
         return None
-    message = langchain.plain_message(message)
+    message = langchain.plain_message(_in_lower_case(message))
     kind = text(message.get("type"))
     role = _role_of(message) or (
         "user" if "parts" in message and not default_role else default_role
@@ -104,6 +105,13 @@ def _turns_of(message: Any, default_role: str | None) -> list[Turn] | None:
     turn = Turn(role=role, content=text_of(content), tool_calls=calls)
     # Anthropic, Bedrock and Gemini send tool results in a user's message, which is no user turn.
     return results if results and not turn.content and not calls else [*results, turn]
+
+
+def _in_lower_case(message: Fields) -> Fields:
+    """Respell `Role` and `Content`, as .NET and Go write them."""
+    if message.keys().isdisjoint(_CAPITALISED):
+        return message
+    return {_CAPITALISED.get(name, name): value for name, value in message.items()}
 
 
 def _role_of(message: Fields) -> str | None:
