@@ -7,38 +7,38 @@ from typing import Any
 from pydantic import ValidationError
 
 from monitor.errors import RecordError, Skipped
-from monitor.intake.decoding import GZIP, as_text, gunzip, parse_message
-from monitor.intake.formats import recognise
-from monitor.intake.formats.feedback import FeedbackEvent
-from monitor.intake.formats.parsed import (
-    WRONG_SHAPE,
-    ParsedLog,
-    Traced,
-    fields_of,
-    unrecognised,
-)
-from monitor.intake.ids import RepeatedIds, is_missing
-from monitor.intake.limits import (
+from monitor.intake.audit.auditor import Auditor
+from monitor.intake.audit.doubts import Doubt
+from monitor.intake.calls import Usage, calls_among
+from monitor.intake.decoding.limits import (
     SMALL_BYTES,
     EntryCount,
     TooMany,
-    check_json,
     text_length,
     too_large,
 )
+from monitor.intake.decoding.message import GZIP, gunzip, parse_message
+from monitor.intake.decoding.schema_registry import SCHEMA_HEADER, SchemaRegistry, split_frame
+from monitor.intake.ids import RepeatedIds, is_missing
+from monitor.intake.logs.feedback import FeedbackEvent
 from monitor.intake.mapping import Mapping
+from monitor.intake.parsed import WRONG_SHAPE, Traced, fields_of, unrecognised
+from monitor.intake.recogniser import Recogniser
 from monitor.intake.runs.assemble import assemble_run
+from monitor.intake.runs.links import Links
 from monitor.intake.runs.steps import Step, pack
-from monitor.intake.schema_registry import SCHEMA_HEADER, SchemaRegistry, split_frame
 from monitor.intake.settings import IntakeSettings
+from monitor.intake.skips import SkipReason
 from monitor.intake.times import parse_timestamp, span_dates_in
 from monitor.intake.traces import RepeatedRecords
+from monitor.intake.tracing.endings import Streams
 from monitor.intake.values import Fields, check_depth, too_deep, unpacked
-from monitor.messages import Feedback, Record
+from monitor.messages import USAGE_FIELDS, Feedback, Record
 
 _NATIVE = frozenset(Record.model_fields)
 # Every release writes these fields of a Record.
-_ALWAYS_WRITTEN = _NATIVE - {"unit", "user_id", "span_id", "incomplete", "errors", "logged_output"}
+_ADDED_LATER = {"unit", "user_id", "span_id", "incomplete", "errors", "logged_output"}
+_ALWAYS_WRITTEN = _NATIVE - _ADDED_LATER - set(USAGE_FIELDS)
 _OPTIONAL_IDS = ("session_id", "trace_id")
 
 
@@ -46,7 +46,7 @@ _OPTIONAL_IDS = ("session_id", "trace_id")
 class Reading:
     format: str
     records: list[Record]
-    skips: list[str]
+    skips: list[SkipReason]
     """One short reason for each thing with nothing to score."""
     problems: list[RecordError] = field(default_factory=list)
     """Parts of a batch that can't be read, beside others that can. They want a dead letter."""
@@ -56,6 +56,12 @@ class Reading:
     """Under `unit: run`, spans that wait to be joined with the rest of their trace."""
     size: int = 0
     """The message's bytes once it is unpacked."""
+    origins: dict[str, str] = field(default_factory=dict)
+    """The path that each field of the records came from, unless their format alone says so."""
+    is_mapped: bool = False
+    """The config's mapping named the output of its records."""
+    doubts: list[Doubt] = field(default_factory=list)
+    """Signs, in the fields around its records, that they are misread."""
 
 
 class Intake:
@@ -64,6 +70,9 @@ class Intake:
         self._mapping = Mapping(settings.mapping, settings.date_order)
         self._registry = SchemaRegistry(settings)
         self._repeated_ids = RepeatedIds()
+        self._streams = Streams()
+        self._links = Links()
+        self._auditor = Auditor(settings)
 
     async def read(
         self, value: bytes | None, *, place: str, headers: Sequence[tuple[str, bytes | None]] = ()
@@ -73,7 +82,7 @@ class Intake:
         It raises only RecordError, or Unreachable while the Schema Registry is down.
         """
         if not value:
-            return Reading("tombstone", [], ["tombstone"])
+            return Reading("tombstone", [], [SkipReason.TOMBSTONE])
         self.check_size(len(value))
         named = dict(headers)
         if header := split_frame(named.get(SCHEMA_HEADER) or b""):
@@ -113,7 +122,7 @@ class Intake:
     def read_parsed(self, message: Any, *, place: str, count: EntryCount | None = None) -> Reading:
         """Read a message as `read` does, from JSON that is parsed already."""
         if message is None or message == []:
-            return Reading("tombstone", [], ["tombstone"])
+            return Reading("tombstone", [], [SkipReason.TOMBSTONE])
         reading = self._read_value(message, place, count)
         reading.records[:] = [
             self._repeated_ids.told_apart(record, f"{place}:{index}")
@@ -123,8 +132,9 @@ class Intake:
 
     def _read_value(self, message: Any, place: str, count: EntryCount | None) -> Reading:
         try:
-            if not self._mapping.active and (record := self._native(message, place)):
-                return Reading("native", [record], [])
+            record = None if self._mapping.active else self._native(message, place)
+            if record:
+                return Reading("native", [record], [], origins={name: name for name in message})
             check_depth(message)
             with span_dates_in(self._settings.date_order):
                 return self._reading(message, place, count)
@@ -139,8 +149,13 @@ class Intake:
                 f" fields under intake.mapping. {fields_of(message)}",
             ) from None
 
+    def unmatched_paths(self) -> dict[str, str]:
+        """Return the mapping's paths that have matched nothing in any message, by their keys."""
+        return self._mapping.unmatched()
+
     def check_size(self, size: int) -> None:
-        if size > (limit := self._settings.max_message_bytes):
+        limit = self._settings.max_message_bytes
+        if size > limit:
             raise too_large("It is", "max_message_bytes", limit)
 
     async def aclose(self) -> None:
@@ -162,39 +177,45 @@ class Intake:
             return None
         # A call's turns that have names are a provider's messages, which need their own reading.
         is_foreign = record.unit == "call" and any(turn.name for turn in record.messages)
-        return None if is_foreign and not is_ours else record
+        if is_foreign and not is_ours:
+            return None
+        return record if record.input_tokens is None else _priced(record)
 
-    def _completed(self, partial: Fields, place: str) -> Fields:
-        return partial | {
-            "id": place if is_missing(partial.get("id")) else partial["id"],
-            **{name: None for name in _OPTIONAL_IDS if is_missing(partial.get(name))},
-            "app": partial.get("app") or self._settings.default_app,
-            "timestamp": parse_timestamp(partial.get("timestamp"), self._settings.date_order),
+    def _completed(self, fields: Fields, place: str) -> Fields:
+        return fields | {
+            "id": place if is_missing(fields.get("id")) else fields["id"],
+            **{name: None for name in _OPTIONAL_IDS if is_missing(fields.get(name))},
+            "app": fields.get("app") or self._settings.default_app,
+            "timestamp": parse_timestamp(fields.get("timestamp"), self._settings.date_order),
         }
 
     def _reading(self, message: Any, place: str, count: EntryCount | None) -> Reading:
-        if (found := self._recognise(count, message)) is None:
+        found = Recogniser(self._settings, self._mapping, count, self._streams).read(message)
+        if found is None:
             raise unrecognised(unpacked(message))
-        partials = [item for item in found.items if isinstance(item, dict)]
+        calls = calls_among(found.items)
         if count:
-            count.check_records(len(partials))
-        skips = [item.reason for item in found.items if isinstance(item, Skipped)]
+            count.check_records(len(calls))
+        skips = [SkipReason(item.reason) for item in found.items if isinstance(item, Skipped)]
         problems = [item for item in found.items if type(item) is RecordError]
         if self._mapping.active:
-            self._mapping.add_details(partials, message)
+            self._mapping.add_details(calls, message)
         records = []
+        doubts: list[Doubt] = []
         repeats = RepeatedRecords()
-        for index, partial in enumerate(partials):
-            if tool_turns := partial.get("tool_turns"):
-                partial["messages"] = [*partial.get("messages", []), *tool_turns]
+        for index, call in enumerate(calls):
+            if call.reply.tool_turns:
+                call.prompt.messages = [*call.prompt.messages, *call.reply.tool_turns]
+            call.usage = call.usage.priced(call.labels.model)
             try:
-                fields = self._completed(partial, f"{place}:{index}" if index else place)
-                record = Record.model_validate({"input": None, **fields})
+                own_place = f"{place}:{index}" if index else place
+                record = Record.model_validate(self._completed(call.record_fields(), own_place))
+                doubts += self._auditor.review(call, record)
             except RecordError as problem:
                 problems.append(problem)
                 continue
             if repeats.is_repeat(record):
-                skips.append("repeat")
+                skips.append(SkipReason.REPEAT)
             else:
                 records.append(record)
         feedback = []
@@ -203,9 +224,15 @@ class Intake:
                 feedback.append(event.completed(f"{place}:{index}", self._settings.date_order))
             except RecordError as problem:
                 problems.append(problem)
-        reading = Reading(found.format, records, skips, problems, feedback)
+        reading = Reading(found.format, records, skips, problems, feedback, doubts=doubts)
+        for call in reversed(calls):
+            reading.origins |= call.origins
+            reading.is_mapped |= call.is_mapped and self._mapping.names_output
         for traced in found.traces:
             self._add_spans(traced, reading, place)
+        if skips:
+            has_more = bool(calls or feedback or found.traces)
+            problems += self._auditor.take_false_skips(skips, None if has_more else message)
         if problems and not (records or feedback or reading.steps):
             raise problems[0]
         return reading
@@ -213,7 +240,10 @@ class Intake:
     def _add_spans(self, traced: Traced, reading: Reading, place: str) -> None:
         """Add the spans as steps, or as records where there is nothing to wait for."""
         mapping = self._mapping if self._mapping.active else None
-        steps = [pack(span, self._settings.default_app, mapping) for span in traced.spans]
+        own_place = f"{place}:{len(reading.steps)}" if reading.steps else place
+        spans = self._links.complete(traced.spans, own_place)
+        reading.skips += [SkipReason.NOT_A_MODEL_CALL] * (len(traced.spans) - len(spans))
+        steps = [pack(span, self._settings.default_app, mapping) for span in spans]
         if traced.is_whole:
             runs = [steps]
         else:
@@ -223,28 +253,17 @@ class Intake:
             try:
                 record = assemble_run(run)
             except Skipped as skipped:
-                reading.skips.append(skipped.reason)
+                reading.skips.append(SkipReason(skipped.reason))
+            except RecordError as problem:
+                reading.problems.append(problem)
             else:
                 identifier = record.id or f"{place}:{len(reading.records)}"
                 reading.records.append(record.model_copy(update={"id": identifier}))
 
-    def _recognise(self, count: EntryCount | None, value: Any) -> ParsedLog | None:
-        """Read a message or a part of one. JSON in a string is parsed here, to be counted."""
-        if isinstance(value, bytes):
-            check_json(value, self._settings.max_values)
-            value = as_text(value)
-        parsed = unpacked(value)
-        if count and parsed is not value:
-            count.add(parsed)
-        if self._mapping.active:
-            mapped = self._mapping.read(value)
-            if mapped := mapped or (None if parsed is value else self._mapping.read(parsed)):
-                return mapped
-        return recognise(
-            parsed,
-            lambda inner: self._recognise(count, inner),
-            as_spans=self._settings.unit == "run",
-        )
+
+def _priced(record: Record) -> Record:
+    usage = Usage(None, record.input_tokens, record.output_tokens, record.cost_usd)
+    return record.model_copy(update={"cost_usd": usage.priced(record.model).cost_usd})
 
 
 def _binary_cloudevent(headers: dict[str, bytes | None], data: Any) -> Fields:

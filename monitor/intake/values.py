@@ -1,9 +1,10 @@
 """Reads loosely typed logged values: JSON as programs really write it, names, text and lists."""
 
 import ast
-import contextlib
 import json
 import re
+import warnings
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -15,6 +16,12 @@ Fields = dict[str, Any]
 MAX_DEPTH = 254  # As many levels of nesting as orjson writes.
 
 _SURROGATE_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.I)
+PRINTED_DICT = re.compile(r"\s*(?:\[\s*)?\{\s*'")
+_LONGEST_LITERAL = 200_000  # Python's parser takes a few hundred bytes for each value.
+_LITERAL_PARTS = re.compile(
+    r"""(?P<string>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(?P<gap>\s++(?=['"]))?|\bnan\b""", re.S
+)
+_LONGEST_NAME = 60
 _SEPARATORS = str.maketrans("", "", "_- \xa0")
 
 
@@ -43,6 +50,8 @@ def parse_json(source: str) -> Any:
     except RecursionError:
         raise too_deep() from None
     except json.JSONDecodeError as error:
+        if PRINTED_DICT.match(source):
+            raise printed_dict() from None
         cause = error.msg.removesuffix(" at")
         raise invalid_json(f"{cause} at character {error.pos + 1}") from None
 
@@ -55,6 +64,14 @@ def invalid_json(cause: str) -> RecordError:
     return RecordError(
         "invalid_json",
         f"It is not valid JSON: {cause}. Check whether the logger has cut off its end.",
+    )
+
+
+def printed_dict() -> RecordError:
+    return RecordError(
+        "invalid_json",
+        "It is a Python dict, with single quotes, and not JSON. Log it with json.dumps(), and not"
+        " with str() or print().",
     )
 
 
@@ -81,13 +98,32 @@ def decoded(value: Any) -> Any:
     return value
 
 
+def python_literal(value: Any) -> Any:
+    """Return the dict or list that a string holds as Python prints it, or else the value itself."""
+    if not (isinstance(value, str) and len(value) <= _LONGEST_LITERAL):
+        return value
+    if not value.lstrip().startswith(("{", "[")):
+        return value
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            literal = ast.literal_eval(_LITERAL_PARTS.sub(_repaired_part, value.strip()))
+        return parse_json(json.dumps(literal, default=str))
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError, RecordError):
+        return value
+
+
+def _repaired_part(match: re.Match[str]) -> str:
+    """Put back the commas that NumPy leaves out between strings, and read `nan` as None."""
+    if match["string"] is None:
+        return "None"
+    return match["string"] + ("," if match["gap"] else "")
+
+
 def unpacked_list(value: Any) -> Any:
     """Unpack a value as `unpacked` does, or a list as pandas prints it into a cell."""
     value = unpacked(value)
-    if isinstance(value, str) and re.fullmatch(r"""\[['"].{0,200000}['"]\]""", value, re.S):
-        with contextlib.suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-            return [str(item).encode(errors="replace").decode() for item in ast.literal_eval(value)]
-    return value
+    is_printed = isinstance(value, str) and value.startswith(("['", '["', "[{'"))
+    return python_literal(value) if is_printed else value
 
 
 def text(value: Any) -> str:
@@ -106,6 +142,11 @@ def label(value: Any) -> str | None:
             raise RecordError("malformed", "An id has too many digits. Log it as a string.")
         value = int(value)
     return text(value) or None if isinstance(value, int | float) else None
+
+
+def is_true(value: Any) -> bool:
+    """Read a flag, which an export may have turned into text."""
+    return value in (True, "true", "True")
 
 
 def as_object(value: Any) -> Fields:
@@ -133,8 +174,15 @@ def first(fields: Fields, *names: str) -> Any:
 
 def plain_name(name: str) -> str:
     """Normalise a name, so `Session ID`, `sessionId` and `session_id` match. `_id` stays apart."""
+    return _known_plain_name(name) if len(name) <= _LONGEST_NAME else _plain_name(name)
+
+
+def _plain_name(name: str) -> str:
     name = name.strip().lower()
     return name if name.isalnum() else name[:1] + name[1:].translate(_SEPARATORS)
+
+
+_known_plain_name = lru_cache(maxsize=4096)(_plain_name)
 
 
 def plain_names(spaced: str) -> tuple[str, ...]:

@@ -7,13 +7,11 @@ from typing import Any
 
 from monitor.errors import RecordError
 from monitor.intake.formats import is_batch
-from monitor.intake.values import invalid_json, parse_json, too_deep
+from monitor.intake.values import PRINTED_DICT, invalid_json, parse_json, printed_dict, too_deep
 
 Parsed = tuple[int, Any, int]
 """A line number, the value that starts there or a RecordError, and its size."""
-
 MAX_DOCUMENT_CHARS = 256 * 1024 * 1024
-
 _OPENS = re.compile(r"\s*(?:\{|\[\s*(?:[\[{\]]|[\d.]+\s*,|$))")
 _BETWEEN = re.compile(r"[\s,\]]*")
 _DECODER = json.JSONDecoder(strict=False, parse_int=str)
@@ -76,7 +74,8 @@ def _document(source: str, line: int) -> Iterator[Parsed]:
         gap = _BETWEEN.match(source, position)
         assert gap
         in_array = in_array and "]" not in gap[0]
-        if (position := gap.end()) == len(source):
+        position = gap.end()
+        if position == len(source):
             break
         line += source.count("\n", counted, position)
         counted = position
@@ -89,7 +88,8 @@ def _document(source: str, line: int) -> Iterator[Parsed]:
             yield line, _parsed(source[position:end]), end - position
         except (json.JSONDecodeError, RecursionError) as error:
             yield line, _problem(error, source, position, line), 0
-            if (end := _next_entry(source, position)) == len(source):
+            end = _next_entry(source, position)
+            if end == len(source):
                 return
         position = end
     if in_array:
@@ -109,6 +109,8 @@ def _starts_batch(source: str, position: int) -> bool:
 def _problem(error: Exception, source: str, position: int, line: int) -> RecordError:
     if not isinstance(error, json.JSONDecodeError):
         return too_deep()
+    if PRINTED_DICT.match(source, position):
+        return printed_dict()
     line += source.count("\n", position, min(error.pos, len(source.rstrip())))
     return invalid_json(f"{error.msg.removesuffix(' at')} on line {line}")
 
