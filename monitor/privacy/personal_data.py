@@ -17,6 +17,7 @@ _FINDERS = (
     keys.KNOWN_FORMATS,
     emails.EMAILS,
     cards.CARDS,
+    cards.CARDS_ACROSS_LINES,
     phones.PHONES,
 )
 _CONTEXT = 200  # The characters on each side of a candidate that its test may read.

@@ -254,3 +254,27 @@ def test_long_numbers_stay_as_ids_and_a_users_card_does_not():
     )
     assert (thumb.record_id, thumb.user_id) == (record.id, record.user_id)
     assert record.user_id == DEFAULT.pseudonym(card) != card
+
+
+@pytest.mark.parametrize("gap", ["\t", "\n", "\r\n", " \n", "\\n", "\\t"])
+@pytest.mark.parametrize(
+    "card",
+    [
+        "4111|1111|1111|1111",
+        "4111 1111|1111 1111",
+        "3782|822463|10005",
+        "4111|1111|1111|1111|123",
+    ],
+)
+def test_a_card_across_lines_or_cells_is_masked(card, gap):
+    record = make_record(output=f"Pay with {card.replace('|', gap)} today.")
+    assert DEFAULT.redact(record).output == "Pay with [CARD] today."
+
+
+def test_a_column_of_numbers_is_no_card_and_a_card_takes_no_line_with_it():
+    draw = random.Random(1)
+    for _ in range(200):
+        column = make_record(output="\n".join(str(draw.randrange(1000, 9999)) for _ in range(8)))
+        assert DEFAULT.redact(column) == column
+    record = make_record(output="Order 12345\n4111 1111 1111 1111\n2026")
+    assert DEFAULT.redact(record).output == "Order 12345\n[CARD]\n2026"

@@ -3,8 +3,10 @@
 import re
 
 from monitor.privacy.kinds.finder import EDGE, GAP, Candidate, Finder
+from monitor.privacy.plain_view import BREAK
 
 _GROUPS_IN_A_CARD = (1, 3, 4, 5)
+_ANY_GAP = rf"(?:{GAP}|[\t\r\n{BREAK}]){{1,3}}"
 # Visa, Mastercard, American Express, Diners Club, JCB, Discover and UnionPay.
 _OF_A_LARGE_NETWORK = re.compile(
     r"(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12}|62\d{17}"
@@ -33,6 +35,18 @@ def _holds_card(found: Candidate) -> bool:
     return False
 
 
+def _is_card_alone(found: Candidate) -> bool:
+    """Say whether the groups are a common card and at most its security code.
+
+    Lines and cells often hold numbers, and some four neighbours in a long column would pass.
+    """
+    groups = re.findall(r"\d+", found.text)
+    if len(groups[-1]) == 3:
+        groups.pop()
+    number = "".join(groups)
+    return is_of_a_large_network(number) and _passes_luhn(number)
+
+
 def _are_decimals(gaps: list[str]) -> bool:
     """Detect dots between only some of the groups."""
     return "." in gaps and set(gaps) != {"."}
@@ -50,4 +64,7 @@ def _passes_luhn(number: str) -> bool:
 
 CARDS = Finder(
     "card", (rf"{EDGE}(?:\d{{13,19}}|\d{{3,6}}(?:{GAP}{{1,2}}\d{{3,6}}){{2,}}){EDGE}",), _holds_card
+)
+CARDS_ACROSS_LINES = Finder(
+    "card", (rf"{EDGE}\d{{4,6}}(?:{_ANY_GAP}\d{{3,6}}){{2,}}{EDGE}",), _is_card_alone
 )
