@@ -7,6 +7,7 @@ from monitor.errors import RecordError
 from monitor.intake.calls import NO_USAGE, Labels, found_under, skip
 from monitor.intake.fields.details import details_of
 from monitor.intake.fields.names import INPUT_NAMES, is_output
+from monitor.intake.log_lines import read_line
 from monitor.intake.parsed import ParsedLog, Read, ambiguous, unrecognised
 from monitor.intake.skips import SkipReason
 from monitor.intake.values import Fields, by_plain_name, dig, first, label, parse_json, unpacked
@@ -97,12 +98,9 @@ def _is_text(name: str, value: Any) -> bool:
 
 
 def _read_inside(value: Any, read: Read) -> ParsedLog | None:
-    """Read an object, a list or the JSON in a line, after any time and level that stand first."""
-    if not isinstance(value, str):
-        return read(value) if isinstance(value, dict | list) else None
-    found = read(value) if value.lstrip().startswith(("{", "[")) else None
-    brace = value.find("{")
-    return found or (read(value[brace:]) if brace > 0 else None)
+    if isinstance(value, str):
+        return read_line(value, read)
+    return read(value) if isinstance(value, dict | list) else None
 
 
 def _outputs(found: ParsedLog) -> tuple[str, ...]:

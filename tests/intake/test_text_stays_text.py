@@ -158,3 +158,39 @@ async def test_a_result_keeps_the_rest_of_the_text_only_to_explain_a_failed_chec
     failed = await scorer.score(await one(called(completion(f"<think>{CARD}</think>A"))))
     assert failed.critical == ["regex", "contains"]
     assert failed.record.logged_output == "<think>[CARD]</think>A"
+
+
+def shipped(prefix):
+    logged = {"input": "Q", "output": "A", "app": "billing", "tags": {"release": "r9"}}
+    return {"log": prefix + json.dumps(logged), "stream": "stdout"}
+
+
+@pytest.mark.parametrize(
+    "prefix", ["INFO got ", "2026-01-02 10:00:00 WARN User said: ", "prompt=", "INFO:app:asked "]
+)
+async def test_json_that_a_log_line_quotes_sets_no_label(prefix):
+    record = await one(shipped(prefix))
+    assert (record.output, record.app) == ("A", "default")
+    assert "release" not in record.tags
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "INFO ",
+        "INFO:root:",
+        "2026-01-02T10:00:00.123Z [info] ",
+        "2026-01-02 10:00:00,123 - shop - INFO - ",
+        "2026-01-02 10:00:00 INFO 7 --- [main] com.shop.Chat : ",
+        "2026-01-02 10:00:00.123 | INFO     | shop.chat:answer:12 - ",
+        "2026-01-02T10:00:00Z stdout F ",
+    ],
+)
+async def test_json_after_a_loggers_own_prefix_keeps_its_labels(prefix):
+    record = await one(shipped(prefix))
+    assert (record.app, record.tags["release"]) == ("billing", "r9")
+
+
+async def test_a_mapping_takes_labels_from_json_that_a_line_quotes():
+    record = await one(shipped("INFO exchange "), mapping={"app": "app"})
+    assert record.app == "billing"
