@@ -49,6 +49,13 @@ class BudgetSpent(Skipped):
         )
 
 
+class WasForgotten(Skipped):
+    """`monitor forget` has named the record's user or its session."""
+
+    def __init__(self) -> None:
+        super().__init__("forgotten", "Its user or session was forgotten. Don't send it again.")
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Name the install command when an optional part's packages are missing."""
     if any(importlib.util.find_spec(module) is None for module in modules):

@@ -207,3 +207,11 @@ def has_ended(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+@pytest.mark.parametrize("whole", [None, "<think>4111</think>Done."])
+async def test_a_command_can_read_all_that_the_model_wrote(load, tmp_path, whole):
+    load("checks: [{name: it, type: command, command: 'cat $LOGGED_OUTPUT_FILE; exit 1'}]")
+    (check,) = load_rubric(tmp_path / "rubric.yaml").checks
+    problem = await check.problem(make_record(output="Done.", logged_output=whole))
+    assert problem.splitlines()[-1] == (whole or "Done.")

@@ -119,6 +119,8 @@ def test_no_word_of_a_forgotten_user_is_left_or_comes_back(apache, database_url,
             assert not PLANTED.search(database(database_url, tmp_path))
             assert not PLANTED.search(pages_and_api(web, ids))
             assert not PLANTED.search(monitor("alerts", "list", "--all"))
+            refused = web.post("/v1/judge", content=hers[-1])
+            assert refused.status_code == 410 and not PLANTED.search(refused.text)
 
             # She begins a new session, and signs in only after its first turn is stored.
             apache.send([log("c-0", "new"), log("c-1", "s-0")])

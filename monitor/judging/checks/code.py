@@ -75,7 +75,8 @@ class CommandCheck(BaseCheck):
     type: Literal["command"]
     """Runs your test command in the rubric's folder. Needs `judge.allow_commands`."""
     command: str | list[str] = Field(min_length=1)
-    """A shell line or a list of arguments. `{file}` and $OUTPUT_FILE name the output's file."""
+    """A shell line or a list of arguments. `{file}` and $OUTPUT_FILE name the output's file.
+    $LOGGED_OUTPUT_FILE names one with all of the text that the output was taken from."""
     file_name: Annotated[str, matching(r"\w[\w.-]*", "be a plain name, like test.py")] = (
         "output.txt"
     )
@@ -104,7 +105,12 @@ class CommandCheck(BaseCheck):
         ):
             file = Path(folder, self.file_name)
             await asyncio.to_thread(file.write_bytes, record.output.encode(errors="replace"))
-            status = await self._run(str(file), printed.fileno())
+            whole = file
+            if record.logged_output:
+                whole = Path(folder, f"logged-{self.file_name}")
+                logged = record.logged_output.encode(errors="replace")
+                await asyncio.to_thread(whole.write_bytes, logged)
+            status = await self._run(str(file), str(whole), printed.fileno())
             size = printed.seek(0, os.SEEK_END)
             printed.seek(max(0, size - DETAIL_CHARS))
             tail = printed.read(DETAIL_CHARS).decode(errors="replace").replace(f"{folder}/", "")
@@ -120,7 +126,7 @@ class CommandCheck(BaseCheck):
         ending = f"took over {self.timeout_seconds:g} s" if status is None else f"exited {status}"
         return f"The command {ending}.\n{tail}".strip()
 
-    async def _run(self, file: str, printed: int) -> int | None:
+    async def _run(self, file: str, whole: str, printed: int) -> int | None:
         line = self.command
         if isinstance(line, str):
             line = _FILE.sub(lambda _: shlex.quote(file), line)
@@ -130,7 +136,7 @@ class CommandCheck(BaseCheck):
         start = asyncio.create_subprocess_shell(
             line,
             cwd=self._folder,
-            env=public | {"OUTPUT_FILE": file},
+            env=public | {"OUTPUT_FILE": file, "LOGGED_OUTPUT_FILE": whole},
             stdin=asyncio.subprocess.DEVNULL,
             stdout=printed,
             stderr=printed,

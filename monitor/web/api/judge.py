@@ -6,11 +6,13 @@ from collections.abc import Awaitable, Callable
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from monitor.errors import BudgetSpent, RecordError, Unreachable
+from monitor.errors import BudgetSpent, RecordError, Unreachable, WasForgotten
 from monitor.intake.reader import Intake
 from monitor.intake.runs.assemble import assemble_run
 from monitor.messages import Record, Result
 from monitor.web.api.base import api_router
+
+_STATUSES: dict[type[RecordError], int] = {WasForgotten: 410, BudgetSpent: 429}
 
 
 def judge_route(
@@ -31,7 +33,7 @@ def judge_route(
                     raise HTTPException(422, "Send one Record, with `input` and `output`.")
                 result = await judge(reading.records[0])
         except RecordError as error:
-            status = 429 if isinstance(error, BudgetSpent) else 422
+            status = _STATUSES.get(type(error), 422)
             raise HTTPException(status, f"{error.reason}: {error}") from None
         except (TimeoutError, Unreachable):
             raise HTTPException(503, "The judge gave no verdict in time. Try again.") from None

@@ -7,7 +7,7 @@ from typing import Any
 
 from monitor.common import metrics
 from monitor.common.concurrency import within
-from monitor.errors import Unreachable
+from monitor.errors import Unreachable, WasForgotten
 from monitor.judging.sampling import app_rate
 from monitor.judging.scorer import Scorer
 from monitor.messages import CheckResult, Heartbeat, Record, Result
@@ -73,6 +73,8 @@ class Scoring(Service):
                 "The worker is stopping. Send the request again once it is back, or to another"
                 " replica."
             )
+        if self.context.state.forgotten.tombstones.covers(record):
+            raise WasForgotten
         result = await self.scorer.score(record, origin="api", checks=checks)
         metrics.other_results.labels("api").inc()
         return result
