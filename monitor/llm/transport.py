@@ -52,14 +52,17 @@ class Endpoint:
             follow_redirects=False,
             event_hooks={"response": [self._raise_for_status]},
         )
-        # The retry policy, the deadline and the choice of key are ours.
         self._client: openai.AsyncOpenAI = openai.AsyncOpenAI(
-            api_key="unused",
-            base_url=self._address.url,
-            max_retries=0,
-            timeout=None,
-            http_client=http_client,
+            api_key="unused", base_url=self._address.url, http_client=http_client
         )
+        # The retry policy, the deadline and the choice of key are ours. These go with each call,
+        # since the client makes a deep copy of the default for any that is left out.
+        self._options: openai.RequestOptions = {
+            "max_retries": 0,
+            "timeout": None,
+            "security": {},
+            "params": {},
+        }
         # The server need not know our platform, and gets a key only from `Credentials`.
         unwanted = [name for name in self._client.default_headers if name.startswith("X-Stainless")]
         unwanted += ["X-Stainless-Retry-Count", "X-Stainless-Read-Timeout", "Authorization"]
@@ -124,7 +127,7 @@ class Endpoint:
             reply = await self._client.post(
                 self._address.url,
                 content=_under_lease(data),
-                options={"headers": headers},
+                options=self._options | {"headers": headers},
                 cast_to=httpx2.Response,
                 stream=_UNREAD,
             )
