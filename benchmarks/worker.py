@@ -3,12 +3,16 @@
 import json
 import sys
 import time
+from statistics import median
+from typing import NamedTuple
 
 import yaml
 
 from benchmarks.peers import CRITERIA, PEERS, run_peer
 from benchmarks.rig import Rig, cpu_seconds, records, resident_mib
 from tests.support.kafka import ApacheKafka
+
+ROUNDS = 5
 
 
 def steady_rate(rig, concurrency, latency, rounds):
@@ -30,33 +34,53 @@ def full(address):
 
 
 def cpu(address):
-    """Records per CPU-second and per second with an instant judge, beside the peers."""
+    """Records a second with an instant judge, beside the peers: the median of five rounds.
+
+    The machine's speed drifts within a minute, so the worker and each peer take turns.
+    """
     for criteria in (5, 1):
         with Rig(address, 0, rubric="rubric.yaml") as rig:
             asked = [{"name": n, "question": q} for n, q in list(CRITERIA.items())[:criteria]]
             rubric = {"name": "bench", "scale": [1, 10], "pass_at": 7, "criteria": asked}
             (rig.folder / "rubric.yaml").write_text(yaml.safe_dump(rubric))
-            rig.cluster.send(records(30_000))
             worker = rig.start()
-            done, wall, used = (
-                after - before
-                for before, after in zip(
-                    rig.reach(5000, worker), rig.reach(30_000, worker), strict=True
-                )
-            )
-            worker.stop()
-            ours = done / wall
-            lines = [
-                f"{criteria} criteria: {done / used:,.0f} per CPU-second, {ours:,.0f} a second"
-            ]
-            file = rig.folder / "records.jsonl"
-            file.write_text("\n".join(map(json.dumps, records(3000 // criteria))))
+            work_off(rig, worker, 20_000)  # The broker's Java needs this long to warm up.
+            lines = [f"{criteria} criteria: {work_off(rig, worker).per_cpu_second:,.0f} per CPU-s"]
             for peer in PEERS if "--no-peers" not in sys.argv else ():
-                runs = [run_peer(peer, rig.judge_url, file, criteria, n) for n in (16, 64)]
-                theirs = max(run["records"] / run["wall_seconds"] for run in runs)
-                name = f"{peer} {runs[0]['version']}"
-                lines.append(f"  {name}: {theirs:,.0f} a second; we are {ours / theirs:.2f} times")
+                lines.append(beside(peer, rig, worker, criteria))
         yield from lines
+
+
+class Pace(NamedTuple):
+    per_second: float
+    per_cpu_second: float
+
+
+def work_off(rig, worker, count=6000):
+    """Send more records, and time the worker on those that are left once all have been sent."""
+    done = rig.count()
+    rig.cluster.send(records(count, start=done))
+    first, began, cpu_before = rig.reach(done, worker)
+    last, ended, cpu_after = rig.reach(done + count, worker)
+    return Pace((last - first) / (ended - began), (last - first) / (cpu_after - cpu_before))
+
+
+def beside(peer, rig, worker, criteria):
+    file = rig.folder / "records.jsonl"
+    file.write_text("\n".join(map(json.dumps, records(3000 // criteria))))
+    ours = []
+    theirs = {16: [], 64: []}
+    for _ in range(ROUNDS):
+        for concurrency, rates in theirs.items():
+            run = run_peer(peer, rig.judge_url, file, criteria, concurrency)
+            rates.append(run["records"] / run["wall_seconds"])
+        ours.append(work_off(rig, worker).per_second)
+    best = max(theirs.values(), key=median)
+    ratios = [our / their for our, their in zip(ours, best, strict=True)]
+    return (
+        f"  {peer} {run['version']}: {median(best):,.0f} a second against our {median(ours):,.0f};"
+        f" we are {median(ratios):.2f} times ({min(ratios):.2f} to {max(ratios):.2f})"
+    )
 
 
 def memory(address):
