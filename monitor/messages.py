@@ -304,15 +304,34 @@ class Example(Message):
     """Its trace in your tracing tool. It needs `links.trace_url`."""
 
 
+class Estimate(Message):
+    """A number that is worked out from a sample, with its 95% interval."""
+
+    value: int
+    low: int
+    high: int
+
+
 class Impact(Message):
-    """What an incident has touched since it began, among the results that were judged."""
+    """What an incident has touched since it began, in its own part of the traffic.
+
+    It is counted among the results that were judged, up to the `at` of the message that holds it,
+    or in a resolution up to `ended_at`.
+    """
 
     results: int = 0
     failed: int = 0
+    """The results with its fault: they failed, or had errors, no context or a critical failure."""
     sessions: int = 0
     """The distinct sessions with a failed result. Above 1,000 it is an estimate."""
     users: int = 0
     """The distinct users with a failed result, counted in the same way."""
+    excess: int | None = None
+    """How many of `failed` are more than is usual, and so are the incident's own doing."""
+    outputs: int | None = None
+    """About how many outputs `results` stands for. It is null if every one was judged."""
+    failed_outputs: Estimate | None = None
+    """About how many of `outputs` failed. It is null if every one was judged."""
 
 
 class Alert(Stored):
@@ -339,6 +358,8 @@ class Alert(Stored):
     """0 when it fires, and one more in each update. A resolution keeps the last number."""
     related_to: str | None = None
     """The id of an earlier alert about the same incident."""
+    recurs: str | None = None
+    """The id of the last incident with the same subject, if there was one."""
     url: str | None = None
     """The incident's web page."""
     keywords: list[str] = Field(default_factory=list)
@@ -356,6 +377,11 @@ class Alert(Stored):
     """What an update or a resolution adds."""
     measured_on: dict[str, str] | None = None
     """The suspect that `baseline` and `current` are measured in, unless that is the whole app."""
+
+    @property
+    def incident_id(self) -> str:
+        """The id that the related alerts of one incident share, which is that of the first."""
+        return self.related_to or self.id
 
     @property
     def began_as(self) -> str:
