@@ -16,7 +16,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from resource import RUSAGE_CHILDREN, getrusage
 
-from benchmarks import closer_look, closer_look_kafka, drift_rhythms
+from benchmarks import closer_look, closer_look_kafka, drift_rhythms, overlaps
 from monitor.messages import Result
 from tests.watching.traffic import Phase, as_result, make_watcher, simulate, watch
 
@@ -160,6 +160,7 @@ def main():
     parts = [
         "false-alerts",
         "delays",
+        "overlaps",
         "rhythms",
         "rare-events",
         "first-week",
@@ -191,6 +192,8 @@ def main():
     with ProcessPoolExecutor(options.processes) as pool:
         if options.only in (None, "delays"):
             report_delays(pool, seeds)
+        if options.only in (None, "overlaps"):
+            overlaps.report(pool, seeds)
         if options.only in (None, "false-alerts"):
             report_false_alerts(pool, seeds)
         if options.only in (None, "rhythms"):

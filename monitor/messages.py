@@ -148,6 +148,8 @@ class RubricRef(Message):
     version: str
     pass_score: Score | None = None
     """The rubric's `pass_at` as a score."""
+    criteria: dict[str, str] = Field(default_factory=dict)
+    """A version for each criterion, which changes only with what the judge is told about it."""
 
 
 class JudgeUse(Message):

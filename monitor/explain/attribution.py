@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from monitor.explain.culprits import find_grown_slice, find_suspects
 from monitor.explain.normal import Normal, compare
-from monitor.explain.onset import Onset, debiased
+from monitor.explain.onset import Onset, debiased, divergence, onset_within
 from monitor.model.observation import Change, Observation
 from monitor.model.signals import FAIL, Signal
 from monitor.model.slices import WHOLE, Slice
@@ -25,13 +25,19 @@ class Attribution(NamedTuple):
 
 
 def attribute(
-    onset: Onset, normal: Normal, signals: Iterable[Signal], trust: Mapping[Signal, float]
+    onset: Onset,
+    latest: list[Observation],
+    normal: Normal,
+    signals: Iterable[Signal],
+    trust: Mapping[Signal, float],
 ) -> Attribution:
-    """Explain the change that tipped a test. `signals` are the others that might have moved."""
+    """Explain the change that tipped a test, and measure it in the slice that it is in.
+
+    `latest` are all the results at hand, and `signals` the others that might have moved.
+    """
     rows = onset.rows
     where = onset.change.where
-    inside = [row for row in rows if row.is_in(where)]
-    change = _led_by_fail_rate(onset.change, normal, inside)
+    change = _led_by_fail_rate(onset.change, normal, [row for row in rows if row.is_in(where)])
     suspects = find_suspects(normal, rows, change.signal, trust.get(change.signal, 1.0))
     if where != WHOLE and where not in suspects:
         whole = compare(normal, WHOLE, rows, change.signal)
@@ -39,14 +45,45 @@ def attribute(
             change = change._replace(where=WHOLE, before=whole.before, after=whole.after)
         else:
             suspects.insert(0, where)
-    change = debiased(change, rows)
+    if suspects:
+        main = max(suspects, key=lambda each: (_fit(normal, each, rows, change.signal), each))
+        suspects = [main, *(each for each in suspects if each != main)]
+        change, rows = _measured_in(main, Onset(change, rows), latest, normal)
+    return described(Onset(change, rows), suspects, normal, signals)
+
+
+def described(
+    onset: Onset, suspects: list[Slice], normal: Normal, signals: Iterable[Signal]
+) -> Attribution:
+    """Put a change into words. If it has suspects, it is measured in the first."""
+    change = debiased(onset.change, onset.rows)
+    inside = [row for row in onset.rows if row.is_in(change.where)]
     also_moved = [
         signal.title
         for signal in signals
-        if signal != change.signal and compare(normal, where, inside, signal).z_score >= _Z_SIGNAL
+        if signal != change.signal
+        and compare(normal, change.where, inside, signal).z_score >= _Z_SIGNAL
     ]
     details = f"Also moved: {', '.join(also_moved[:_MAX_ALSO_MOVED])}." if also_moved else ""
-    return Attribution(change, suspects, _headline(change, suspects, normal, rows), details)
+    return Attribution(change, suspects, _headline(change, suspects, normal, onset.rows), details)
+
+
+def _fit(normal: Normal, where: Slice, rows: list[Observation], signal: Signal) -> float:
+    """Return the log likelihood ratio that the change is in this slice alone."""
+    own = compare(normal, where, [row for row in rows if row.is_in(where)], signal)
+    return own.size * divergence(own.after, own.before)
+
+
+def _measured_in(where: Slice, onset: Onset, latest: list[Observation], normal: Normal) -> Onset:
+    change = onset.change
+    own = compare(normal, where, [row for row in onset.rows if row.is_in(where)], change.signal)
+    if not own.size:
+        return onset
+    if change.since < latest[0].at:  # The rows can't date it.
+        if change.where != where:
+            change = change._replace(where=where, before=own.before, after=own.after)
+        return Onset(change, onset.rows)
+    return onset_within(latest, change.signal, where, own.before, is_new=normal.is_new(where))
 
 
 def _led_by_fail_rate(change: Change, normal: Normal, inside: list[Observation]) -> Change:
@@ -71,8 +108,6 @@ def _headline(
         words += f" on {named(change.where)}"
         if others:
             words += f", and on {others}"
-    elif others:
-        words += f", mostly on {others}"
     elif grown := find_grown_slice(normal, rows, change):
         words += f", because the mix of traffic moved toward {grown.title}"
     return f"{words[0].upper()}{words[1:]}."

@@ -66,7 +66,8 @@ def worst_examples(
         return is_suspected, candidate.seen.values[change.signal], -candidate.excerpt.score
 
     def shows_change(seen: Observation) -> bool:
-        return seen.at >= change.since and seen.values.get(change.signal, 0) > change.before
+        is_inside = seen.at >= change.since and seen.is_in(change.where)
+        return is_inside and seen.values.get(change.signal, 0) > change.before
 
     bad = [each for each in reversed(candidates) if shows_change(each.seen)]
     bad.sort(key=badness, reverse=True)

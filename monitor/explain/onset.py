@@ -9,6 +9,7 @@ from monitor.model.signals import Signal
 from monitor.model.slices import Slice
 
 _BIAS_ERRORS = 0.75  # The standard errors by which a first estimate is too high, in simulation.
+_FROM_THE_FIRST_NATS = 4.0
 _MIN_RATE = 1e-3  # This and the next keep a logarithm finite.
 _EPSILON = 1e-6
 
@@ -27,34 +28,62 @@ class Onset(NamedTuple):
     """The results from the change on, in every slice."""
 
 
+class Stretch(NamedTuple):
+    """A slice's results from one of the rows to the last."""
+
+    start: int
+    size: int
+    mean: float
+    nats: float
+    """The log likelihood ratio that the signal rose at its start."""
+
+
+def stretches_from_the_end(
+    rows: list[Observation], signal: Signal, where: Slice, before: float
+) -> list[Stretch]:
+    """Weigh each of a slice's results as the start of a change, the newest first."""
+    stretches: list[Stretch] = []
+    weight = 0.0
+    total = 0.0
+    for index in reversed(range(len(rows))):
+        row = rows[index]
+        if row.measures(signal, where):
+            count = len(stretches) + 1
+            weight += row.weight
+            total += row.weight * row.values[signal]
+            mean = total / weight
+            stretches.append(Stretch(index, count, mean, count * divergence(mean, before)))
+    return stretches
+
+
 def find_onset(
     rows: list[Observation], signal: Signal, where: Slice, before: float, run: Run
 ) -> Onset:
     """Return the maximum-likelihood change point."""
-    weight = 0.0
-    total = 0.0
-    count = 0
-    strongest = -1.0
-    start = 0
-    after = 0.0
-    for index in reversed(range(len(rows))):
-        row = rows[index]
-        if not row.measures(signal, where):
-            continue
-        count += 1
-        weight += row.weight
-        total += row.weight * row.values[signal]
-        strength = count * divergence(total / weight, before)
-        if strength > strongest:
-            strongest = strength
-            start = index
-            after = total / weight
-    began_before_rows = (
-        run.weight > count and run.weight * divergence(run.level, before) > strongest
-    )
-    if began_before_rows:
+    stretches = stretches_from_the_end(rows, signal, where, before)
+    best = max(stretches, key=lambda each: each.nats, default=None)
+    is_longer = run.weight > len(stretches)
+    if best is None or (is_longer and run.weight * divergence(run.level, before) > best.nats):
         return Onset(Change(signal, where, before, run.level, run.since), rows)
-    return Onset(Change(signal, where, before, after, rows[start].at), rows[start:])
+    return _onset_at(best, rows, signal, where, before)
+
+
+def onset_within(
+    rows: list[Observation], signal: Signal, where: Slice, before: float, *, is_new: bool
+) -> Onset:
+    """Date a change by one slice's rows. A new slice was bad from the first, if that fits."""
+    stretches = stretches_from_the_end(rows, signal, where, before)
+    best = max(stretches, key=lambda each: each.nats)
+    if is_new and best.nats - stretches[-1].nats < _FROM_THE_FIRST_NATS:
+        best = stretches[-1]
+    return _onset_at(best, rows, signal, where, before)
+
+
+def _onset_at(
+    stretch: Stretch, rows: list[Observation], signal: Signal, where: Slice, before: float
+) -> Onset:
+    since = rows[stretch.start].at
+    return Onset(Change(signal, where, before, stretch.mean, since), rows[stretch.start :])
 
 
 def debiased(change: Change, rows: list[Observation]) -> Change:

@@ -1,13 +1,29 @@
 """Renders an alert's summary from its parts. Nothing reads a summary back."""
 
 from monitor.common.text import one_line
-from monitor.messages import Alert
+from monitor.messages import Alert, Impact
+from monitor.model.signals import ERRORS, FAIL, NO_CONTEXT, Signal
+from monitor.model.subjects import fault_of
 
 _LONGEST = 900
+_FAULTS = {FAIL: "failed", ERRORS: "had errors", NO_CONTEXT: "had no context"}
 
 
 def sentences(*parts: str | None) -> str:
     return " ".join(part for part in parts if part)
+
+
+def impact_in_words(impact: Impact, signal: Signal) -> str:
+    """Say how many results had an incident's fault, and what that means for all the outputs."""
+    fault = _FAULTS[fault_of(signal)]
+    if impact.failed_outputs is None:
+        return f"{impact.failed:,} of {impact.results:,} results {fault}."
+    estimate = impact.failed_outputs
+    return (
+        f"{impact.failed:,} of {impact.results:,} judged results {fault}, which is an estimated"
+        f" {estimate.value:,} ({estimate.low:,} to {estimate.high:,}) of about"
+        f" {impact.outputs:,} outputs."
+    )
 
 
 def with_details(alert: Alert, *more: str | None) -> Alert:

@@ -181,7 +181,16 @@ class Rubric(Settings):
 
     @cached_property
     def ref(self) -> RubricRef:
-        return RubricRef(name=self.name, version=self.version, pass_score=self.pass_score)
+        criteria = {each.name: self._version_of(each) for each in self.criteria}
+        return RubricRef(
+            name=self.name, version=self.version, pass_score=self.pass_score, criteria=criteria
+        )
+
+    def _version_of(self, criterion: Criterion) -> str:
+        """Hash what bears on a criterion's rating. Its weight and the pass mark do not."""
+        levels = sorted(criterion.levels.items())
+        needs = sorted(criterion.needs)
+        return stable_id(criterion.question, levels, needs, self.scale, self.instructions)[:8]
 
     def changed(self, **fields: Any) -> "Rubric":
         """Copy the rubric with other valid fields. `model_copy` would keep the old version."""

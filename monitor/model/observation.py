@@ -15,12 +15,15 @@ class Observation:
     judging: str
     """The rubric version and the judge. Scores are comparable only within one."""
     weight: float
-    """How many outputs this result stands for: 1 / its sampling probability."""
+    """How much it counts in a rate. That is `outputs`, adjusted for retries and a closer look."""
     values: PackedFloats
     slices: tuple[Slice, ...]
+    outputs: float = 1.0
+    """How many outputs it stands for: 1 / its sampling probability."""
 
     def __post_init__(self) -> None:
-        self.judging, self.weight, self.slices = _shared(self.judging, self.weight, self.slices)
+        shared = _shared(self.judging, self.weight, self.slices, self.outputs)
+        self.judging, self.weight, self.slices, self.outputs = shared
 
     def is_in(self, where: Slice) -> bool:
         return where == WHOLE or where in self.slices
@@ -31,10 +34,10 @@ class Observation:
 
 @lru_cache(1024)
 def _shared(
-    judging: str, weight: float, slices: tuple[Slice, ...]
-) -> tuple[str, float, tuple[Slice, ...]]:
+    judging: str, weight: float, slices: tuple[Slice, ...], outputs: float
+) -> tuple[str, float, tuple[Slice, ...], float]:
     """Return one copy for all the observations that are alike in these, to save memory."""
-    return judging, weight, slices
+    return judging, weight, slices, outputs
 
 
 class Change(NamedTuple):

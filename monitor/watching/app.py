@@ -2,13 +2,12 @@
 
 import zlib
 from collections.abc import Container
-from functools import partial
 
 from monitor.explain.examples import Excerpt
 from monitor.explain.impact import Failure
 from monitor.explain.questions import Asked, RecentQuestions
 from monitor.messages import Alert, AlertKind
-from monitor.model.observation import Observation
+from monitor.model.subjects import family_of
 from monitor.watching.baseline.series import DriftContext
 from monitor.watching.incidents.course import Latest
 from monitor.watching.incidents.incident import Incident
@@ -74,35 +73,49 @@ class WatchedApp:
         alerts: list[Alert] = []
         for rule in self.rules.values():
             alerts += rule.on_tick(self.state, tick)
-        for kind, incident in self.state.incidents.open.items():
+        for incident in self.state.incidents.open:
             if tick.caught_up:
                 alerts += incident.release()
-            elif not self.rules[kind].held_until_caught_up:
+            elif not self.rules[incident.alert.kind].held_until_caught_up:
                 alerts += incident.release_if_overdue(tick.at, tick.settings.max_hold_seconds)
         return alerts
 
     def accept(self, alert: Alert, now: float) -> list[Alert]:
-        rule = self.rules[alert.kind]
-        incident = self.state.incidents.open[alert.kind]
-        alerts = rule.resolve(self.state, now, "Accepted as normal", alert.current)
-        del self.state.incidents.settled[alert.kind]
-        rule.on_accepted(self.state, incident)
+        """Resolve every alert of an incident, and take its level as normal."""
+        state = self.state
+        alerts: list[Alert] = []
+        accepted = [each for each in state.incidents.related_to(alert) if not each.accepted]
+        for incident in accepted:
+            rule = self.rules[incident.alert.kind]
+            alerts += rule.end(state, incident, now, "Accepted as normal", incident.alert.current)
+            del state.incidents.settled[rule.kind]
+            rule.on_accepted(state, incident)
+        for incident in accepted:
+            for rule in self.rules.values():
+                rule.on_other_accepted(state, incident)
         return alerts
 
-    def close_silently(self, alert: Alert) -> None:
+    def close_silently(self, incident: Incident) -> None:
         """Drop an alert that another process resolved, and the evidence that it rested on."""
-        del self.state.incidents.open[alert.kind]
-        self.rules[alert.kind].on_resolved_elsewhere(self.state)
+        self.state.incidents.drop(incident)
+        self.rules[incident.alert.kind].on_resolved_elsewhere(self.state, incident)
 
-    def adopt(self, alert: Alert) -> None:
-        """Take over an alert whose checkpoint was lost, so that it ends as any other does."""
-        self.state.incidents.open[alert.kind] = Incident(alert, orphaned=True, updates=alert.update)
+    def adopt(self, alert: Alert) -> bool:
+        """Take over an alert whose checkpoint was lost, so that it ends as any other does.
+
+        Return False if it has to wait for another of its kind to end.
+        """
+        incidents = self.state.incidents
+        if incidents.of_kind(alert.kind) and not self.rules[alert.kind].has_subjects:
+            return False
+        incidents.open.append(Incident(alert, orphaned=True, updates=alert.update))
         self._resume_orphans()
+        return True
 
     def _resume_orphans(self) -> None:
-        for kind, incident in self.state.incidents.open.items():
+        for incident in self.state.incidents.open:
             if incident.orphaned:
-                incident.orphaned = not self.rules[kind].resume(self.state, incident)
+                incident.orphaned = not self.rules[incident.alert.kind].resume(self.state, incident)
 
     def _add_to_sample(
         self, arrival: Arrival, novelty: float, questions: RecentQuestions, reads_text: bool
@@ -127,32 +140,44 @@ class WatchedApp:
         session_key = zlib.crc32(session.encode()) if session else None
         muted = state.sessions.add(session_key, seen.values, limit)
         trust = state.sessions.trust
-        context = DriftContext(settings.drift, state.per_day, trust, muted, limit, boosts)
-        return Sampled(arrival, seen, context, questions)
+        owners = state.incidents.accounting_for(seen)
+        accounted = {family: incident.subjects for family, incident in owners.items()}
+        context = DriftContext(
+            settings.drift, state.per_day, trust, muted, limit, boosts, accounted
+        )
+        return Sampled(arrival, seen, context, questions, owners)
 
     def _tell_of_sample(self, sampled: Sampled, updates: bool) -> list[Alert]:
         state = self.state
         arrival = sampled.arrival
-        failure = state.latest_failures.add(arrival.result, arrival.at)
+        failure = state.latest_failures.add(arrival.result, sampled.seen)
         alerts: list[Alert] = []
-        for kind, incident in state.incidents.open.items():
-            latest = self._latest(self.rules[kind], sampled.seen, failure, arrival.now)
-            alerts += incident.follow(latest, updates=updates)
+        for incident in state.incidents.open:
+            alerts += self._follow(incident, sampled, failure, updates)
         for rule in self.rules.values():
             alerts += rule.on_sample(state, sampled)
         if not arrival.stale:
-            for incident in state.incidents.open.values():
+            for incident in state.incidents.open:
                 alerts += incident.release_if_confirmed(sampled.seen)
         return alerts
 
-    def _latest(self, rule: Rule, seen: Observation, failure: Failure | None, now: float) -> Latest:
+    def _follow(
+        self, incident: Incident, sampled: Sampled, failure: Failure | None, updates: bool
+    ) -> list[Alert]:
+        """Add a result to an incident's course, unless another incident accounts for it."""
+        if incident.change is None:
+            return []
+        owner = sampled.owners.get(family_of(incident.change.signal))
+        is_own = owner is incident or not incident.subjects
+        if owner and not is_own and sampled.seen.is_in(incident.change.where):
+            return []
         state = self.state
-        return Latest(
-            seen=seen,
+        latest = Latest(
+            seen=sampled.seen,
             failure=failure,
-            now=now,
+            now=sampled.arrival.now,
             trust=state.sessions.trust,
             window=state.window,
             recent=state.latest_failures,
-            find_suspects=partial(rule.find_suspects, state, seen),
         )
+        return incident.follow(latest, is_own=is_own, updates=updates)

@@ -27,7 +27,7 @@ def forget(app: AppState, questions: RecentQuestions, tombstones: Tombstones) ->
         _drop_excerpts(app.window.passes, tombstones),
         _rename_themes(app, questions, tombstones),
     ]
-    for incident in app.incidents.open.values():
+    for incident in app.incidents.open:
         cleaned = tombstones.clean_alert(incident.alert)
         if any(_used_a_keyword(row, cleaned) for row in theirs):
             cleaned = without_keywords(cleaned)
@@ -54,6 +54,7 @@ def _rename_themes(app: AppState, questions: RecentQuestions, tombstones: Tombst
     observations = app.window.every_observation()
     detectors = app.judgings.detectors.values()
     known = {where for seen in observations for where in seen.slices}
+    known.update(where for each in app.latest_failures.failures for where in each.slices)
     known.update(where for detector in detectors for where in detector.baseline.slices)
     names = {where.value: tombstones.theme_name(where.value) for where in known if where.is_theme}
     if all(old == new for old, new in names.items()):
@@ -66,13 +67,15 @@ def _rename_themes(app: AppState, questions: RecentQuestions, tombstones: Tombst
 
     for seen in observations:
         seen.slices = tuple(map(rename, seen.slices))
+    failures = app.latest_failures.failures
+    failures[:] = [each._replace(slices=tuple(map(rename, each.slices))) for each in failures]
     asked = questions.of(app.name)
     questions.replace(
         app.name, (row._replace(slices=tuple(map(rename, row.slices))) for row in asked)
     )
     for detector in detectors:
         _rename_in_detector(detector, rename)
-    for incident in app.incidents.open.values():
+    for incident in app.incidents.open:
         _rename_in_incident(incident, rename)
     return True
 
@@ -88,10 +91,11 @@ def _rename_in_detector(detector: DriftDetector, rename: _Rename) -> None:
 
 
 def _rename_in_incident(incident: Incident, rename: _Rename) -> None:
+    incident.subjects = [each._replace(where=rename(each.where)) for each in incident.subjects]
     if incident.change:
         incident.change = incident.change._replace(where=rename(incident.change.where))
     if course := incident.course:
         course.suspects = [rename(where) for where in course.suspects]
-        course.unconfirmed = [rename(where) for where in course.unconfirmed]
+        course.untold = [each._replace(where=rename(each.where)) for each in course.untold]
         for level in course.levels:
             level.where = rename(level.where)

@@ -25,6 +25,9 @@ SAVED_NEWCOMERS = Limit("saved_new_apps", 50, "An app is saved only once it has 
 FIRING_NEWCOMERS = Limit(
     "firing_new_apps", 50, "An app with under 8 results raises no alert while so many others do."
 )
+INCIDENTS = Limit(
+    "open_incidents", 5, "An app's further problems of one kind share a page, which says so."
+)
 JUDGINGS = Limit("watched_rubrics", 16, "A baseline is forgotten, a retired rubric's first.")
 CRITERIA = Limit("watched_criteria", 200, "A rubric's later criteria are not watched for drift.")
 SESSION_SIGNALS = Limit(

@@ -16,16 +16,25 @@ _MIN_PROBABILITY = 1e-6
 
 
 def observation_of(result: Result, at: float, tags: list[str]) -> Observation:
-    weight = 1 / max(result.sampling.probability, _MIN_PROBABILITY)
+    weight = outputs_of(result)
     values = PackedFloats(_values_of(result))
-    return Observation(at, judging_of(result), weight, values, _slices_of(result, tags))
+    return Observation(at, judging_of(result), weight, values, _slices_of(result, tags), weight)
+
+
+def outputs_of(result: Result) -> float:
+    """Return how many outputs a sampled result stands for."""
+    return 1 / max(result.sampling.probability, _MIN_PROBABILITY)
 
 
 def judging_of(result: Result) -> str:
     """Name the rubric version and the judge, under which scores are comparable."""
+    return shorten(f"{result.rubric.version} {judge_of(result)}")
+
+
+def judge_of(result: Result) -> str:
     # A second judge takes only the borderline records, which are no population of their own.
     judge = result.opinions[0] if result.opinions else result.judge
-    return shorten(f"{result.rubric.version} {judge.model if judge else ''}")
+    return judge.model if judge else ""
 
 
 def _values_of(result: Result) -> dict[Signal, float]:

@@ -110,7 +110,7 @@ class Watcher:
         return alerts
 
     def accept(self, alert_id: str, now: datetime) -> list[Alert]:
-        """Take a firing alert's level as normal. Return nothing if it is not firing here."""
+        """Take an alert's whole incident as normal. Return nothing if it is not firing here."""
         for alert in self.firing():
             if alert.id == alert_id:
                 app = self._roster.established[alert.app]
@@ -131,17 +131,16 @@ class Watcher:
         Call it only when caught up: until then, replayed results may raise those same alerts.
         """
         for app in self._roster.established.values():
-            for alert in app.state.incidents.firing():
-                if is_resolved(alert.id):
-                    app.close_silently(alert)
+            for own in app.state.incidents.open:
+                if own.is_firing and is_resolved(own.alert.id):
+                    app.close_silently(own)
                     self._roster.note_change(app)
         for alert in firing:
             if incident := self._incident_of(alert):
                 incident.updates = max(incident.updates, alert.update)
             elif _is_raised_by_a_rule(alert):
                 app = self._roster.establish(alert.app)
-                if alert.kind not in app.state.incidents.open:  # Or it waits for a later call.
-                    app.adopt(alert)
+                if app.adopt(alert):  # Or it waits for a later call.
                     self._roster.note_change(app)
 
     def recall_words(self, first_message: Alert) -> None:
@@ -204,8 +203,7 @@ class Watcher:
 
     def _incident_of(self, alert: Alert) -> Incident | None:
         state = self.app(alert.app)
-        incident = state.incidents.open.get(alert.kind) if state else None
-        return incident if incident and incident.alert.id == alert.id else None
+        return state.incidents.with_id(alert.id) if state else None
 
     def _count(
         self, heartbeats: Sequence[Heartbeat], owns: Callable[[str], bool], now: float

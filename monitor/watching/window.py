@@ -1,5 +1,6 @@
 """Keeps an app's latest results, from which a change is dated and explained."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from monitor.explain.examples import Candidate, Excerpt, worst_examples
@@ -27,6 +28,14 @@ class Window:
         candidates.append(Candidate(seen, excerpt))
         del candidates[:-_EXCERPTS]
 
+    def drop(self, where: Slice, since: float, until: float) -> None:
+        """Forget a slice's results in a period, but never the newest result."""
+        self.observations[:-1] = [
+            row
+            for row in self.observations[:-1]
+            if not (since <= row.at <= until and row.is_in(where))
+        ]
+
     def every_observation(self) -> list[Observation]:
         """List the latest, and then those that have an excerpt, which may be older."""
         return self.observations + [each.seen for each in self.failures + self.passes]
@@ -34,8 +43,12 @@ class Window:
     def under(self, judging: str) -> list[Observation]:
         return [row for row in self.observations if row.judging == judging]
 
-    def examples(self, change: Change, suspects: list[Slice]) -> list[Example]:
-        return worst_examples(self.passes + self.failures, change, suspects)
+    def examples(
+        self, change: Change, suspects: list[Slice], besides: Sequence[Slice] = ()
+    ) -> list[Example]:
+        left_out = set(besides)
+        candidates = [c for c in self.passes + self.failures if left_out.isdisjoint(c.seen.slices)]
+        return worst_examples(candidates, change, suspects)
 
     def offset_of(self, result_id: str) -> int | None:
         for _, excerpt in self.failures + self.passes:

@@ -1,11 +1,13 @@
 """Learns what is normal for each signal in each slice, under one rubric version and judge."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 from monitor.common.clock import MONTH_DAYS, hour_number
 from monitor.model.signals import FAIL, NO_CONTEXT, Signal
 from monitor.model.slices import WHOLE, Slice
+from monitor.model.subjects import Family, family_of
 from monitor.watching.baseline.batch import BATCH, HourRun
 from monitor.watching.baseline.rhythm.rhythm import NO_SHIFT, Shift
 from monitor.watching.baseline.series import DriftContext, Series
@@ -36,7 +38,7 @@ class Baseline:
 
     @property
     def is_armed(self) -> bool:
-        return self.whole.series[FAIL].is_armed
+        return any(series.is_armed for series in self.whole.series.values())
 
     def learnt_series(self, where: Slice, signal: Signal) -> Series | None:
         """Return the slice's series if it has a baseline, else the app's if that has one."""
@@ -55,12 +57,18 @@ class Baseline:
         shift = rhythmic.own_shift(signal, hour_number(at))
         return series.mean(self._within_limit(where, signal, shift).usual)
 
-    def successor(self) -> "Baseline":
-        """Return a baseline that learns its levels anew, and starts from this one's rhythms."""
+    def successor(self, keeps: Callable[[Slice, Signal], bool]) -> "Baseline":
+        """Return a baseline with copies of some series. The rest start from the app's rhythms."""
         fresh = Baseline()
         for signal, series in self.whole.series.items():
             if series.rhythm and (series.rhythm.shifts or series.rhythm.spread):
                 fresh.whole.series[signal] = Series(rhythm=series.rhythm.patterns_only())
+        for where, state in self.slices.items():
+            kept = {s: deepcopy(each) for s, each in state.series.items() if keeps(where, s)}
+            if kept:
+                copy = fresh.slices.setdefault(where, SliceState(gap=state.gap))
+                copy.series.update(kept)
+                copy.new = state.new and any(family_of(s) is Family.QUALITY for s in kept)
         return fresh
 
     def admit(
@@ -88,12 +96,14 @@ class Baseline:
     def learn_block(self, where: Slice, alarmed: list[Signal], context: DriftContext) -> None:
         """Add a block to a slice's levels, whose long memory keeps them from following a decline.
 
-        Nothing is learnt during an alarm, except quality while only the style has moved.
+        Nothing is learnt during an alarm, except quality while only the style has moved. A series
+        with no baseline yet does learn, from the results that no incident accounts for.
         """
         state = self.slices[where]
         quality_is_alarmed = any(not signal.is_style for signal in alarmed)
         for signal, series in state.series.items():
-            if quality_is_alarmed or (alarmed and signal.is_style):
+            stands_still = quality_is_alarmed or (alarmed and signal.is_style)
+            if stands_still and (series.is_armed or series.evidence.alarmed):
                 series.drop_unlearnt()
             else:
                 series.learn_block(_memory(context.per_day / state.gap))

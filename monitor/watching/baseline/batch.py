@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from monitor.model.packed import PackedFloats
 from monitor.model.signals import Signal
+from monitor.model.subjects import Family, family_of
 
 BATCH = 25  # The fail rate is tested at every result, the other signals in batches of this size.
 
@@ -18,6 +19,11 @@ class Pending(NamedTuple):
     values: PackedFloats
     muted: tuple[Signal, ...]
     hour: int
+    excused: tuple[Family, ...] = ()
+    """The families in which an incident elsewhere accounts for it."""
+
+    def excused_for(self, families: Iterable[Family]) -> "Pending":
+        return self._replace(excused=tuple(sorted({*self.excused, *families})))
 
 
 class HourRun(NamedTuple):
@@ -44,6 +50,7 @@ class Batch:
         self._rows = [result.values.as_dict() for result in results]
         self._weights = [result.weight for result in results]
         self._muted = set(chain.from_iterable(result.muted for result in results))
+        self._excused = set(chain.from_iterable(result.excused for result in results))
 
     def signals(self) -> Iterable[Signal]:
         found: dict[Signal, float] = {}
@@ -58,6 +65,17 @@ class Batch:
         except KeyError:
             values = [row.get(signal, 0.0) for row in self._rows]
             weights = [each.weight if signal in each.values else 0.0 for each in self._results]
+        totals = list(map(mul, weights, values))
+        return Column(weights, totals, sum(map(mul, totals, values)))
+
+    def unexcused(self, signal: Signal, column: Column) -> Column:
+        """Take out of a column the results that an incident elsewhere accounts for."""
+        family = family_of(signal)
+        if family not in self._excused:
+            return column
+        pairs = zip(column.weights, self._results, strict=True)
+        weights = [0.0 if family in result.excused else weight for weight, result in pairs]
+        values = [row.get(signal, 0.0) for row in self._rows]
         totals = list(map(mul, weights, values))
         return Column(weights, totals, sum(map(mul, totals, values)))
 

@@ -1,5 +1,7 @@
 """Tests each signal against its own baseline, for a whole app and for each slice of it."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,10 +10,12 @@ from monitor.model.observation import Observation
 from monitor.model.packed import PackedFloats
 from monitor.model.signals import FAIL, Signal
 from monitor.model.slices import WHOLE, Slice
+from monitor.model.subjects import Family, Subject, family_of
 from monitor.watching import limits
 from monitor.watching.baseline.alarm_log import AlarmLog
 from monitor.watching.baseline.baseline import MIN_BASELINE, SLICE_WARM_UP, Baseline
 from monitor.watching.baseline.batch import BATCH, Batch, Pending
+from monitor.watching.baseline.definitions import Definitions
 from monitor.watching.baseline.rhythm.lesson import LearntLevel
 from monitor.watching.baseline.rhythm.rhythm import Rhythm
 from monitor.watching.baseline.series import DriftContext, Series
@@ -27,6 +31,10 @@ class Alarm(NamedTuple):
     where: Slice
     signal: Signal
 
+    @property
+    def subject(self) -> Subject:
+        return Subject.of(self.signal, self.where)
+
 
 @dataclass(slots=True)
 class DriftDetector:
@@ -34,11 +42,12 @@ class DriftDetector:
 
     baseline: Baseline = field(default_factory=Baseline)
     alarms: list[Alarm] = field(default_factory=list)  # Oldest first.
-    first_alarm: int = 0  # The `count` at which the oldest alarm began.
+    first_alarm: int = 0  # The `count` at which the oldest alarm about style began.
     last_seen: int = 0  # The app's count of results when this detector last got one.
     log: AlarmLog = field(default_factory=AlarmLog)
     first_fit: int = 0  # The hours at which the rhythms are first and next learnt.
     next_fit: int = 0
+    definitions: Definitions = field(default_factory=Definitions)
 
     @property
     def count(self) -> int:
@@ -58,8 +67,17 @@ class DriftDetector:
                 ratios[signal] = max(ratios.get(signal, 0.0), series.evidence.ratio)
         return ratios
 
-    def successor(self) -> "DriftDetector":
-        return DriftDetector(self.baseline.successor())
+    def successor(self, keeps: Callable[[Slice, Signal], bool] | None = None) -> "DriftDetector":
+        """Return a detector that learns anew, except for the series that it `keeps`."""
+        if keeps is None:
+            return DriftDetector(self.baseline.successor(lambda *_: False))
+        return DriftDetector(
+            baseline=self.baseline.successor(keeps),
+            alarms=[alarm for alarm in self.alarms if keeps(*alarm)],
+            last_seen=self.last_seen,
+            log=deepcopy(self.log),
+            definitions=self.definitions,
+        )
 
     def add(self, seen: Observation, context: DriftContext) -> None:
         hour = hour_number(seen.at)
@@ -76,7 +94,7 @@ class DriftDetector:
     def note_alarm(self, alarm: Alarm, at: float) -> None:
         """Record that a test has alarmed. A slice then gets a rhythm, in case that is why."""
         series = self.series_of(alarm)
-        if not self.alarms:
+        if alarm.signal.is_style and len(self.alarms) == len(self.quality_alarms()):
             self.first_alarm = self.count
         since = hour_number(series.evidence.run_since)
         self.log.begin(alarm.signal, since, hour_number(at), self._alarmed_signals())
@@ -97,6 +115,37 @@ class DriftDetector:
             for series in state.series.values():
                 series.evidence.reset()
                 series.drop_unlearnt()
+
+    def discount(self, subject: Subject, open_subjects: set[Subject]) -> None:
+        """Drop the evidence that a new subject's results have left in the other slices' tests."""
+        for where, state in self.baseline.slices.items():
+            families = [f for f in subject.covers if Subject(f, where) not in open_subjects]
+            if subject.overlaps(where):
+                self._start_over(where, families)
+                state.batch = [each.excused_for(families) for each in state.batch]
+
+    def release(self, subject: Subject) -> None:
+        """End a subject's alarms, so that its results start no other and join no baseline."""
+        self.next_fit = min(self.next_fit, self.first_fit)  # It may have been a rhythm.
+        for state in self.baseline.slices.values():
+            for series in state.series.values():
+                if series.is_armed:
+                    series.drop_unlearnt()
+        if state_of_subject := self.baseline.slices.get(subject.where):
+            self._start_over(subject.where, [subject.family])
+            batch = state_of_subject.batch
+            state_of_subject.batch = [each.excused_for(subject.covers) for each in batch]
+
+    def _start_over(self, where: Slice, families: list[Family]) -> None:
+        for signal, series in self.baseline.slices[where].series.items():
+            if family_of(signal) in families:
+                series.evidence.reset()
+                series.drop_unlearnt()
+        self.alarms = [
+            alarm
+            for alarm in self.alarms
+            if alarm.where != where or alarm.subject.family not in families
+        ]
 
     def _end(self, alarm: Alarm) -> None:
         self.series_of(alarm).evidence.reset()
@@ -133,14 +182,19 @@ class DriftDetector:
         state.note_result(self.count, boost)
         failed = seen.values[FAIL]
         values = PackedFloats({FAIL: failed}) if where.is_theme else seen.values
-        state.batch.append(Pending(weight, values, context.muted, hour))
+        excused = _excused_in(where, context)
+        state.batch.append(Pending(weight, values, context.muted, hour, excused))
         if hour != state.hour:
             self.baseline.begin_hour(where, hour, context)
         series = state.series[FAIL]
         if FAIL not in context.muted or series.evidence.alarmed:
             weight *= context.trust.get(FAIL, 1.0)
-            total = weight * (failed - series.shift.usual)
-            self._test(where, FAIL, series, 1, weight, total, seen.at, context)
+            if Family.QUALITY in excused:
+                credit = weight * self._usual_lead(where, FAIL)
+                self._test(where, FAIL, series, 0, 0.0, -credit, seen.at, context)
+            else:
+                total = weight * (failed - series.shift.usual)
+                self._test(where, FAIL, series, 1, weight, total, seen.at, context)
         if state.count % BATCH:
             return
         self._add_batch(where, state, seen.at, context)
@@ -165,27 +219,45 @@ class DriftDetector:
     ) -> None:
         """Let one signal's series learn from a batch, and test it."""
         series = self.baseline.slices[where].series[signal]
-        weights, totals, squares = batch.column(signal)
+        column = batch.column(signal)
         trust = context.trust.get(signal, 1.0)
         if where == WHOLE and not series.rhythm:
             series.rhythm = Rhythm()
         if series.rhythm:
             for hour, places, _ in batch.hours:
                 series.rhythm.record(
-                    hour, trust * sum(weights[places]), trust * sum(totals[places])
+                    hour, trust * sum(column.weights[places]), trust * sum(column.totals[places])
                 )
         shift = self.baseline.mean_shift(where, signal, batch.hours)
+        weights, totals, squares = batch.unexcused(signal, column)
         weight = sum(weights)
         total = sum(totals)
         series.filling.add(weight, total, squares, less=shift.usual)
         if signal == FAIL:
             return  # It was tested result by result.
+        left_out = sum(column.weights) - weight
         if not series.evidence.alarmed:
             weight = batch.unmuted_sum(signal, weights)
             total = batch.unmuted_sum(signal, totals)
+        if left_out:
+            total -= left_out * self._usual_lead(where, signal)
         self.baseline.set_shift(where, signal, shift, context)
         total = (total - weight * shift.usual) * trust
-        self._test(where, signal, series, batch.size, weight * trust, total, at, context)
+        count = batch.size if weight else 0
+        self._test(where, signal, series, count, weight * trust, total, at, context)
+
+    def _usual_lead(self, where: Slice, signal: Signal) -> float:
+        """Return how much better than the app an alarmed slice usually is.
+
+        With its results left out, the rest look worse than the baseline by that much for each.
+        """
+        whole = self.baseline.learnt_series(WHOLE, signal)
+        lead = 0.0
+        for alarm in self.alarms:
+            own = self.baseline.learnt_series(alarm.where, signal)
+            if whole and own and alarm.where != where and family_of(signal) in alarm.subject.covers:
+                lead = max(lead, whole.baseline.mean - own.baseline.mean)
+        return lead
 
     def _test(
         self,
@@ -239,3 +311,11 @@ class DriftDetector:
             if series and level.fixed and where != WHOLE:
                 series.baseline = series.baseline.faded(_AFTER_FIX)
         self.log.forget(signal, level.explained, self._alarmed_signals())
+
+
+def _excused_in(where: Slice, context: DriftContext) -> tuple[Family, ...]:
+    """List the families in which a slice leaves this result to an incident elsewhere."""
+    if not context.accounted:
+        return ()
+    accounted = context.accounted.items()
+    return tuple(family for family, own in accounted if Subject(family, where) not in own)

@@ -1,4 +1,4 @@
-"""Hands a detector's first alarm, and what was normal before it, to `monitor.explain`."""
+"""Hands a detector's alarm, and what was normal before it, to `monitor.explain`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,23 +10,22 @@ from monitor.model.observation import Observation
 from monitor.model.signals import Signal
 from monitor.model.slices import WHOLE, Slice
 from monitor.watching.baseline.baseline import SLICE_WARM_UP, Baseline
-from monitor.watching.baseline.detector import DriftDetector
+from monitor.watching.baseline.detector import Alarm, DriftDetector
 
 _GROWN = 2  # A slice has been rolled out if its share of the traffic has grown by this factor.
 
 
 def explain_alarm(
-    detector: DriftDetector, rows: list[Observation], trust: Mapping[Signal, float]
+    detector: DriftDetector, alarm: Alarm, rows: list[Observation], trust: Mapping[Signal, float]
 ) -> Attribution:
-    alarm = (detector.quality_alarms() or detector.alarms)[0]
     series = detector.series_of(alarm)
     expected = detector.baseline.expected(alarm.where, alarm.signal, rows[-1].at)
     evidence = series.evidence
     # The test has seen its results less their own shift, which is put back here.
     run = Run(evidence.run_since, evidence.run_weight, evidence.run_level + series.shift.usual)
     onset = find_onset(rows, alarm.signal, alarm.where, expected or series.baseline.mean, run)
-    normal = _LearntNormal(_as_before(detector, onset.rows))
-    return attribute(onset, normal, detector.baseline.slices[alarm.where].series, trust)
+    normal = LearntNormal(_as_before(detector, onset.rows))
+    return attribute(onset, rows, normal, detector.baseline.slices[alarm.where].series, trust)
 
 
 def _as_before(detector: DriftDetector, during: list[Observation]) -> Baseline:
@@ -45,7 +44,7 @@ def _as_before(detector: DriftDetector, during: list[Observation]) -> Baseline:
     return replace(detector.baseline, slices=slices)
 
 
-class _LearntNormal:
+class LearntNormal:
     """A baseline, as the `Normal` that a change is explained against."""
 
     def __init__(self, baseline: Baseline) -> None:

@@ -1,13 +1,14 @@
 """Holds the baseline of one signal in one slice, and sets its test against that baseline."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from monitor.model.moments import Moments
 from monitor.model.signals import Signal
 from monitor.model.slices import Slice
+from monitor.model.subjects import Family, Subject
 from monitor.watching.baseline.rhythm.lesson import AlarmHours, LearntLevel, Lesson
 from monitor.watching.baseline.rhythm.rhythm import NO_SHIFT, Rhythm, Shift
 from monitor.watching.settings import DriftSettings
@@ -43,6 +44,8 @@ class DriftContext(NamedTuple):
     max_fail_rate: float = 1.0
     boosts: Mapping[Slice, float] | None = None
     """How many times more a slice is sampled than the rest."""
+    accounted: Mapping[Family, Sequence[Subject]] | None = None
+    """For each family, the subjects of the open incident that accounts for this result."""
 
 
 @dataclass(slots=True)

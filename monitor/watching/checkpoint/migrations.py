@@ -4,13 +4,15 @@ Each step spells out the shapes of its own two versions, so that it stays right 
 memory change. It renames in place, so a field that it doesn't know is still refused later.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from monitor.common.clock import hour_number
 
 Json = dict[str, Any]
 _STYLE_SIGNALS = {"refusal_rate", "-refusal_rate", "output_length", "-output_length"}
+_FAMILIES = dict.fromkeys(_STYLE_SIGNALS, "style")
+_FAMILIES |= {"error_rate": "errors", "no_context_rate": "no_context"}
 
 
 def _from_version_1(stored: list[Json]) -> Json:
@@ -42,11 +44,12 @@ def _from_version_2(app: Json) -> Json:
     skips = liveness.pop("context_skips")
     if skips["detector"]:
         _nest_baseline(skips["detector"])
-    last_made_at, last_judged_at = app.pop("last_critical")
+    last_critical = app.pop("last_critical")
+    critical = app["incidents"]["open"].get("critical_output")
     rules = {
         "low_quality": {"evidence": app.pop("over_limit"), "limit": app.pop("limit")},
         "drift": {"bad_hours": app.pop("bad_hours"), "context_skips": skips},
-        "critical_output": {"last_made_at": last_made_at, "last_judged_at": last_judged_at},
+        "critical_output": {"last": {critical["alert"]["id"]: last_critical} if critical else {}},
         "judge_drift": {"canaries": _listed_canaries(app.pop("canaries"))},
         "no_traffic": _take_silence(liveness),
     }
@@ -59,11 +62,30 @@ def _from_version_2(app: Json) -> Json:
     incidents = app["incidents"]
     incidents["episodes"] = liveness.pop("episodes")
     del incidents["adopted"]  # They are firing on the topic, where they are found again.
-    for incident in incidents["open"].values():
+    incidents["open"] = list(incidents["open"].values())
+    for incident in incidents["open"]:
+        incident["subjects"] = _subjects(incident, app["judgings"]["detectors"].values())
         if incident["course"]:
             _name_samples(incident["course"])
+            del incident["course"]["unconfirmed"]  # It held the guesses between two checks.
+            stretches = (incident["course"][name]["tally"] for name in ("incident", "tail"))
+            incident["course"]["results_since_start"] = sum(each["results"] for each in stretches)
     app["throughput"] = _as_throughput(liveness)
     return {"state": app, **rules}
+
+
+def _subjects(incident: Json, detectors: Iterable[Json]) -> list[list[str]]:
+    """An app had one alert of each kind, so its drift was about every alarm that it had."""
+    alert = incident["alert"]
+    if alert["kind"] == "critical_output":
+        return [["critical", "", alert["signal"]]]
+    if alert["kind"] != "drift":
+        return []
+    if incident["change"] is None:
+        return [["no_context", "", ""]]
+    alarms = [alarm for detector in detectors for alarm in detector["alarms"]]
+    subjects = {(_FAMILIES.get(signal, "quality"), where) for where, signal in alarms}
+    return [[family, where, ""] for family, where in sorted(subjects)]
 
 
 def _nest_baseline(detector: Json) -> None:

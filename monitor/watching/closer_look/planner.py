@@ -9,7 +9,8 @@ from typing import NamedTuple
 from monitor.common.clock import DAY_HOURS, DAY_SECONDS, hour_number
 from monitor.messages import Heartbeat
 from monitor.model.signals import FAIL
-from monitor.model.slices import Slice, SliceKind
+from monitor.model.slices import WHOLE, Slice, SliceKind
+from monitor.model.subjects import Family, Subject
 from monitor.watching.baseline.detector import DriftDetector
 from monitor.watching.closer_look.look import (
     NEW_VALUE_RESULTS,
@@ -122,8 +123,8 @@ class LookPlanner:
             return _Decision()
         spent_share = extra / max(1.0, self._limits.max_extra * base_per_day)
         detectors = app.judgings.in_use(app.count)
-        has_paged = any(detector.quality_alarms() for detector in detectors)
-        if not has_paged:
+        # An incident in a slice leaves the rest of the traffic under watch.
+        if Subject(Family.QUALITY, WHOLE) not in app.incidents.subjects():
             _read_evidence(plan, app.count, detectors, now, may_admit=spent_share < 1)
             if plan.suspicion > trigger(spent_share, share_of_day(now)):
                 return _Decision("suspicion", rate)
@@ -160,6 +161,7 @@ def _read_evidence(
         for detector in detectors
         for where, state in detector.baseline.slices.items()
         if state.new and state.count < NEW_VALUE_RESULTS
+        if all(alarm.where != where for alarm in detector.alarms)
     }
     for where in sorted(young, key=lambda where: where.kind is not SliceKind.MODEL):
         if young[where] and may_admit and len(plan.admitted) < NEW_VALUES_A_DAY:
@@ -187,7 +189,7 @@ def _suspicion(detector: DriftDetector, raised_already: list[Slice]) -> float:
 
 
 def _awaits_recovery(app: AppState) -> bool:
-    return any(each.change and not each.accepted for each in app.incidents.open.values())
+    return any(each.change and not each.accepted for each in app.incidents.open)
 
 
 def _is_due(plan: _Plan, decision: _Decision, now: datetime) -> bool:

@@ -1,20 +1,22 @@
 """Follows an open incident: what it has touched, what is new about it, and where it ended."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from monitor.common.clock import HOUR_SECONDS
-from monitor.explain.impact import Failure, ImpactTally, RecentFailures
+from monitor.explain.impact import Failure, ImpactTally, RecentFailures, tally_since
+from monitor.messages import Impact
 from monitor.model.moments import Sample
 from monitor.model.observation import Change, Observation
-from monitor.model.signals import FAIL, Signal
+from monitor.model.signals import FAIL, PIPELINE, Signal
 from monitor.model.slices import WHOLE, Slice
+from monitor.model.subjects import Subject, fault_of
 from monitor.watching.incidents.levels import Level
 from monitor.watching.window import Window
 
 _UPDATES_PER_HOUR = 3
-_SUSPECTS_EVERY = 200  # A new suspect must stand out in two checks, this many results apart.
+_NAMED = 5  # The new suspects that one update names.
 _MAX_MARGIN = 0.08  # A level this far above normal is part of the incident, however bad it was.
 
 
@@ -27,7 +29,6 @@ class Latest(NamedTuple):
     trust: Mapping[Signal, float]
     window: Window
     recent: RecentFailures
-    find_suspects: Callable[[], list[Slice]]
 
 
 class News(NamedTuple):
@@ -53,36 +54,55 @@ class Course:
     incident: Stretch = field(default_factory=Stretch)
     tail: Stretch = field(default_factory=Stretch)
     under_peak: float = 0.0
-    levels: list[Level] = field(default_factory=list)  # Its own signal's, then the app's fail rate.
+    levels: list[Level] = field(default_factory=list)  # Its own signal's, then the fail rate's.
     suspects: list[Slice] = field(default_factory=list)
-    unconfirmed: list[Slice] = field(default_factory=list)  # The suspects of the last check.
+    untold: list[Subject] = field(default_factory=list)  # New suspects that wait for an update.
     recovering: bool = False
     updated_at: list[float] = field(default_factory=list)
+    results_since_start: int = 0  # In any slice.
+    usual_rate: float | None = None  # The share of results that have its fault at normal times.
 
     @classmethod
     def start(
-        cls, change: Change, suspects: list[Slice], window: Window, recent: RecentFailures
+        cls,
+        change: Change,
+        suspects: list[Slice],
+        latest: list[Observation],
+        recent: RecentFailures,
+        usual_fail_rate: float | None = None,
     ) -> "Course":
-        rows = [row for row in window.observations if row.at >= change.since]
-        tally = recent.tally(change.since)
-        tally.results = max(tally.results, len(rows))
+        """`latest` are the app's results, less those that another incident accounts for."""
+        rows = [row for row in latest if row.at >= change.since]
+        tally = tally_since(change.since, fault_of(change.signal), change.where, latest, recent)
         sample = Sample.of(rows, change.signal, change.where)
         gap = max(1, len(rows)) / max(1, sample.size)
         levels = [Level(change.signal, change.where, change.before, change.after, sample, gap=gap)]
-        if rows and (change.signal != FAIL or change.where != WHOLE):
-            fails = Sample.of(rows, FAIL, WHOLE)
-            levels.append(Level(FAIL, WHOLE, 0.0, fails.mean, fails))
-        ended_at = max((row.at for row in rows), default=change.since)
-        return cls(ended_at, Stretch(tally, sample), levels=levels, suspects=list(suspects))
+        fails = Sample.of(rows, FAIL, change.where)
+        if change.signal != FAIL and fails.size:
+            levels.append(Level(FAIL, change.where, 0.0, fails.mean, fails))
+        ended_at = max((row.at for row in rows if row.is_in(change.where)), default=change.since)
+        course = cls(ended_at, Stretch(tally, sample), levels=levels, suspects=list(suspects))
+        course.usual_rate = change.before if change.signal in PIPELINE else usual_fail_rate
+        course.results_since_start = max(len(rows), tally.results)
+        return course
+
+    @property
+    def impact(self) -> Impact:
+        return self.incident.tally.impact(self.usual_rate)
 
     @property
     def level(self) -> float | None:
         """Return the signal's mean over the incident."""
         return self.incident.sample.mean if self.incident.sample.size else None
 
-    def add(self, latest: Latest, *, may_tell: bool) -> News | None:
-        """Add a result, and return what is worth an update, if the hour has room for one."""
-        self._extend(latest)
+    def add(self, latest: Latest, *, is_own: bool, may_tell: bool) -> News | None:
+        """Add a result, and return what is worth an update, if the hour has room for one.
+
+        `is_own` says that the result is in one of the incident's slices.
+        """
+        self.results_since_start += 1
+        if is_own:
+            self._extend(latest)
         completed_a_block = []
         for level in self.levels:
             if level.add(latest.seen):
@@ -90,16 +110,34 @@ class Course:
         self.updated_at = [at for at in self.updated_at if latest.now - at <= HOUR_SECONDS]
         if not may_tell or len(self.updated_at) >= _UPDATES_PER_HOUR:
             return None
-        news = (
-            self._step(completed_a_block, latest) or self._stopped() or self._new_suspects(latest)
-        )
+        news = self._new_suspects() or self._step(completed_a_block, latest) or self._stopped()
         if news:
             self.updated_at.append(latest.now)
         return news
 
+    def add_suspect(self, subject: Subject) -> None:
+        self.untold.append(subject)
+        if subject.where != WHOLE and subject.where not in self.suspects:
+            self.suspects.append(subject.where)
+
+    def count_earlier(
+        self, change: Change, latest: list[Observation], recent: RecentFailures
+    ) -> None:
+        """Add what a slice has suffered before it was found to be part of the incident."""
+        fault = fault_of(change.signal)
+        self.incident.tally.merge(tally_since(change.since, fault, change.where, latest, recent))
+
+    def go_on_to(self, at: float) -> None:
+        """Note that the incident lasted until then, in a slice other than its first."""
+        self.incident.tally.merge(self.tail.tally)
+        self.tail.tally = ImpactTally()
+        self.ended_at = max(self.ended_at, at)
+
     def _extend(self, latest: Latest) -> None:
         own = self.levels[0]
-        self.tail.tally.add(latest.failure)
+        failure = latest.failure
+        has_fault = failure is not None and fault_of(own.signal) in failure.faults
+        self.tail.tally.add(failure if has_fault else None, latest.seen.outputs)
         one = Sample.of([latest.seen], own.signal, own.where)
         if not one.size:
             return
@@ -108,11 +146,10 @@ class Course:
         dividing_line = own.normal + min(rise / 2, _MAX_MARGIN)
         self.under_peak += one.weight * dividing_line - one.total
         if self.under_peak <= 0:
-            self.incident.tally.merge(self.tail.tally)
+            self.go_on_to(latest.seen.at)
             self.incident.sample = self.incident.sample.plus(self.tail.sample)
             self.tail = Stretch()
             self.under_peak = 0.0
-            self.ended_at = max(self.ended_at, latest.seen.at)
 
     def _step(self, levels: list[Level], latest: Latest) -> News | None:
         for level in levels:
@@ -138,13 +175,11 @@ class Course:
         self.recovering = True
         return News(f"It is recovering: {own.where.title} has no traffic any more.")
 
-    def _new_suspects(self, latest: Latest) -> News | None:
-        if self.recovering or latest.recent.results % _SUSPECTS_EVERY:
+    def _new_suspects(self) -> News | None:
+        if not self.untold:
             return None
-        found = [where for where in latest.find_suspects() if where not in self.suspects]
-        confirmed = [where for where in found if where in self.unconfirmed]
-        self.unconfirmed = found
-        if not confirmed:
-            return None
-        self.suspects += confirmed
-        return News(f"A new suspect: {' and '.join(where.title for where in confirmed)}.")
+        titles = " and ".join(subject.title for subject in self.untold[:_NAMED])
+        more = f", and {len(self.untold) - _NAMED} more" if len(self.untold) > _NAMED else ""
+        self.untold = []
+        self.recovering = False
+        return News(f"A new suspect: {titles}{more}.")

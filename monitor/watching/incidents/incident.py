@@ -1,16 +1,17 @@
 """One open incident, and the messages about it after the first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from pydantic import PlainSerializer
 
 from monitor.common.clock import to_datetime
 from monitor.common.text import duration_in_words
-from monitor.explain.summary import as_resolution, as_update, with_details
+from monitor.explain.summary import as_resolution, as_update, impact_in_words, with_details
 from monitor.messages import Alert
 from monitor.model.observation import Change, Observation
-from monitor.model.slices import WHOLE
+from monitor.model.slices import WHOLE, Slice
+from monitor.model.subjects import Subject
 from monitor.privacy.tombstones import without_keywords
 from monitor.watching.incidents.course import Course, Latest
 
@@ -41,20 +42,23 @@ class Incident:
     orphaned: bool = False
     """Found firing on the topic with no checkpoint, and its rule can't test for its end yet."""
     updates: int = 0
+    subjects: list[Subject] = field(default_factory=list)
+    """What it is about, as long as that lasts. Only kinds that can have several open have any."""
 
     @property
     def is_firing(self) -> bool:
         return not (self.held or self.accepted)
 
-    def follow(self, latest: Latest, *, updates: bool) -> list[Alert]:
+    def follow(self, latest: Latest, *, is_own: bool, updates: bool) -> list[Alert]:
         """Add a result to its course, and return an update if there is news."""
         if self.change is None:
             return []
         if self.course is None:  # It was orphaned, or comes from a checkpoint of version 1.
             suspects = [] if self.change.where == WHOLE else [self.change.where]
-            self.course = Course.start(self.change, suspects, latest.window, latest.recent)
+            rows = latest.window.observations
+            self.course = Course.start(self.change, suspects, rows, latest.recent)
             return []
-        news = self.course.add(latest, may_tell=updates and self.is_firing)
+        news = self.course.add(latest, is_own=is_own, may_tell=updates and self.is_firing)
         if news is None:
             return []
         level = self.course.level or self.change.after
@@ -62,10 +66,18 @@ class Incident:
             news.text,
             latest.seen.at,
             current=self.change.signal.shown(level if news.current is None else news.current),
-            impact=self.course.incident.tally.impact(),
+            impact=self.course.impact,
             examples=latest.window.examples(self.change, self.course.suspects),
         )
         return [update]
+
+    def measure_anew(self, change: Change, course: Course) -> None:
+        """Take the figures of the slice that it has turned out to be in, for its later messages."""
+        if self.course:
+            course.updated_at = self.course.updated_at
+        self.change = change
+        self.course = course
+        self.alert = self.alert.model_copy(update=figures_of(change, course.suspects))
 
     def update(self, news: str, at: float, **changes: Any) -> Alert:
         """Return the next update, with `changes` to the Alert's fields."""
@@ -115,6 +127,16 @@ class Incident:
         return self.alert.model_copy(update={"update": self.updates, "suspects": suspects})
 
 
+def figures_of(change: Change, suspects: list[Slice]) -> dict[str, Any]:
+    """Return the fields in which an Alert states a change."""
+    return {
+        "baseline": change.signal.shown(change.before),
+        "current": change.signal.shown(change.after),
+        "suspects": [where.as_suspect() for where in suspects],
+        "measured_on": None if change.where == WHOLE else change.where.as_suspect(),
+    }
+
+
 def resolved(
     alert: Alert,
     at: float,
@@ -125,23 +147,24 @@ def resolved(
 ) -> Alert:
     """Build an alert's resolution, with the incident's true figures if its course is known."""
     moment = max(to_datetime(at), alert.at)
-    ended_at = min(max(to_datetime(course.ended_at), alert.at), moment) if course else moment
+    ended_at = moment
+    if course:
+        ended_at = min(max(to_datetime(course.ended_at), alert.started_at), moment)
     lasted = duration_in_words((ended_at - alert.started_at).total_seconds())
     changes = {"status": "resolved", "at": moment, "ended_at": ended_at, "current": current}
     alert = alert.model_copy(update=changes)
     if course:
-        alert = alert.model_copy(update={"impact": course.incident.tally.impact()})
+        alert = alert.model_copy(update={"impact": course.impact})
     if not (course and course.levels) or course.level is None:
         return as_resolution(alert, f"{why}. It lasted {lasted}.", stands_alone=False)
     signal = course.levels[0].signal
     where = course.levels[0].where
     during = signal.shown(course.level)
     place = "" if where == WHOLE else f" on {where.title}"
-    tally = course.incident.tally
     news = (
         f"{why}. For {lasted}, {signal.title} was {signal.in_words(during)}{place},"
         f" against {reference} of {signal.in_words(alert.baseline or 0)}."
-        f" {tally.failed:,} of {tally.results:,} results failed."
+        f" {impact_in_words(course.impact, signal)}"
     )
     return as_resolution(alert.model_copy(update={"during": during}), news, stands_alone=True)
 

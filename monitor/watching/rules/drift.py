@@ -2,84 +2,104 @@
 
 from dataclasses import dataclass, field
 
-from monitor.common.clock import HOUR_SECONDS
 from monitor.messages import Alert, stable_id
 from monitor.model.observation import Change, Observation
 from monitor.model.signals import FAIL, NO_CONTEXT, signal_named
-from monitor.model.slices import WHOLE, Slice, slice_of
+from monitor.model.slices import WHOLE, slice_of
+from monitor.model.subjects import Family, Subject
 from monitor.watching.baseline.bad_hours import BadHours, DailyPeak
 from monitor.watching.baseline.context_skips import ContextSkips
-from monitor.watching.baseline.detector import DriftDetector
-from monitor.watching.baseline.explaining import explain_alarm
-from monitor.watching.baseline.judgings import is_retired
+from monitor.watching.incidents.ending import (
+    BACK_TO_NORMAL,
+    carry_over,
+    end_subjects,
+    follow_other_subjects,
+    put_behind,
+)
 from monitor.watching.incidents.incident import Incident
+from monitor.watching.incidents.triage import Problem, Triage
 from monitor.watching.rules.events import Arrival, Sampled, Tick
-from monitor.watching.rules.quality import QualityRule
-from monitor.watching.rules.rule import Checkup, Recovery, Symptom
+from monitor.watching.rules.quality import QualityRule, level_now
+from monitor.watching.rules.rule import Recovery, Symptom
 from monitor.watching.settings import WatchSettings
 from monitor.watching.state import AppState
 from monitor.watching.throughput import Counts
 
 _DAILY_RHYTHM = "daily_rhythm"
-# The results for which a style alarm waits, and how often it is looked at meanwhile.
-_MIN_WAIT = 200
-_MAX_WAIT = 1000
-_WAIT_STEP = 20
-_NO_EVIDENCE = 0.01  # Quality is steady if its evidence is under this share of the threshold.
-_RECOVERING = 1  # A style alarm waits on while its CUSUM for recovery is above this.
 _RESULTS_TO_RESUME = 50  # Enough to estimate a signal's variance, which an alert doesn't state.
 _TURNED_OFF = "Drift alerts were turned off"
-_BACK_TO_NORMAL = "Back to normal"
+_ALL_SKIPS = Subject(Family.NO_CONTEXT)
 
 
 @dataclass(slots=True)
 class Drift(QualityRule):
     kind = "drift"
-    related_kind = "low_quality"
+    has_subjects = True
     keywords_must_be_news = True
 
     bad_hours: BadHours = field(default_factory=BadHours)
     context_skips: ContextSkips = field(default_factory=ContextSkips)
 
     def on_result(self, app: AppState, arrival: Arrival) -> list[Alert]:
-        if incident := self.incident(app):
-            _carry_over(app, incident)
+        for incident in app.incidents.of_kind(self.kind):
+            carry_over(app, incident)
         return []
 
     def on_sample(self, app: AppState, sampled: Sampled) -> list[Alert]:
         seen = sampled.seen
+        alerts: list[Alert] = []
         if not sampled.context.settings.enabled:
             app.judgings.detectors.clear()
-            return self.recovered(app, _TURNED_OFF)
+            for incident in app.incidents.of_kind(self.kind):
+                alerts += self._close(app, incident, app.clock, _TURNED_OFF)
+            return alerts
         if self.is_settled_since(app, sampled):
             return []
-        detector = app.judgings.find_or_start(seen.judging, app.count)
+        detector = app.judgings.find_or_start(seen.judging, sampled.arrival.result, app.count)
         detector.add(seen, sampled.context)
-        alerts = self._end_if_over(app, detector)
+        for incident in app.incidents.of_kind(self.kind):
+            alerts += self._follow(app, incident, seen)
         if peak := self.bad_hours.news(detector):
             alerts += self._announce(app, peak, seen.at)
-        if detector.alarms and not self.incident(app) and _should_fire(detector):
-            rows = app.window.under(seen.judging)
-            found = explain_alarm(detector, rows, sampled.context.trust)
-            alerts += self.fire_for(app, sampled, found)
+        if detector.alarms:
+            triage = Triage(app, detector, seen.judging)
+            if problem := triage.new_problem():
+                alerts += self._open(app, sampled, triage, problem)
         return alerts
 
     def on_counts(self, app: AppState, new: Counts, settings: WatchSettings) -> None:
         self.context_skips.add(new.no_context, new.scored, new.at, settings.drift)
 
     def on_tick(self, app: AppState, tick: Tick) -> list[Alert]:
-        incident = self.incident(app)
-        if not app.throughput.seen or (incident and not _is_about_skips(incident)):
+        if not app.throughput.seen:
             return []
-        return self.act_on(app, self._check_skips(tick.settings), tick.at)
+        checkup = self._check_skips(tick.settings)
+        if isinstance(checkup, Recovery):
+            about_skips = next(filter(_is_about_skips, app.incidents.of_kind(self.kind)), None)
+            return self._close(app, about_skips, tick.at, checkup.why) if about_skips else []
+        if any(subject.family is Family.NO_CONTEXT for subject in app.incidents.subjects()):
+            return []
+        alert = self.next_episode(app, checkup, tick.at)
+        return self.fire(app, Incident(alert, subjects=[_ALL_SKIPS]))
 
     def on_accepted(self, app: AppState, incident: Incident) -> None:
-        app.judgings.learn_anew_where_alarmed()
-        self.context_skips.accept()
+        for subject in incident.subjects:
+            app.judgings.learn_anew(subject, app.incidents.subjects())
+        if any(subject.family is Family.NO_CONTEXT for subject in incident.subjects):
+            self.context_skips.accept()
 
-    def on_resolved_elsewhere(self, app: AppState) -> None:
-        for detector in app.judgings.detectors.values():
-            detector.reset_tests()
+    def on_other_accepted(self, app: AppState, accepted: Incident) -> None:
+        """Take a fall past the limit as normal too, if it has not tipped a test here yet."""
+        usual_rate = accepted.course.usual_rate if accepted.course else None
+        subjects = app.incidents.subjects()
+        if accepted.alert.kind != "low_quality" or accepted.alert.related_to or usual_rate is None:
+            return
+        if usual_rate < (accepted.alert.baseline or 0):
+            app.judgings.learn_anew(Subject(Family.QUALITY), subjects)
+
+    def on_resolved_elsewhere(self, app: AppState, incident: Incident) -> None:
+        for subject in incident.subjects:
+            put_behind(app, incident, subject)
 
     def raises(self, alert: Alert) -> bool:
         return signal_named(alert.signal) is not None
@@ -87,52 +107,81 @@ class Drift(QualityRule):
     def resume(self, app: AppState, incident: Incident) -> bool:
         if incident.alert.signal == NO_CONTEXT.name and incident.alert.impact is None:
             app.incidents.next_episode(self.kind)
+            incident.subjects = [_ALL_SKIPS]
             return True  # It came from the heartbeats, which will end it too.
-        if len(app.window.observations) < _RESULTS_TO_RESUME:
+        rows = app.window.observations
+        change = _change_stated_in(incident.alert, rows)
+        incident.subjects = [Subject.of(change.signal, change.where)]
+        if len(rows) < _RESULTS_TO_RESUME:
             return False
-        incident.change = _change_stated_in(incident.alert, app.window.observations)
-        app.judgings.hold_to(incident.change, app.window.observations)
+        incident.change = change
+        app.judgings.hold_to(change, rows, app.incidents.subjects())
         return True
 
-    def find_suspects(self, app: AppState, seen: Observation) -> list[Slice]:
-        detector = app.judgings.detectors.get(seen.judging)
-        if not (detector and detector.alarms):
-            return []
-        return explain_alarm(detector, app.window.under(seen.judging), app.sessions.trust).suspects
+    def relative(self, app: AppState, incident: Incident) -> str | None:
+        """Join a `low_quality` alert that has no explanation yet, if this is what it saw.
 
-    def belongs_with(self, alert: Alert, earlier: Alert) -> bool:
-        """An app that has long been over its limit must still page when it gets worse."""
-        began_later = (alert.started_at - earlier.at).total_seconds() > HOUR_SECONDS
-        is_whole_app = alert.signal == FAIL.name and not alert.suspects
-        was_over_limit = is_whole_app and (alert.baseline or 0) > (earlier.baseline or 0)
-        return not (began_later or was_over_limit)
+        An app that has long been over its limit must still page when it gets worse.
+        """
+        alert = incident.alert
+        for earlier in app.incidents.of_kind("low_quality"):
+            limit = earlier.alert
+            is_unexplained = not limit.related_to and len(app.incidents.related_to(limit)) == 1
+            is_whole_app = alert.signal == FAIL.name and not alert.suspects
+            was_over_limit = is_whole_app and (alert.baseline or 0) > (limit.baseline or 0)
+            is_its_cause = alert.severity == "critical" and alert.started_at <= limit.at
+            if is_unexplained and is_its_cause and not (earlier.accepted or was_over_limit):
+                return limit.id
+        return None
 
-    def _end_if_over(self, app: AppState, current: DriftDetector) -> list[Alert]:
-        incident = self.incident(app)
-        if not incident or incident.orphaned or _is_about_skips(incident):
+    def _open(
+        self, app: AppState, sampled: Sampled, triage: Triage, problem: Problem
+    ) -> list[Alert]:
+        incident = self.incident_for(app, sampled, problem)
+        storm = app.incidents.storm(incident.alert)
+        if storm.page:
+            triage.join(storm.page, problem)
             return []
-        is_warning = incident.alert.severity == "warning"
-        if is_warning and current.quality_alarms():
-            return self.recovered(app, "Quality fell too, and a new alert takes over")
-        detectors = app.judgings.detectors.values()
-        if is_warning:
-            alarmed = [each for each in detectors if each.alarms]
-        else:
-            alarmed = [each for each in detectors if each.quality_alarms()]
-        if not all(is_retired(each, app.count) for each in alarmed):
-            return []
-        for detector in detectors:
-            if detector.baseline.is_armed:
-                detector.reset_tests()
-        why = "A new rubric or judge took over" if alarmed else _BACK_TO_NORMAL
-        return self.recovered(app, why)
+        alerts = self._end_warnings_under(app, problem.subject)
+        triage.take_up(problem.found.change, problem.rows)
+        incident.alert = storm.announced(incident.alert)
+        incident.subjects = [problem.subject]
+        return alerts + self.fire(app, incident)
 
-    def _check_skips(self, settings: WatchSettings) -> Checkup:
+    def _end_warnings_under(self, app: AppState, subject: Subject) -> list[Alert]:
+        """End the warnings about style that a fall in quality now accounts for."""
+        alerts: list[Alert] = []
+        for incident in app.incidents.of_kind(self.kind):
+            is_covered = all(
+                each.family is not subject.family
+                and each.family in subject.covers
+                and subject.where in (WHOLE, each.where)
+                for each in incident.subjects
+            )
+            if is_covered and not incident.orphaned:
+                why = "Quality fell too, and a new alert takes over"
+                alerts += self._close(app, incident, app.clock, why)
+        return alerts
+
+    def _follow(self, app: AppState, incident: Incident, seen: Observation) -> list[Alert]:
+        if incident.orphaned or _is_about_skips(incident):
+            return []
+        follow_other_subjects(app, incident, seen)
+        why = end_subjects(app, incident)
+        return self._close(app, incident, app.clock, why) if why else []
+
+    def _close(self, app: AppState, incident: Incident, at: float, why: str) -> list[Alert]:
+        alerts = self.end(app, incident, at, why, level_now(app, incident))
+        for subject in incident.subjects:
+            put_behind(app, incident, subject)
+        return alerts
+
+    def _check_skips(self, settings: WatchSettings) -> Symptom | Recovery:
         if not settings.drift.enabled:
             return Recovery(_TURNED_OFF)
         rise = self.context_skips.rise()
         if rise is None:
-            return Recovery(_BACK_TO_NORMAL)
+            return Recovery(BACK_TO_NORMAL)
         return Symptom(
             severity="critical",
             signal=NO_CONTEXT.name,
@@ -166,49 +215,6 @@ class Drift(QualityRule):
 def _is_about_skips(incident: Incident) -> bool:
     """Say whether it came from the heartbeats, so that no result can end it."""
     return incident.alert.signal == NO_CONTEXT.name and not (incident.change or incident.orphaned)
-
-
-def _should_fire(detector: DriftDetector) -> bool:
-    """Say whether to fire. A style alarm waits to see if quality falls too, to page only once."""
-    if detector.quality_alarms():
-        return True
-    waited = detector.count - detector.first_alarm
-    if waited < _MIN_WAIT or waited % _WAIT_STEP:
-        return False
-    if all(detector.series_of(each).evidence.recovery > _RECOVERING for each in detector.alarms):
-        return False
-    quality = [ratio for signal, ratio in detector.ratios().items() if not signal.is_style]
-    return waited >= _MAX_WAIT or all(ratio < _NO_EVIDENCE for ratio in quality)
-
-
-def _carry_over(app: AppState, incident: Incident) -> None:
-    """Hand an open drift to the rubric or judge that replaces the one under which it was found."""
-    detectors = app.judgings.detectors
-    retired = [each for each in detectors.values() if each.alarms and is_retired(each, app.count)]
-    rows = app.window.observations
-    if not (retired and rows and incident.change and incident.course):
-        return
-    successor = detectors.get(rows[-1].judging)
-    if successor is None or any(successor is each for each in retired):
-        return
-    lasted = incident.course.incident.tally.results + incident.course.tail.tally.results
-    if successor.count > lasted:
-        return  # It is older than the incident, so its own baseline is sound.
-    # The verdict means the same under any rubric, while a criterion may be reworded or gone.
-    change = _change_of_fail_rate(retired[0], incident.change.since) or incident.change
-    if any(change.signal in row.values for row in rows):
-        for detector in retired:
-            detector.reset_tests()
-        app.judgings.hold_to(change, rows)
-
-
-def _change_of_fail_rate(detector: DriftDetector, since: float) -> Change | None:
-    alarm = min((each for each in detector.alarms if each.signal == FAIL), default=None)
-    learnt = detector.baseline.learnt_series(alarm.where, FAIL) if alarm else None
-    if not (alarm and learnt):
-        return None
-    level = detector.series_of(alarm).evidence.run_level
-    return Change(FAIL, alarm.where, learnt.baseline.mean, level, since)
 
 
 def _change_stated_in(alert: Alert, rows: list[Observation]) -> Change:

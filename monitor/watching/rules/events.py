@@ -7,7 +7,9 @@ from datetime import datetime
 from monitor.explain.questions import RecentQuestions
 from monitor.messages import Heartbeat, Result
 from monitor.model.observation import Observation
+from monitor.model.subjects import Family
 from monitor.watching.baseline.series import DriftContext
+from monitor.watching.incidents.incident import Incident
 from monitor.watching.settings import WatchSettings
 from monitor.watching.spending import Spending
 
@@ -38,6 +40,8 @@ class Sampled:
     seen: Observation
     context: DriftContext
     questions: RecentQuestions
+    owners: dict[Family, Incident]
+    """For each family, the open incident that accounts for this result."""
 
 
 @dataclass(slots=True)

@@ -37,7 +37,7 @@ class JudgeDrift(Rule):
     def on_accepted(self, app: AppState, incident: Incident) -> None:
         self.canaries = Canaries()
 
-    def on_resolved_elsewhere(self, app: AppState) -> None:
+    def on_resolved_elsewhere(self, app: AppState, incident: Incident) -> None:
         self.canaries.forget_latest()
 
     def raises(self, alert: Alert) -> bool:

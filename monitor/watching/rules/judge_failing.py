@@ -33,7 +33,7 @@ class JudgeFailing(Rule):
             return []
         return self.act_on(app, _check_dead_letters(app.throughput), tick.at)
 
-    def on_resolved_elsewhere(self, app: AppState) -> None:
+    def on_resolved_elsewhere(self, app: AppState, incident: Incident) -> None:
         app.throughput.failed_share = 0.0
 
     def raises(self, alert: Alert) -> bool:

@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 from monitor.explain.attribution import Attribution
 from monitor.explain.onset import Run, debiased, find_onset
 from monitor.messages import Alert
+from monitor.model.moments import Sample
 from monitor.model.observation import Change
 from monitor.model.signals import FAIL, OVER_LIMIT
 from monitor.model.slices import WHOLE
+from monitor.model.subjects import Family
 from monitor.watching.baseline.thresholds import results_per_month
 from monitor.watching.incidents.incident import Incident
+from monitor.watching.incidents.triage import Problem
 from monitor.watching.rules.events import Sampled
-from monitor.watching.rules.quality import QualityRule
+from monitor.watching.rules.quality import QualityRule, level_now
 from monitor.watching.state import AppState
 from monitor.watching.stats.evidence import NullHypothesis, ShiryaevRoberts
 
@@ -25,7 +28,6 @@ _OFF = 1
 class LowQuality(QualityRule):
     kind = "low_quality"
     reference = "a limit"
-    related_kind = "drift"
     keywords_must_be_news = False
 
     evidence: ShiryaevRoberts = field(default_factory=ShiryaevRoberts)
@@ -38,21 +40,37 @@ class LowQuality(QualityRule):
         total = weight * seen.values[FAIL]
         if context.max_fail_rate != self.limit:
             self._set_limit(context.max_fail_rate)
-        if not self.evidence.alarmed and self.incident(app):
-            return self.recovered(app, "The limit was lifted")
+        incident = self.incident(app)
+        if incident and not self.evidence.alarmed:
+            return self._recovered(app, incident, "The limit was lifted")
         if self.limit == _OFF or self.is_settled_since(app, sampled):
             return []
         if self.evidence.alarmed:
             break_even = _bernoulli(max(self.limit, _MIN_LIMIT)).break_even(-_RECOVERY)
-            if self.evidence.cusum(weight, total, _RECOVERY, break_even):
-                return self.recovered(app, "The fail rate is under the limit again")
+            if self.evidence.cusum(weight, total, _RECOVERY, break_even) and incident:
+                return self._recovered(app, incident, "The fail rate is under the limit again")
             return []
         self.evidence.threshold = _MONTHS * results_per_month(app.per_day)
         if OVER_LIMIT in context.muted or not self.evidence.add(1, weight, total, seen.at):
             return []
-        return self.fire_for(app, sampled, self._explain(app))
+        problem = Problem(self._explain(app), app.window.observations, [])
+        return self.fire(app, self.incident_for(app, sampled, problem))
 
-    def on_resolved_elsewhere(self, app: AppState) -> None:
+    def relative(self, app: AppState, incident: Incident) -> str | None:
+        drift = _drift_behind_it(app)
+        return drift.alert.incident_id if drift else None
+
+    def on_other_accepted(self, app: AppState, accepted: Incident) -> None:
+        """If an accepted fall is past the limit, wait in silence until the rate is under it."""
+        if self.evidence.alarmed or not _is_about_quality(accepted):
+            return
+        since = accepted.alert.started_at.timestamp()
+        rows = [row for row in app.window.observations if row.at >= since]
+        lately = Sample.of(rows, FAIL, WHOLE)
+        if lately.size and lately.mean > self.limit:
+            self.evidence.assume_alarm(since, lately.size, lately.mean)
+
+    def on_resolved_elsewhere(self, app: AppState, incident: Incident) -> None:
         self.evidence.reset()
 
     def resume(self, app: AppState, incident: Incident) -> bool:
@@ -62,6 +80,9 @@ class LowQuality(QualityRule):
         self.evidence.alarmed = True
         self.limit = -1.0  # So that the limit is read again, in case it was lifted meanwhile.
         return True
+
+    def _recovered(self, app: AppState, incident: Incident, why: str) -> list[Alert]:
+        return self.end(app, incident, app.clock, why, level_now(app, incident))
 
     def _set_limit(self, limit: float) -> None:
         self.limit = limit
@@ -75,9 +96,24 @@ class LowQuality(QualityRule):
         change = debiased(onset.change, onset.rows)
         rate = FAIL.in_words(change.after)
         headline = f"Fail rate is {rate}, above the limit of {FAIL.in_words(self.limit)}."
-        drift = app.incidents.open.get(self.related_kind)
+        drift = _drift_behind_it(app)
         details = f"Drift alert {drift.alert.id} says what changed." if drift else ""
         return Attribution(change, [], headline, details)
+
+
+def _drift_behind_it(app: AppState) -> Incident | None:
+    """Return the newest drift that could have taken the fail rate past the limit."""
+    going_on = [
+        each
+        for each in app.incidents.of_kind("drift")
+        if each.alert.severity == "critical" and not (each.course and each.course.recovering)
+    ]
+    about_quality = [each for each in going_on if _is_about_quality(each)]
+    return next(reversed(about_quality), None)
+
+
+def _is_about_quality(incident: Incident) -> bool:
+    return any(subject.family is Family.QUALITY for subject in incident.subjects)
 
 
 def _bernoulli(chance: float) -> NullHypothesis:

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from monitor.explain.attribution import Attribution
 from monitor.explain.diagnosis import diagnosed
 from monitor.explain.summary import sentences
-from monitor.messages import Alert, AlertKind
 from monitor.model.moments import Sample
+from monitor.model.observation import Change, Observation
+from monitor.model.signals import FAIL
 from monitor.model.slices import WHOLE
 from monitor.watching.incidents.course import Course
-from monitor.watching.incidents.incident import Incident
+from monitor.watching.incidents.incident import Incident, figures_of
+from monitor.watching.incidents.triage import Problem
 from monitor.watching.rules.events import Sampled
 from monitor.watching.rules.rule import Rule, Symptom
 from monitor.watching.state import AppState
@@ -21,60 +22,61 @@ _JUDGE_MOVED = "The judge itself has moved (judge_drift is firing), which may be
 
 @dataclass(slots=True)
 class QualityRule(Rule):
-    related_kind: ClassVar[AlertKind]
     keywords_must_be_news: ClassVar[bool]
     """Whether a word that failed as often before the change is left out."""
-
-    def relative(self, app: AppState, alert: Alert) -> str | None:
-        other = app.incidents.open.get(self.related_kind)
-        if not other or other.accepted or other.alert.severity != alert.severity:
-            return None
-        if not self.belongs_with(alert, other.alert):
-            return None
-        return other.alert.related_to or other.alert.id
-
-    def belongs_with(self, alert: Alert, earlier: Alert) -> bool:
-        return True
 
     def is_settled_since(self, app: AppState, sampled: Sampled) -> bool:
         """Say whether the alert fired or resolved after this result, which then has no say."""
         return sampled.seen.at < app.incidents.settled.get(self.kind, 0)
 
-    def fire_for(self, app: AppState, sampled: Sampled, found: Attribution) -> list[Alert]:
+    def incident_for(self, app: AppState, sampled: Sampled, problem: Problem) -> Incident:
+        """Build the incident for a problem that the newest result has brought to light."""
         arrival = sampled.arrival
+        found = problem.found
         change = found.change
-        judge_moved = arrival.judge_moved or "judge_drift" in app.incidents.open
+        judge_moved = arrival.judge_moved or app.incidents.of_kind("judge_drift")
         symptom = Symptom(
             severity="warning" if change.signal.is_style else "critical",
             signal=change.signal.name,
             headline=found.headline,
             since=min(change.since, arrival.at),
-            details=sentences(found.details, _JUDGE_MOVED if judge_moved else None),
-            baseline=change.signal.shown(change.before),
-            current=change.signal.shown(change.after),
+            details=sentences(
+                found.details, _left_out(problem), _JUDGE_MOVED if judge_moved else None
+            ),
         )
-        changes = {
-            "suspects": [where.as_suspect() for where in found.suspects],
-            "measured_on": None if change.where == WHOLE else change.where.as_suspect(),
-            "examples": app.window.examples(change, found.suspects),
-        }
+        changes = figures_of(change, found.suspects)
+        changes["examples"] = app.window.examples(change, found.suspects, problem.besides)
         alert = self.new_alert(app, symptom, arrival.at, arrival.result.id)
+        asked = sampled.questions.of(app.name)
+        left_out = set(problem.besides)
         alert = diagnosed(
             alert.model_copy(update=changes),
-            sampled.questions.of(app.name),
+            [row for row in asked if left_out.isdisjoint(row.slices)],
             change,
             found.suspects,
             only_news=self.keywords_must_be_news,
         )
-        course = Course.start(change, found.suspects, app.window, app.latest_failures)
-        return self.fire(app, Incident(alert, change, course, held=arrival.stale))
+        usual_rate = usual_fail_rate(app, change, sampled.seen)
+        recent = app.latest_failures.besides(problem.besides)
+        course = Course.start(change, found.suspects, problem.rows, recent, usual_rate)
+        return Incident(alert, change, course, held=arrival.stale)
 
-    def recovered(self, app: AppState, why: str) -> list[Alert]:
-        """Resolve the alert, with its signal's level in the latest results."""
-        incident = self.incident(app)
-        current = None
-        if incident and incident.change:
-            change = incident.change
-            recent = Sample.of(app.window.observations[-_RECENT:], change.signal, change.where)
-            current = change.signal.shown(recent.mean) if recent.size else None
-        return self.resolve(app, app.clock, why, current)
+
+def level_now(app: AppState, incident: Incident) -> float | None:
+    """Return the level of an incident's signal in the latest results, for its resolution."""
+    change = incident.change
+    if change is None:
+        return None
+    recent = Sample.of(app.window.observations[-_RECENT:], change.signal, change.where)
+    return change.signal.shown(recent.mean) if recent.size else None
+
+
+def _left_out(problem: Problem) -> str | None:
+    if not problem.besides or problem.found.change.where != WHOLE:
+        return None
+    return f"That leaves out what already has an alert, such as {problem.besides[0].title}."
+
+
+def usual_fail_rate(app: AppState, change: Change, seen: Observation) -> float | None:
+    detector = app.judgings.detectors.get(seen.judging)
+    return detector.baseline.expected(change.where, FAIL, seen.at) if detector else None

@@ -6,8 +6,6 @@ from typing import Any, ClassVar, NamedTuple
 from monitor.common.clock import to_datetime
 from monitor.explain.summary import sentences
 from monitor.messages import Alert, AlertKind, Severity, stable_id
-from monitor.model.observation import Observation
-from monitor.model.slices import Slice
 from monitor.watching.incidents.incident import Incident
 from monitor.watching.rules.events import Arrival, Sampled, Tick
 from monitor.watching.settings import WatchSettings
@@ -51,6 +49,8 @@ class Rule:
     """What its alerts' `baseline` is, in the words of a resolution."""
     held_until_caught_up: ClassVar[bool] = False
     """Whether `alerts.max_hold_seconds` does not apply to it."""
+    has_subjects: ClassVar[bool] = False
+    """Whether an app can have several of its alerts open, each about something else."""
 
     # Events
 
@@ -77,9 +77,12 @@ class Rule:
         A rule with no baseline to move keeps it open in silence, until its cause has ended.
         """
         incident.accepted = True
-        app.incidents.open[self.kind] = incident
+        app.incidents.open.append(incident)
 
-    def on_resolved_elsewhere(self, app: AppState) -> None:
+    def on_other_accepted(self, app: AppState, accepted: Incident) -> None:
+        """Keep quiet about the cause of an incident that was accepted before this rule saw it."""
+
+    def on_resolved_elsewhere(self, app: AppState, incident: Incident) -> None:
         """Drop the evidence behind an alert that another process has resolved."""
 
     # An alert that is firing on the topic, but is in no checkpoint
@@ -95,28 +98,29 @@ class Rule:
 
     # An open incident
 
-    def find_suspects(self, app: AppState, seen: Observation) -> list[Slice]:
-        """Return the slices that stand out now, for an update."""
-        return []
-
-    def relative(self, app: AppState, alert: Alert) -> str | None:
+    def relative(self, app: AppState, incident: Incident) -> str | None:
         """Return the id of an open alert about the same incident as this new one."""
         return None
 
     # For subclasses to call
 
     def incident(self, app: AppState) -> Incident | None:
-        return app.incidents.open.get(self.kind)
+        """Return the open incident of a kind that has one at most."""
+        return next(iter(app.incidents.of_kind(self.kind)), None)
 
     def act_on(self, app: AppState, checkup: Checkup, now: float) -> list[Alert]:
-        """Fire or resolve. The id counts the app's episodes, so a replay repeats it."""
+        """Fire or resolve, for a kind that has one open incident at most."""
         if isinstance(checkup, Recovery):
             return self.resolve(app, now, checkup.why)
         if checkup is None or self.incident(app):
             return []
+        return self.fire(app, Incident(self.next_episode(app, checkup, now)))
+
+    def next_episode(self, app: AppState, symptom: Symptom, now: float) -> Alert:
+        """Build a firing message whose id counts the app's episodes, so a replay repeats it."""
         id_parts = to_datetime(now).date(), app.incidents.next_episode(self.kind)
-        symptom = checkup._replace(since=min(checkup.since, now))
-        return self.fire(app, Incident(self.new_alert(app, symptom, now, *id_parts)))
+        symptom = symptom._replace(since=min(symptom.since, now))
+        return self.new_alert(app, symptom, now, *id_parts)
 
     def new_alert(self, app: AppState, symptom: Symptom, at: float, *id_parts: object) -> Alert:
         """Build a firing message. `id_parts` must be the same if the results are read again."""
@@ -138,8 +142,8 @@ class Rule:
 
     def fire(self, app: AppState, incident: Incident) -> list[Alert]:
         changes = {
-            "impact": incident.course.incident.tally.impact() if incident.course else None,
-            "related_to": self.relative(app, incident.alert),
+            "impact": incident.course.impact if incident.course else None,
+            "related_to": self.relative(app, incident),
         }
         incident.alert = incident.alert.model_copy(update=changes)
         return app.incidents.begin(incident)
@@ -152,5 +156,11 @@ class Rule:
     def resolve(
         self, app: AppState, at: float, why: str, current: float | None = None
     ) -> list[Alert]:
-        incident = app.incidents.end(self.kind, at)
-        return incident.resolution(at, why, current, self.reference) if incident else []
+        incident = self.incident(app)
+        return self.end(app, incident, at, why, current) if incident else []
+
+    def end(
+        self, app: AppState, incident: Incident, at: float, why: str, current: float | None = None
+    ) -> list[Alert]:
+        app.incidents.end(incident, at)
+        return incident.resolution(at, why, current, self.reference)

@@ -1,0 +1,55 @@
+"""Tells whether a change is part of an earlier one, or has a cause of its own.
+
+Nothing in a log names a cause, so this goes by time: what began together is one incident.
+"""
+
+from monitor.explain.onset import stretches_from_the_end
+from monitor.model.observation import Change, Observation
+from monitor.model.signals import Signal
+
+_LATER_NATS = 4.0  # A change began later if that fits better by this log likelihood ratio.
+_EARLIER_NATS = 8.0  # The first change is itself often dated late, to a streak of failures.
+_MISSED_RESULTS = 4.0  # A slice came later if this many of its results would have come before.
+_CLEAN_SHARE = 0.25  # A fault explains a change if no more of it is left in the other results.
+_MIN_CLEAN = 20
+
+
+def began_together(
+    change: Change, rows: list[Observation], start: float, noticed_at: float
+) -> bool:
+    """Say whether a change may have begun with one that dates from `start`."""
+    if _came_later(change, rows, start, noticed_at):
+        return False
+    if start <= change.since <= noticed_at or change.since < rows[0].at:
+        return change.since <= noticed_at
+    stretches = stretches_from_the_end(rows, change.signal, change.where, change.before)
+    strongest = max(each.nats for each in stretches)
+    in_time = [each for each in stretches if start <= rows[each.start].at <= noticed_at]
+    if rows[0].at <= noticed_at:  # The slice's next result may well be its first since the start.
+        in_time += [each for each in stretches if rows[each.start].at > noticed_at][-1:]
+    margin = _EARLIER_NATS if change.since < start else _LATER_NATS
+    return any(strongest - each.nats < margin for each in in_time)
+
+
+def _came_later(change: Change, rows: list[Observation], start: float, noticed_at: float) -> bool:
+    """Say whether the slice itself had no traffic until then, as with the next release."""
+    since = [row for row in rows if row.at >= start]
+    places = [place for place, row in enumerate(since) if row.is_in(change.where)]
+    if not places or since[places[0]].at <= noticed_at:
+        return False
+    share = len(places) / (len(since) - places[0])
+    return share * places[0] >= _MISSED_RESULTS
+
+
+def is_due_to(fault: Signal, change: Change, rows: list[Observation]) -> bool:
+    """Say whether only the results that have some other fault, such as errors, are worse."""
+    clean = [
+        row.values[change.signal]
+        for row in rows
+        if row.at >= change.since
+        and row.measures(change.signal, change.where)
+        and not row.values.get(fault)
+    ]
+    if len(clean) < _MIN_CLEAN:
+        return False
+    return sum(clean) / len(clean) - change.before <= _CLEAN_SHARE * (change.after - change.before)

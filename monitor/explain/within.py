@@ -1,0 +1,147 @@
+"""Looks inside an incident for a slice that is worse than the incident accounts for.
+
+The usual tests are blind there, since everything is bad. So a slice is held against the other
+results of the incident from the same time, or if it has all the traffic, from just before it.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from monitor.explain.normal import Normal, standardised
+from monitor.explain.onset import divergence
+from monitor.model.moments import Sample
+from monitor.model.observation import Change, Observation
+from monitor.model.signals import Signal
+from monitor.model.slices import WHOLE, Slice
+
+# Log likelihood ratios. The first is high, since each slice is tested many times an incident.
+_STANDS_OUT_NATS = 9.0
+_ROSE_NATS = 5.0
+_ELEVATED_NATS = 2.0
+_MIN_RESULTS = 5
+_MIN_OTHERS = 20
+_EARLIER = 100  # A slice with all the traffic is held against so many results before it.
+_LOOK_BACK = (10, 20, 40, 80, 400)  # The lengths of a slice's earlier stretches.
+_LEAST_EXCESS = 0.05
+_NEAR_0 = 1e-3
+_MAX_GAIN = 10.0  # A score varies less than a rate, and so tells up to this much more.
+
+
+class Standout(NamedTuple):
+    change: Change
+    """Against the slice's normal level."""
+    nats: float
+    began_later: bool
+    """It was as the rest when the incident was noticed, or had no traffic yet."""
+    is_alone: bool
+    """The other results are normal."""
+
+
+def find_standouts(
+    normal: Normal, rows: list[Observation], signal: Signal, trust: float, noticed_at: float
+) -> list[Standout]:
+    """Return the slices that stand out among an incident's `rows`, the clearest first."""
+    rows = [row for row in rows if signal in row.values]
+    search = _Search(normal, rows, signal, trust, noticed_at)
+    places: defaultdict[Slice, list[int]] = defaultdict(list)
+    for place, row in enumerate(rows):
+        for where in row.slices:
+            places[where].append(place)
+    known = set(normal.slices())
+    found = [
+        search.standout(where, own)
+        for where, own in places.items()
+        if where in known and (normal.has_own_past(where, signal) or not where.is_theme)
+    ]
+    return sorted(filter(None, found), key=lambda each: (each.nats, each.change.where))[::-1]
+
+
+class _Search:
+    def __init__(
+        self, normal: Normal, rows: list[Observation], signal: Signal, trust: float, at: float
+    ) -> None:
+        self._normal = normal
+        self._rows = rows
+        self._signal = signal
+        self._trust = trust
+        self._noticed_at = at
+        self._values = [row.values[signal] for row in rows]
+        self._totals_from = [0.0] * (len(rows) + 1)
+        for place in reversed(range(len(rows))):
+            self._totals_from[place] = self._totals_from[place + 1] + self._values[place]
+
+    def standout(self, where: Slice, places: list[int]) -> Standout | None:
+        start = self._likeliest_start(places)
+        before = self._normal.expected(where, self._signal, self._rows[-1].at)
+        if start is None or before is None:
+            return None
+        since = self._rows[start:]
+        own = Sample.of(since, self._signal, where)
+        others = [row for row in since if where not in row.slices]
+        if len(others) < _MIN_OTHERS:
+            others = self._rows[max(0, start - _EARLIER) : start]
+        rest = Sample.of(others, self._signal, WHOLE)
+        usual = standardised(self._normal, others, where.dimension, self._signal)
+        expected = _moved_alike(before, usual, max(usual, rest.mean))
+        nats = self._nats(own, rest, expected)
+        if nats < _STANDS_OUT_NATS or own.mean - expected < _LEAST_EXCESS:
+            return None
+        change = Change(self._signal, where, before, own.mean, since[0].at)
+        is_alone = rest.size * divergence(rest.mean, usual) < _ELEVATED_NATS
+        return Standout(change, nats, self._began_later(where, places, start, own), is_alone)
+
+    def _likeliest_start(self, places: list[int]) -> int | None:
+        """Find where a slice's results part most clearly from the others, by a quick estimate."""
+        strongest = _STANDS_OUT_NATS / 2
+        gain = 1.0 if self._signal.is_rate else _MAX_GAIN
+        start = None
+        total = 0.0
+        for count, place in enumerate(reversed(places), 1):
+            total += self._values[place]
+            others = len(self._rows) - place - count
+            others_total = self._totals_from[place] - total
+            if others < _MIN_OTHERS:
+                others = min(place, _EARLIER)
+                others_total = self._totals_from[place - others] - self._totals_from[place]
+            if count < _MIN_RESULTS or others < _MIN_OTHERS or not self._values[place]:
+                continue
+            level = (others_total + 1) / (others + 2)
+            nats = gain * divergence(total / count, level)
+            nats *= count * others / (count + others)
+            if nats > strongest:
+                strongest = nats
+                start = place
+        return start
+
+    def _began_later(self, where: Slice, places: list[int], start: int, own: Sample) -> bool:
+        if self._rows[start].at <= self._noticed_at:
+            return False
+        is_all_here = self._normal.results_in(where) <= len(places)
+        if is_all_here and self._normal.is_new(where):
+            return self._rows[places[0]].at > self._noticed_at
+        earlier = [self._rows[place] for place in places if place < start]
+        samples = [Sample.of(earlier[-count:], self._signal, where) for count in _LOOK_BACK]
+        return any(self._nats(own, each, each.mean) >= _ROSE_NATS for each in samples if each.size)
+
+    def _nats(self, own: Sample, other: Sample, expected: float) -> float:
+        """Return the log likelihood ratio that `own` is above a level which rests on `other`."""
+        size = own.effective_size
+        other_size = other.effective_size
+        pooled = (size * own.mean + other_size * expected) / (size + other_size)
+        nats = size * divergence(own.mean, pooled)
+        nats += other_size * divergence(1 - expected, 1 - pooled)
+        if self._signal.is_rate:
+            return self._trust * nats
+        variance = max(own.variance, other.variance, _NEAR_0)
+        return self._trust * nats * min(_MAX_GAIN, pooled * (1 - pooled) / variance)
+
+
+def _moved_alike(normal: float, others_normal: float, others: float) -> float:
+    """Return a slice's level if it had moved as the others did: by as much, or by the same odds."""
+    odds = _odds(normal) * _odds(others) / _odds(others_normal)
+    return min(1.0, max(normal + others - others_normal, odds / (1 + odds)))
+
+
+def _odds(chance: float) -> float:
+    chance = min(max(chance, _NEAR_0), 1 - _NEAR_0)
+    return chance / (1 - chance)

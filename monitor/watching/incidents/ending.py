@@ -1,0 +1,91 @@
+"""Decides when a drift incident is over, which is when each of its subjects is."""
+
+from monitor.model.observation import Change, Observation
+from monitor.model.signals import FAIL
+from monitor.model.subjects import Family, Subject
+from monitor.watching.baseline.detector import DriftDetector
+from monitor.watching.baseline.judgings import is_retired
+from monitor.watching.incidents.incident import Incident
+from monitor.watching.state import AppState
+
+BACK_TO_NORMAL = "Back to normal"
+_REPLACED = "A new rubric or judge took over"
+_STILL_IN_USE = 200  # A slice is handed to a new rubric only if it had one of so many results.
+
+
+def end_subjects(app: AppState, incident: Incident) -> str | None:
+    """Drop the subjects that are over. If the whole incident is, say why."""
+    why = BACK_TO_NORMAL
+    for subject in list(incident.subjects):
+        alarmed = app.judgings.alarmed_for(subject)
+        if all(is_retired(each, app.count) for each in alarmed):
+            why = _REPLACED if alarmed else why
+            app.incidents.end_subject(incident, subject)
+            put_behind(app, incident, subject)
+    is_warning = incident.alert.severity == "warning"
+    lasting = [each for each in incident.subjects if is_warning or each.family is not Family.STYLE]
+    return None if lasting else why
+
+
+def put_behind(app: AppState, incident: Incident, subject: Subject) -> None:
+    """See that what a subject's results showed counts toward no later incident."""
+    app.judgings.release(subject)
+    if incident.course and subject.family is not Family.STYLE:
+        app.window.drop(
+            subject.where, incident.alert.started_at.timestamp(), incident.course.ended_at
+        )
+
+
+def follow_other_subjects(app: AppState, incident: Incident, seen: Observation) -> None:
+    """Let an incident last for as long as any of its subjects is at its worst."""
+    detector = app.judgings.detectors[seen.judging]
+    if not (incident.change and incident.course):
+        return
+    first = Subject.of(incident.change.signal, incident.change.where)
+    for alarm in detector.alarms:
+        is_other = alarm.subject != first and alarm.subject in incident.subjects
+        if is_other and not alarm.signal.is_style and seen.measures(alarm.signal, alarm.where):
+            evidence = detector.series_of(alarm).evidence
+            if not evidence.recovery and seen.values[alarm.signal] >= evidence.run_level:
+                incident.course.go_on_to(seen.at)
+
+
+def carry_over(app: AppState, incident: Incident) -> None:
+    """Hand an open drift to the rubric or judge that replaces the one under which it was found."""
+    rows = app.window.observations
+    successor = app.judgings.detectors.get(rows[-1].judging) if rows else None
+    if not (successor and incident.change and incident.course):
+        return
+    if successor.count > incident.course.results_since_start:
+        return  # It is older than the incident, so its own baseline is sound.
+    for subject in incident.subjects:
+        for retired in app.judgings.alarmed_for(subject):
+            if retired is not successor and is_retired(retired, app.count):
+                _hand_over(app, subject, incident.change, retired, successor)
+
+
+def _hand_over(
+    app: AppState, subject: Subject, first: Change, retired: DriftDetector, successor: DriftDetector
+) -> None:
+    rows = app.window.observations
+    signals = [alarm.signal for alarm in retired.alarms if alarm.subject == subject]
+    is_tested = any(successor.definitions.shares(each, retired.definitions) for each in signals)
+    if is_tested or not any(row.is_in(subject.where) for row in rows[-_STILL_IN_USE:]):
+        retired.release(subject)
+        return
+    # The verdict is there under any rubric, while a criterion may be reworded or gone.
+    change = _change_of_fail_rate(retired, subject, first.since) or first
+    is_its_own = Subject.of(change.signal, change.where) == subject
+    if is_its_own and any(change.signal in row.values for row in rows):
+        retired.release(subject)
+        app.judgings.hold_to(change, rows, app.incidents.subjects())
+
+
+def _change_of_fail_rate(detector: DriftDetector, subject: Subject, since: float) -> Change | None:
+    alarms = (each for each in detector.alarms if each.subject == subject and each.signal == FAIL)
+    alarm = next(alarms, None)
+    learnt = detector.baseline.learnt_series(subject.where, FAIL)
+    if not (alarm and learnt):
+        return None
+    level = detector.series_of(alarm).evidence.run_level
+    return Change(FAIL, subject.where, learnt.baseline.mean, level, since)
