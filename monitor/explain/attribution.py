@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from monitor.explain.culprits import find_grown_slice, find_suspects
+from monitor.explain.location import locate
 from monitor.explain.normal import Normal, compare
 from monitor.explain.onset import Onset, debiased, divergence, onset_within
 from monitor.model.observation import Change, Observation
@@ -22,6 +23,8 @@ class Attribution(NamedTuple):
     suspects: list[Slice]
     headline: str
     details: str = ""
+    is_in_doubt: bool = False
+    """A few more results could well put it in another slice, or in none."""
 
 
 def attribute(
@@ -35,21 +38,27 @@ def attribute(
 
     `latest` are all the results at hand, and `signals` the others that might have moved.
     """
-    rows = onset.rows
-    where = onset.change.where
-    change = _led_by_fail_rate(onset.change, normal, [row for row in rows if row.is_in(where)])
-    suspects = find_suspects(normal, rows, change.signal, trust.get(change.signal, 1.0))
-    if where != WHOLE and where not in suspects:
-        whole = compare(normal, WHOLE, rows, change.signal)
-        if whole.z_score >= _Z_WHOLE and not where.is_theme:
-            change = change._replace(where=WHOLE, before=whole.before, after=whole.after)
-        else:
-            suspects.insert(0, where)
+    inside = [row for row in onset.rows if row.is_in(onset.change.where)]
+    onset = onset._replace(change=_led_by_fail_rate(onset.change, normal, inside))
+    signal = onset.change.signal
+    own_trust = trust.get(signal, 1.0)
+    suspects = find_suspects(normal, onset.rows, signal, own_trust)
+    names_a_new_slice = any(map(normal.is_new, suspects))
+    location = None if names_a_new_slice else locate(onset, latest, normal, own_trust)
+    if location and location.is_likely:
+        onset = location.onset
+        suspects = [onset.change.where, *find_suspects(normal, onset.rows, signal, own_trust)]
+    elif onset.change.where not in (WHOLE, *suspects):
+        onset = _widened(onset, normal)
+        suspects = [onset.change.where, *suspects]
+    suspects = [where for where in dict.fromkeys(suspects) if where != WHOLE]
     if suspects:
-        main = max(suspects, key=lambda each: (_fit(normal, each, rows, change.signal), each))
-        suspects = [main, *(each for each in suspects if each != main)]
-        change, rows = _measured_in(main, Onset(change, rows), latest, normal)
-    return described(Onset(change, rows), suspects, normal, signals)
+        rows = onset.rows
+        main = max(suspects, key=lambda where: (_fit(normal, where, rows, signal), where))
+        suspects.sort(key=lambda where: where != main)
+        onset = _measured_in(main, onset, latest, normal)
+    found = described(onset, suspects, normal, signals)
+    return found._replace(is_in_doubt=bool(location and location.is_in_doubt))
 
 
 def described(
@@ -66,6 +75,15 @@ def described(
     ]
     details = f"Also moved: {', '.join(also_moved[:_MAX_ALSO_MOVED])}." if also_moved else ""
     return Attribution(change, suspects, _headline(change, suspects, normal, onset.rows), details)
+
+
+def _widened(onset: Onset, normal: Normal) -> Onset:
+    """Move a change from a slice that doesn't stand out to the whole app, if that has moved."""
+    change = onset.change
+    whole = compare(normal, WHOLE, onset.rows, change.signal)
+    if whole.z_score < _Z_WHOLE or change.where.is_theme:
+        return onset
+    return Onset(change._replace(where=WHOLE, before=whole.before, after=whole.after), onset.rows)
 
 
 def _fit(normal: Normal, where: Slice, rows: list[Observation], signal: Signal) -> float:
@@ -87,8 +105,8 @@ def _measured_in(where: Slice, onset: Onset, latest: list[Observation], normal: 
 
 
 def _led_by_fail_rate(change: Change, normal: Normal, inside: list[Observation]) -> Change:
-    """The fail rate leads whenever it moved too, whichever test happened to be first."""
-    if change.signal == FAIL or change.signal.is_style:
+    """The fail rate leads a criterion whenever it moved too, whichever test was first."""
+    if not change.signal.is_criterion:
         return change
     fail = compare(normal, change.where, inside, FAIL)
     if fail.z_score < _Z_FAIL:

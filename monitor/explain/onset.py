@@ -26,6 +26,8 @@ class Onset(NamedTuple):
     change: Change
     rows: list[Observation]
     """The results from the change on, in every slice."""
+    nats_before_rows: float = 0.0
+    """Its log likelihood ratio, if it began before the results that are at hand."""
 
 
 class Stretch(NamedTuple):
@@ -63,8 +65,9 @@ def find_onset(
     stretches = stretches_from_the_end(rows, signal, where, before)
     best = max(stretches, key=lambda each: each.nats, default=None)
     is_longer = run.weight > len(stretches)
-    if best is None or (is_longer and run.weight * divergence(run.level, before) > best.nats):
-        return Onset(Change(signal, where, before, run.level, run.since), rows)
+    nats = run.weight * divergence(run.level, before)
+    if best is None or (is_longer and nats > best.nats):
+        return Onset(Change(signal, where, before, run.level, run.since), rows, nats)
     return _onset_at(best, rows, signal, where, before)
 
 

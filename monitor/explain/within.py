@@ -4,6 +4,7 @@ The usual tests are blind there, since everything is bad. So a slice is held aga
 results of the incident from the same time, or if it has all the traffic, from just before it.
 """
 
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -14,10 +15,12 @@ from monitor.model.observation import Change, Observation
 from monitor.model.signals import Signal
 from monitor.model.slices import WHOLE, Slice
 
-# Log likelihood ratios. The first is high, since each slice is tested many times an incident.
+# Log likelihood ratios. They are high, since each slice is tested as long as the incident lasts.
 _STANDS_OUT_NATS = 9.0
-_ROSE_NATS = 5.0
-_ELEVATED_NATS = 2.0
+_ROSE_NATS = 6.5  # The slice is also worse than it was earlier in the incident.
+_ROSE_AGAIN_NATS = 12.0  # For a suspect or a theme, which one cause may well strike hardest.
+_STEADY_NATS = 2.0
+_ALONE_SHARE = 0.1  # The other results are normal if they show no more of the slice's rise.
 _MIN_RESULTS = 5
 _MIN_OTHERS = 20
 _EARLIER = 100  # A slice with all the traffic is held against so many results before it.
@@ -31,10 +34,19 @@ class Standout(NamedTuple):
     change: Change
     """Against the slice's normal level."""
     nats: float
-    began_later: bool
-    """It was as the rest when the incident was noticed, or had no traffic yet."""
+    rise: float
+    """The log likelihood ratio that it is worse than it was earlier in the incident."""
     is_alone: bool
     """The other results are normal."""
+
+    @property
+    def was_always_so(self) -> bool:
+        return self.rise < _STEADY_NATS
+
+    def began_later(self, *, is_suspect: bool) -> bool:
+        """Say whether it was like the rest when the incident was noticed, or had no traffic yet."""
+        is_likely_to_stand_out = is_suspect or self.change.where.is_theme
+        return self.rise >= (_ROSE_AGAIN_NATS if is_likely_to_stand_out else _ROSE_NATS)
 
 
 def find_standouts(
@@ -79,6 +91,8 @@ class _Search:
         own = Sample.of(since, self._signal, where)
         others = [row for row in since if where not in row.slices]
         if len(others) < _MIN_OTHERS:
+            if not self._is_newcomer(where, places):
+                return None  # The incident itself has got worse.
             others = self._rows[max(0, start - _EARLIER) : start]
         rest = Sample.of(others, self._signal, WHOLE)
         usual = standardised(self._normal, others, where.dimension, self._signal)
@@ -87,8 +101,21 @@ class _Search:
         if nats < _STANDS_OUT_NATS or own.mean - expected < _LEAST_EXCESS:
             return None
         change = Change(self._signal, where, before, own.mean, since[0].at)
-        is_alone = rest.size * divergence(rest.mean, usual) < _ELEVATED_NATS
-        return Standout(change, nats, self._began_later(where, places, start, own), is_alone)
+        return Standout(change, nats, self._rise(where, places, start, own), self._is_alone(change))
+
+    def _is_alone(self, change: Change) -> bool:
+        others = [row for row in self._rows if change.where not in row.slices]
+        if len(others) < _MIN_OTHERS:
+            return False
+        usual = standardised(self._normal, others, change.where.dimension, self._signal)
+        rise = Sample.of(others, self._signal, WHOLE).mean - usual
+        return rise <= _ALONE_SHARE * (change.after - change.before)
+
+    def _is_newcomer(self, where: Slice, places: list[int]) -> bool:
+        """Say whether all of a new slice's results have come since the incident was noticed."""
+        is_all_here = self._normal.results_in(where) <= len(places)
+        came_later = self._rows[places[0]].at > self._noticed_at
+        return is_all_here and came_later and self._normal.is_new(where)
 
     def _likeliest_start(self, places: list[int]) -> int | None:
         """Find where a slice's results part most clearly from the others, by a quick estimate."""
@@ -113,15 +140,15 @@ class _Search:
                 start = place
         return start
 
-    def _began_later(self, where: Slice, places: list[int], start: int, own: Sample) -> bool:
+    def _rise(self, where: Slice, places: list[int], start: int, own: Sample) -> float:
         if self._rows[start].at <= self._noticed_at:
-            return False
-        is_all_here = self._normal.results_in(where) <= len(places)
-        if is_all_here and self._normal.is_new(where):
-            return self._rows[places[0]].at > self._noticed_at
+            return 0.0
+        if self._is_newcomer(where, places):
+            return math.inf
         earlier = [self._rows[place] for place in places if place < start]
         samples = [Sample.of(earlier[-count:], self._signal, where) for count in _LOOK_BACK]
-        return any(self._nats(own, each, each.mean) >= _ROSE_NATS for each in samples if each.size)
+        rises = [self._nats(own, each, each.mean) for each in samples if each.size]
+        return max(rises, default=0.0)
 
     def _nats(self, own: Sample, other: Sample, expected: float) -> float:
         """Return the log likelihood ratio that `own` is above a level which rests on `other`."""

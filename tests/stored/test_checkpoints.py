@@ -16,7 +16,7 @@ SAMPLES = {n: (Path(__file__).parent / f"v{n}/checkpoint.bin") for n in range(1,
 # Their keys are data, such as the names of signals, rather than the names of fields.
 MAPPINGS = {"ids", "drifts", "slices", "series", "values", "recent", "excess", "spreads", "trust"}
 MAPPINGS |= {"records", "counted", "episodes", "open", "settled", "history", "senders", "copies"}
-MAPPINGS |= {"buckets", "detectors", "by_scorer"}
+MAPPINGS |= {"buckets", "detectors", "by_scorer", "last", "last_about", "criteria"}
 # These hold messages, which have versions of their own, or no fields at all.
 OPAQUE = {"alert", "adopted", "counted", "batch"}
 
@@ -85,7 +85,7 @@ def test_the_sample_holds_every_class_that_an_app_is_made_of():
         return set().union(*map(classes_in, node)) if isinstance(node, list | tuple) else set()
 
     app = unpack(SAMPLES[VERSION].read_bytes())
-    assert len(classes_in([app.state, app.rules])) == 41
+    assert len(classes_in([app.state, app.rules])) == 42
 
 
 def test_the_judges_words_are_read_from_an_old_version_and_never_written():

@@ -43,6 +43,7 @@ class DriftDetector:
     baseline: Baseline = field(default_factory=Baseline)
     alarms: list[Alarm] = field(default_factory=list)  # Oldest first.
     first_alarm: int = 0  # The `count` at which the oldest alarm about style began.
+    doubted: int = 0  # The results for which an alarm has waited to be located.
     last_seen: int = 0  # The app's count of results when this detector last got one.
     log: AlarmLog = field(default_factory=AlarmLog)
     first_fit: int = 0  # The hours at which the rhythms are first and next learnt.
@@ -305,7 +306,8 @@ class DriftDetector:
     def _follow(self, signal: Signal, level: LearntLevel, hour: int) -> None:
         """End the alarms that the app's rhythm now explains, and let the slices follow a fix."""
         for where, state in self.baseline.slices.items():
-            if hour in level.explained and Alarm(where, signal) in self.alarms:
+            # A new slice that is bad on the second day as well is no rhythm.
+            if hour in level.explained and not state.new and Alarm(where, signal) in self.alarms:
                 self._end(Alarm(where, signal))
             series = state.series.get(signal)
             if series and level.fixed and where != WHOLE:

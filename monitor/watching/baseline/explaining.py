@@ -1,6 +1,6 @@
 """Hands a detector's alarm, and what was normal before it, to `monitor.explain`."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from monitor.explain.attribution import Attribution, attribute
@@ -9,6 +9,7 @@ from monitor.explain.onset import Run, find_onset
 from monitor.model.observation import Observation
 from monitor.model.signals import Signal
 from monitor.model.slices import WHOLE, Slice
+from monitor.model.subjects import Family, family_of
 from monitor.watching.baseline.baseline import SLICE_WARM_UP, Baseline
 from monitor.watching.baseline.detector import Alarm, DriftDetector
 
@@ -16,8 +17,13 @@ _GROWN = 2  # A slice has been rolled out if its share of the traffic has grown 
 
 
 def explain_alarm(
-    detector: DriftDetector, alarm: Alarm, rows: list[Observation], trust: Mapping[Signal, float]
+    detector: DriftDetector,
+    alarm: Alarm,
+    rows: list[Observation],
+    trust: Mapping[Signal, float],
+    alerted: Container[Family],
 ) -> Attribution:
+    """The families that are `alerted` already are not said to have moved with it."""
     series = detector.series_of(alarm)
     expected = detector.baseline.expected(alarm.where, alarm.signal, rows[-1].at)
     evidence = series.evidence
@@ -25,7 +31,9 @@ def explain_alarm(
     run = Run(evidence.run_since, evidence.run_weight, evidence.run_level + series.shift.usual)
     onset = find_onset(rows, alarm.signal, alarm.where, expected or series.baseline.mean, run)
     normal = LearntNormal(_as_before(detector, onset.rows))
-    return attribute(onset, rows, normal, detector.baseline.slices[alarm.where].series, trust)
+    watched = detector.baseline.slices[alarm.where].series
+    signals = [signal for signal in watched if family_of(signal) not in alerted]
+    return attribute(onset, rows, normal, signals, trust)
 
 
 def _as_before(detector: DriftDetector, during: list[Observation]) -> Baseline:

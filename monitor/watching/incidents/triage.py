@@ -8,10 +8,10 @@ from typing import NamedTuple
 from monitor.explain.attribution import Attribution, described
 from monitor.explain.onset import Onset, onset_within
 from monitor.explain.same_cause import began_together, is_due_to
-from monitor.explain.within import Standout, find_standouts
+from monitor.explain.within import find_standouts
 from monitor.model.moments import Sample
 from monitor.model.observation import Change, Observation
-from monitor.model.signals import FAIL
+from monitor.model.signals import FAIL, Signal
 from monitor.model.slices import WHOLE, Slice
 from monitor.model.subjects import FAULTS, Family, Subject, family_of, fault_of
 from monitor.watching.baseline.detector import Alarm, DriftDetector
@@ -26,6 +26,7 @@ _MAX_WAIT = 1000
 _WAIT_STEP = 20
 _NO_EVIDENCE = 0.01  # Quality is steady if its evidence is under this share of the threshold.
 _RECOVERING = 1  # A style alarm waits on while its CUSUM for recovery is above this.
+_MOST_DOUBTED = 25  # The results for which an alarm may wait to be located.
 _LOOK_INSIDE_EVERY = 20  # Results.
 
 
@@ -67,6 +68,7 @@ class Triage:
         """Test for a change's end in its own slice, and leave that slice out of the other tests."""
         during = [row for row in rows if row.at >= change.since]
         results = Sample.of(during, change.signal, change.where).size
+        self._detector.doubted = 0
         judgings = self._app.judgings
         judgings.raise_alarm(change, rows, max(1, results))
         judgings.take_up(Subject.of(change.signal, change.where), self._app.incidents.subjects())
@@ -93,10 +95,18 @@ class Triage:
         rows = self._rows_of(None, family)
         if not any(row.measures(alarm.signal, alarm.where) for row in rows):
             return None
-        found = explain_alarm(self._detector, alarm, rows, self._app.sessions.trust)
         subjects = self._app.incidents.subjects()
+        alerted = {each.family for each in subjects} - {family}
+        found = explain_alarm(self._detector, alarm, rows, self._app.sessions.trust, alerted)
+        if found.is_in_doubt and not alarm.signal.is_style and self._may_wait():
+            return None
         besides = sorted({each.where for each in subjects if family in each.covers} - {WHOLE})
         return Problem(found, rows, besides)
+
+    def _may_wait(self) -> bool:
+        """A page that names the wrong slice costs more than a few results' delay."""
+        self._detector.doubted += 1
+        return self._detector.doubted <= _MOST_DOUBTED
 
     def _unexplained_alarm(self) -> Alarm | None:
         """A style alarm waits to see if quality falls too, so as to page only once."""
@@ -129,42 +139,36 @@ class Triage:
                 family = family_of(incident.change.signal)
                 start = incident.change.since
                 rows = [row for row in self._rows_of(incident, family) if row.at >= start]
-                standout = self._standout_of(incident, incident.change, rows)
-                if standout and (problem := self._act_on(incident, standout, rows)):
+                if problem := self._look_inside(incident, incident.change.signal, rows):
                     return problem
         return None
 
-    def _standout_of(
-        self, incident: Incident, change: Change, rows: list[Observation]
-    ) -> Standout | None:
-        normal = LearntNormal(self._detector.baseline)
-        named = incident.course.suspects if incident.course else []
-        subjects = self._app.incidents.subjects()
-        for signal in dict.fromkeys([fault_of(change.signal), change.signal]):
-            trust = self._app.sessions.trust.get(signal, 1.0)
-            noticed_at = incident.alert.at.timestamp()
-            for each in find_standouts(normal, rows, signal, trust, noticed_at):
-                where = each.change.where
-                is_news = each.began_later or each.is_alone or where not in named
-                if is_news and Subject.of(signal, where) not in subjects:
-                    return each
-        return None
-
-    def _act_on(
-        self, incident: Incident, standout: Standout, rows: list[Observation]
+    def _look_inside(
+        self, incident: Incident, first_signal: Signal, rows: list[Observation]
     ) -> Problem | None:
-        change = standout.change
-        if standout.began_later:
-            normal = LearntNormal(self._detector.baseline)
-            is_new = normal.is_new(change.where)
-            onset = Onset(change, [row for row in rows if row.at >= change.since])
-            if is_new:
-                onset = onset_within(rows, change.signal, change.where, change.before, is_new=True)
-            return Problem(described(onset, [change.where], normal, []), rows, [])
-        if standout.is_alone:
-            self._narrow(incident, change, rows)
-        if incident.course:
-            incident.course.add_suspect(Subject.of(change.signal, change.where))
+        """Return a problem that began later. A slice that was always the worst is a suspect."""
+        normal = LearntNormal(self._detector.baseline)
+        course = incident.course
+        noticed_at = incident.alert.at.timestamp()
+        for signal in dict.fromkeys([fault_of(first_signal), first_signal]):
+            trust = self._app.sessions.trust.get(signal, 1.0)
+            for standout in find_standouts(normal, rows, signal, trust, noticed_at):
+                change = standout.change
+                subject = Subject.of(signal, change.where)
+                if course is None or subject in self._app.incidents.subjects():
+                    continue
+                is_suspect = change.where in course.suspects
+                if standout.began_later(is_suspect=is_suspect):
+                    is_new = normal.is_new(change.where)
+                    onset = Onset(change, [row for row in rows if row.at >= change.since])
+                    if is_new:
+                        onset = onset_within(rows, signal, change.where, change.before, is_new=True)
+                    return Problem(described(onset, [change.where], normal, []), rows, [])
+                if standout.is_alone:
+                    self._narrow(incident, change, rows)
+                    return None
+                if standout.was_always_so and not is_suspect:
+                    course.add_suspect(subject)
         return None
 
     def _narrow(self, incident: Incident, change: Change, rows: list[Observation]) -> None:
@@ -176,6 +180,8 @@ class Triage:
         self.take_up(change, rows)
         incident.subjects.insert(0, subject)
         self._measure_in(incident, change.where)
+        if incident.course:
+            incident.course.add_suspect(subject)
 
     def _measure_in(self, incident: Incident, where: Slice) -> None:
         """Give an incident the figures of another slice, if its start is still at hand."""
