@@ -16,7 +16,8 @@ from monitor.model.signals import Signal
 from monitor.model.slices import WHOLE, Slice
 
 # Log likelihood ratios. They are high, since each slice is tested as long as the incident lasts.
-_STANDS_OUT_NATS = 9.0
+_STANDS_OUT_NATS = 12.0
+_NEWCOMER_NATS = 9.0
 _ROSE_NATS = 6.5  # The slice is also worse than it was earlier in the incident.
 _ROSE_AGAIN_NATS = 12.0  # For a suspect or a theme, which one cause may well strike hardest.
 _STEADY_NATS = 2.0
@@ -90,15 +91,20 @@ class _Search:
         since = self._rows[start:]
         own = Sample.of(since, self._signal, where)
         others = [row for row in since if where not in row.slices]
+        is_newcomer = self._is_newcomer(where, places)
         if len(others) < _MIN_OTHERS:
-            if not self._is_newcomer(where, places):
+            if not is_newcomer:
                 return None  # The incident itself has got worse.
             others = self._rows[max(0, start - _EARLIER) : start]
+        level = Sample.of(others, self._signal, WHOLE).mean
+        if not is_newcomer:  # A few results that happen to be good are no standard.
+            others = [row for row in self._rows if where not in row.slices]
         rest = Sample.of(others, self._signal, WHOLE)
         usual = standardised(self._normal, others, where.dimension, self._signal)
-        expected = _moved_alike(before, usual, max(usual, rest.mean))
+        expected = _moved_alike(before, usual, max(usual, level, rest.mean))
         nats = self._nats(own, rest, expected)
-        if nats < _STANDS_OUT_NATS or own.mean - expected < _LEAST_EXCESS:
+        least = _NEWCOMER_NATS if is_newcomer else _STANDS_OUT_NATS
+        if nats < least or own.mean - expected < _LEAST_EXCESS:
             return None
         change = Change(self._signal, where, before, own.mean, since[0].at)
         return Standout(change, nats, self._rise(where, places, start, own), self._is_alone(change))
@@ -119,7 +125,7 @@ class _Search:
 
     def _likeliest_start(self, places: list[int]) -> int | None:
         """Find where a slice's results part most clearly from the others, by a quick estimate."""
-        strongest = _STANDS_OUT_NATS / 2
+        strongest = _NEWCOMER_NATS / 2
         gain = 1.0 if self._signal.is_rate else _MAX_GAIN
         start = None
         total = 0.0

@@ -35,10 +35,12 @@ def test_the_resolution_has_the_true_figures_and_a_sign_of_recovery_comes_first(
     results = list(simulate(NORMAL, BAD, NORMAL, seed=seed))
     for result in results:
         result.record.user_id = f"u-{result.number % 70}"
-    fired, update, ended = watch(results, "drift", make_watcher(updates=True))
-    assert openings([fired, update]) == ["It is recovering"]
+    fired, *corrections, update, ended = watch(results, "drift", make_watcher(updates=True))
+    widened = ["It is wider than it seemed"] if fired.suspects else []
+    assert openings([fired, *corrections, update]) == [*widened, "It is recovering"]
+    assert (ended.suspects, ended.measured_on) == ([], None)
     assert 3000 < number_at(update.at) < min(3200, number_at(ended.at))
-    assert [(a.id, a.update) for a in (update, ended)] == [(fired.id, 1)] * 2
+    assert [(a.id, a.update) for a in (update, ended)] == [(fired.id, 1 + len(widened))] * 2
     failed = sum(result.review_result == "fail" for result in results[1500:3000])
     assert ended.during == pytest.approx(failed / 1500, abs=0.01)
     assert ended.impact.failed == pytest.approx(failed, abs=10)
@@ -69,9 +71,9 @@ def test_a_fall_in_the_whole_app_is_an_update_on_an_alert_about_one_criterion():
     assert update.summary.startswith("It got worse: fail rate rose")
 
 
-def test_a_new_suspect_is_an_update():
-    fired, *updates = story(NORMAL, BAD, BAD.then(1200, fail_rates={"m-3": 0.95}))
-    assert fired.suspects == []
+def test_a_slice_that_was_the_worst_from_the_start_is_a_suspect_of_the_same_incident():
+    fired, *updates = story(NORMAL, BAD.then(1200, fail_rate=0.4, fail_rates={"m-3": 0.99}))
+    assert {each.id for each in updates} == {fired.id}
     assert updates[-1].suspects == [{"model": "m-3"}]
     assert "A new suspect" in openings([fired, *updates])
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from monitor.common.clock import MONTH_DAYS, hour_number
 from monitor.model.signals import FAIL, NO_CONTEXT, Signal
 from monitor.model.slices import WHOLE, Slice
-from monitor.model.subjects import Family, family_of
+from monitor.model.subjects import Family, Subject, family_of
 from monitor.watching.baseline.batch import BATCH, HourRun
 from monitor.watching.baseline.rhythm.rhythm import NO_SHIFT, Shift
 from monitor.watching.baseline.series import DriftContext, Series
@@ -93,17 +93,17 @@ class Baseline:
         self.arm(where, inherited, context)
         return state
 
-    def learn_block(self, where: Slice, alarmed: list[Signal], context: DriftContext) -> None:
+    def learn_block(self, where: Slice, alarmed: set[Subject], context: DriftContext) -> None:
         """Add a block to a slice's levels, whose long memory keeps them from following a decline.
 
         Nothing is learnt during an alarm, except quality while only the style has moved. A series
         with no baseline yet does learn, from the results that no incident accounts for.
         """
         state = self.slices[where]
-        quality_is_alarmed = any(not signal.is_style for signal in alarmed)
+        quality_is_alarmed = any(subject.family is not Family.STYLE for subject in alarmed)
         for signal, series in state.series.items():
             stands_still = quality_is_alarmed or (alarmed and signal.is_style)
-            if stands_still and (series.is_armed or series.evidence.alarmed):
+            if stands_still and (series.is_armed or Subject.of(signal, where) in alarmed):
                 series.drop_unlearnt()
             else:
                 series.learn_block(_memory(context.per_day / state.gap))

@@ -202,7 +202,7 @@ class DriftDetector:
         if where == WHOLE and hour >= self.next_fit:
             self._learn_rhythms(hour, context)
         if state.count >= state.next_block:
-            self.baseline.learn_block(where, self._alarmed_signals(), context)
+            self.baseline.learn_block(where, {alarm.subject for alarm in self.alarms}, context)
 
     def _add_batch(self, where: Slice, state: SliceState, at: float, context: DriftContext) -> None:
         batch = Batch(state.batch)

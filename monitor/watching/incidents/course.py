@@ -178,8 +178,11 @@ class Course:
     def _new_suspects(self) -> News | None:
         if not self.untold:
             return None
-        titles = " and ".join(subject.title for subject in self.untold[:_NAMED])
-        more = f", and {len(self.untold) - _NAMED} more" if len(self.untold) > _NAMED else ""
+        untold = self.untold
         self.untold = []
         self.recovering = False
+        if Subject.of(self.levels[0].signal, WHOLE) in untold:
+            return News("It is wider than it seemed: the whole app is affected.")
+        titles = " and ".join(subject.title for subject in untold[:_NAMED])
+        more = f", and {len(untold) - _NAMED} more" if len(untold) > _NAMED else ""
         return News(f"A new suspect: {titles}{more}.")
