@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from statistics import median
 from typing import NamedTuple
 
-from tests.watching.stories import Event, pages, week
+from tests.watching.stories import Event, holds, pages, sampled_impact, week
 from tests.watching.traffic import make_watcher, number_at, saved, watch
 
 CALM = 2500
@@ -180,3 +180,7 @@ def report(pool, seeds):
     for per_day in (300, 3000):
         counts = [len(each) for each in pool.map(partial(pages_for_one_cause, per_day), seeds)]
         print(f"One cause at {per_day:,} a day: one page in {counts.count(1)} of {len(seeds)}")
+    for turns in (1, 4):
+        runs = [run for run in pool.map(partial(sampled_impact, turns=turns), seeds) if run[0]]
+        held = sum(holds(ended.impact.failed_outputs, failed) for ended, failed in runs)
+        print(f"A 10% sample, {turns} turns: the interval held the truth in {held} of {len(runs)}")

@@ -2,12 +2,13 @@
 
 import math
 import random
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import timedelta
 from types import SimpleNamespace
 
 from monitor.messages import RubricRef, Sampling, Theme
-from tests.watching.traffic import START
+from tests.watching.traffic import START, Phase, simulate, watch
 
 USUAL = 0.05
 MODELS = {"m-1": 0.45, "m-2": 0.25, "m-3": 0.2, "m-4": 0.1}
@@ -122,3 +123,24 @@ def pages(alerts):
     """Keep the first message of each incident, which is what interrupts someone."""
     firing = [each for each in alerts if each.status == "firing" and each.severity != "info"]
     return [each for each in firing if not (each.update or each.related_to)]
+
+
+def sampled_impact(seed, turns=1):
+    """Return the resolution of an incident at a 10% sample, and how many outputs really failed."""
+    draw = random.Random(seed)
+    phases = Phase(5000, USUAL), Phase(2500, draw.uniform(0.25, 0.6)), Phase(4000, USUAL)
+    sampling = Sampling(probability=0.1)
+    is_drawn = defaultdict(lambda: draw.random() < sampling.probability)
+    judged = []
+    failed = 0
+    for result in simulate(*phases, seed=seed, per_day=30_000, turns=turns):
+        failed += 5000 < result.number <= 7500 and result.review_result == "fail"
+        if is_drawn[result.record.session_id or result.id]:
+            result.sampling = sampling
+            judged.append(result)
+    ended = [alert for alert in watch(judged, "drift") if alert.status == "resolved"]
+    return ended[0] if ended else None, failed
+
+
+def holds(estimate, truth):
+    return estimate.low <= truth <= estimate.high

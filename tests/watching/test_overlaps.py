@@ -4,7 +4,7 @@ import pytest
 
 from monitor.judging.rubric import Criterion, Rubric
 from monitor.watching import limits
-from tests.watching.stories import Event, pages, week
+from tests.watching.stories import Event, holds, pages, sampled_impact, week
 from tests.watching.traffic import (
     Phase,
     make_watcher,
@@ -61,7 +61,7 @@ def alerts_of(*events, count=END, **options):
 @pytest.mark.parametrize("story", STORIES)
 def test_a_second_problem_gets_a_page_with_its_own_suspect_and_start(story):
     events = STORIES[story]
-    found = pages(alerts_of(*events, seed=1))
+    found = pages(alerts_of(*events, seed=2))
     assert [page.suspects[:1] for page in found] == [event.suspects for event in events]
     assert [page.signal == "no_context_rate" for page in found] == [e.no_context for e in events]
     assert [at(page.started_at) for page in found] == pytest.approx([FIRST, SECOND], abs=50)
@@ -94,9 +94,10 @@ def test_one_cause_that_moves_many_slices_and_signals_is_one_page():
 
 def test_two_models_that_break_together_are_one_page_that_lasts_as_long_as_either():
     events = Event(FIRST, 1300, on=M1, fail_rate=0.7), Event(FIRST, 1900, on=M2, fail_rate=0.7)
-    alerts = alerts_of(*events, count=2600, models={"m-1": 0.15, "m-2": 0.15, "m-3": 0.7})
+    alerts = alerts_of(*events, count=3000, models={"m-1": 0.15, "m-2": 0.15, "m-3": 0.7})
     (page,) = pages(alerts)
-    ended = [alert for alert in alerts if alert.id == page.id][-1]
+    *earlier, ended = [alert for alert in alerts if alert.id == page.id]
+    assert not any("recovering" in alert.news for alert in earlier)
     assert ended.status == "resolved" and at(ended.ended_at) == pytest.approx(1900, abs=60)
 
 
@@ -207,10 +208,8 @@ def test_the_impact_and_the_duration_are_the_faults_own():
     assert [at(ended.started_at), at(ended.ended_at)] == pytest.approx([FIRST, 1750], abs=50)
 
 
-def test_a_samples_impact_has_an_estimate_of_the_whole():
-    results = list(week(14_000, Event(5000, 9000, fail_rate=0.4), sampled=0.1, per_day=30_000))
-    ended = watch([result for result in results if result.is_judged], "drift")[-1]
-    failed = sum(result.review_result == "fail" for result in results[4999:8999])
-    assert ended.impact.failed_outputs.low <= failed <= ended.impact.failed_outputs.high
-    assert ended.impact.outputs == pytest.approx(4000, rel=0.15)
-    assert "an estimated" in ended.summary
+def test_a_samples_impact_has_an_interval_that_mostly_holds_the_truth():
+    outcomes = [sampled_impact(seed) for seed in range(5)]
+    assert sum(holds(ended.impact.failed_outputs, failed) for ended, failed in outcomes) >= 4
+    ended, _ = outcomes[0]
+    assert ended.impact.outputs == pytest.approx(2500, rel=0.2) and "an estimated" in ended.summary

@@ -190,12 +190,10 @@ class DriftDetector:
         series = state.series[FAIL]
         if FAIL not in context.muted or series.evidence.alarmed:
             weight *= context.trust.get(FAIL, 1.0)
+            total = weight * (failed - series.shift.usual)
             if Family.QUALITY in excused:
-                credit = weight * self._usual_lead(where, FAIL)
-                self._test(where, FAIL, series, 0, 0.0, -credit, seen.at, context)
-            else:
-                total = weight * (failed - series.shift.usual)
-                self._test(where, FAIL, series, 1, weight, total, seen.at, context)
+                weight, total = self._stand_in(where, FAIL, weight)
+            self._test(where, FAIL, series, 1, weight, total, seen.at, context)
         if state.count % BATCH:
             return
         self._add_batch(where, state, seen.at, context)
@@ -240,18 +238,28 @@ class DriftDetector:
         if not series.evidence.alarmed:
             weight = batch.unmuted_sum(signal, weights)
             total = batch.unmuted_sum(signal, totals)
-        if left_out:
-            total -= left_out * self._usual_lead(where, signal)
         self.baseline.set_shift(where, signal, shift, context)
-        total = (total - weight * shift.usual) * trust
-        count = batch.size if weight else 0
-        self._test(where, signal, series, count, weight * trust, total, at, context)
+        total -= weight * shift.usual
+        if left_out:
+            more_weight, more_total = self._stand_in(where, signal, left_out)
+            weight += more_weight
+            total += more_total
+        self._test(where, signal, series, batch.size, weight * trust, total * trust, at, context)
+
+    def _stand_in(self, where: Slice, signal: Signal, weight: float) -> tuple[float, float]:
+        """Return the weight and total that replace results which another slice's incident has.
+
+        They count as normal, which keeps the mix of traffic as the baseline knows it. But they
+        are no evidence of a recovery.
+        """
+        series = self.baseline.slices[where].series[signal]
+        lead = self._usual_lead(where, signal)
+        if series.evidence.alarmed or not series.is_armed:
+            return 0.0, -weight * lead
+        return weight, weight * (series.baseline.mean - lead)
 
     def _usual_lead(self, where: Slice, signal: Signal) -> float:
-        """Return how much better than the app an alarmed slice usually is.
-
-        With its results left out, the rest look worse than the baseline by that much for each.
-        """
+        """Return how much better than the app the alarmed slices usually are, at the most."""
         whole = self.baseline.learnt_series(WHOLE, signal)
         lead = 0.0
         for alarm in self.alarms:

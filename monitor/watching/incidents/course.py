@@ -95,10 +95,13 @@ class Course:
         """Return the signal's mean over the incident."""
         return self.incident.sample.mean if self.incident.sample.size else None
 
-    def add(self, latest: Latest, *, is_own: bool, may_tell: bool) -> News | None:
+    def add(
+        self, latest: Latest, *, is_own: bool, may_tell: bool, may_recover: bool
+    ) -> News | None:
         """Add a result, and return what is worth an update, if the hour has room for one.
 
-        `is_own` says that the result is in one of the incident's slices.
+        `is_own` says that the result is in one of the incident's slices. It `may_recover` only if
+        no other subject of the incident could still be bad.
         """
         self.results_since_start += 1
         if is_own:
@@ -110,7 +113,9 @@ class Course:
         self.updated_at = [at for at in self.updated_at if latest.now - at <= HOUR_SECONDS]
         if not may_tell or len(self.updated_at) >= _UPDATES_PER_HOUR:
             return None
-        news = self._new_suspects() or self._step(completed_a_block, latest) or self._stopped()
+        news = self._new_suspects() or self._step(completed_a_block, latest, may_recover)
+        if may_recover:
+            news = news or self._stopped()
         if news:
             self.updated_at.append(latest.now)
         return news
@@ -151,14 +156,14 @@ class Course:
             self.tail = Stretch()
             self.under_peak = 0.0
 
-    def _step(self, levels: list[Level], latest: Latest) -> News | None:
+    def _step(self, levels: list[Level], latest: Latest, may_recover: bool) -> News | None:
         for level in levels:
             step = level.find_step(latest.trust.get(level.signal, 1.0))
             if step is None:
                 continue
             is_own = level is self.levels[0]
             is_worse = step.recent > step.earlier
-            if not is_worse and (self.recovering or not is_own):
+            if not is_worse and (self.recovering or not is_own or not may_recover):
                 continue
             level.report(step)
             self.recovering = not is_worse

@@ -11,7 +11,7 @@ from monitor.explain.summary import as_resolution, as_update, impact_in_words, w
 from monitor.messages import Alert
 from monitor.model.observation import Change, Observation
 from monitor.model.slices import WHOLE, Slice
-from monitor.model.subjects import Subject
+from monitor.model.subjects import Family, Subject, family_of
 from monitor.privacy.tombstones import without_keywords
 from monitor.watching.incidents.course import Course, Latest
 
@@ -58,7 +58,12 @@ class Incident:
             rows = latest.window.observations
             self.course = Course.start(self.change, suspects, rows, latest.recent)
             return []
-        news = self.course.add(latest, is_own=is_own, may_tell=updates and self.is_firing)
+        news = self.course.add(
+            latest,
+            is_own=is_own,
+            may_tell=updates and self.is_firing,
+            may_recover=self._shows_every_subject(self.change),
+        )
         if news is None:
             return []
         level = self.course.level or self.change.after
@@ -119,6 +124,15 @@ class Incident:
         slope = min((change.after - change.before) / (middle * (1 - middle)), _MAX_SLOPE)
         self.confirmation += slope * (fresh.values[change.signal] - middle)
         return self.release() if self.confirmation >= _CONFIRMED else []
+
+    def _shows_every_subject(self, change: Change) -> bool:
+        """Say whether the level that the alert reports stands for all of the incident."""
+        family = family_of(change.signal)
+        return all(
+            each.family is family and change.where in (WHOLE, each.where)
+            for each in self.subjects
+            if each.family is not Family.STYLE
+        )
 
     def _latest(self) -> Alert:
         """Return the alert with the number of its last update, and the suspects found since."""
