@@ -4,13 +4,17 @@ Nothing in a log names a cause, so this goes by time: what began together is one
 """
 
 from monitor.explain.onset import stretches_from_the_end
+from monitor.model.moments import Sample
 from monitor.model.observation import Change, Observation
 from monitor.model.signals import Signal
+from monitor.model.slices import WHOLE
 
 _LATER_NATS = 4.0  # A change began later if that fits better by this log likelihood ratio.
 _EARLIER_NATS = 8.0  # The first change is itself often dated late, to a streak of failures.
 _MISSED_RESULTS = 4.0  # A slice came later if this many of its results would have come before.
 _CLEAN_SHARE = 0.25  # A fault explains a change if no more of it is left in the other results.
+_ALL_ALONG_SHARE = 0.7  # Of the rise. A first estimate of it is too high.
+_MIN_OUTSIDE = 400
 _MIN_CLEAN = 20
 
 
@@ -29,6 +33,16 @@ def began_together(
         in_time += [each for each in stretches if rows[each.start].at > noticed_at][-1:]
     margin = _EARLIER_NATS if change.since < start else _LATER_NATS
     return any(strongest - each.nats < margin for each in in_time)
+
+
+def was_there_all_along(change: Change, outside: Sample) -> bool:
+    """Say whether a change in the whole app fits all that ran beside an incident since it began.
+
+    A small effect is found late, when the results that could date it are no longer at hand.
+    """
+    if change.where != WHOLE or outside.size < _MIN_OUTSIDE:
+        return False
+    return outside.mean - change.before >= _ALL_ALONG_SHARE * (change.after - change.before)
 
 
 def _came_later(change: Change, rows: list[Observation], start: float, noticed_at: float) -> bool:

@@ -179,5 +179,7 @@ class WatchedApp:
             trust=state.sessions.trust,
             window=state.window,
             recent=state.latest_failures,
+            is_own=is_own,
+            is_unclaimed=owner is None,
         )
-        return incident.follow(latest, is_own=is_own, updates=updates)
+        return incident.follow(latest, updates=updates)

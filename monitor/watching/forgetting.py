@@ -97,5 +97,7 @@ def _rename_in_incident(incident: Incident, rename: _Rename) -> None:
     if course := incident.course:
         course.suspects = [rename(where) for where in course.suspects]
         course.untold = [each._replace(where=rename(each.where)) for each in course.untold]
+        for joined in course.joined:
+            joined.change = joined.change._replace(where=rename(joined.change.where))
         for level in course.levels:
             level.where = rename(level.where)

@@ -127,8 +127,8 @@ def pages(alerts):
 
 def sampled_impact(seed, turns=1):
     """Return the resolution of an incident at a 10% sample, and how many outputs really failed."""
-    draw = random.Random(seed)
-    phases = Phase(5000, USUAL), Phase(2500, draw.uniform(0.25, 0.6)), Phase(4000, USUAL)
+    draw = random.Random(f"sample {seed}")
+    phases = Phase(5000, USUAL), Phase(2500, draw.uniform(0.25, 0.6)), Phase(6000, USUAL)
     sampling = Sampling(probability=0.1)
     is_drawn = defaultdict(lambda: draw.random() < sampling.probability)
     judged = []

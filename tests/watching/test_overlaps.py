@@ -189,7 +189,7 @@ def test_a_fall_that_is_accepted_before_it_passes_the_limit_stays_quiet():
 
 def test_accepting_one_incident_leaves_the_other_open_and_the_other_models_watched():
     third = Event(1720, on={"model": "m-3"}, fail_rate=0.9)
-    results = list(week(1850, *STORIES["two models"], third, seed=1))
+    results = list(week(1850, *STORIES["two models"], third, seed=2))
     first, second = pages(watch(results[:1700], None, watcher := make_watcher()))
     watcher.accept(first.id, results[1700].at)
     (page,) = pages(watch(results[1700:], None, watcher))

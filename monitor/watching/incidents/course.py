@@ -29,6 +29,10 @@ class Latest(NamedTuple):
     trust: Mapping[Signal, float]
     window: Window
     recent: RecentFailures
+    is_own: bool
+    """It is in one of the incident's slices."""
+    is_unclaimed: bool
+    """It is in no incident's."""
 
 
 class News(NamedTuple):
@@ -40,6 +44,26 @@ class News(NamedTuple):
 class Stretch:
     tally: ImpactTally = field(default_factory=ImpactTally)
     sample: Sample = field(default_factory=Sample)
+
+
+@dataclass(slots=True)
+class Joined:
+    """A later subject of an incident, whose end is found by a CUSUM of its own."""
+
+    change: Change
+    under_peak: float = 0.0
+
+    @property
+    def subject(self) -> Subject:
+        return Subject.of(self.change.signal, self.change.where)
+
+    def peaks_at(self, seen: Observation) -> bool:
+        change = self.change
+        if not seen.measures(change.signal, change.where):
+            return False
+        line = _dividing_line(change.before, change.after)
+        self.under_peak = max(0.0, self.under_peak + line - seen.values[change.signal])
+        return not self.under_peak
 
 
 @dataclass(slots=True)
@@ -56,6 +80,8 @@ class Course:
     under_peak: float = 0.0
     levels: list[Level] = field(default_factory=list)  # Its own signal's, then the fail rate's.
     suspects: list[Slice] = field(default_factory=list)
+    outside: Sample = field(default_factory=Sample)  # Its signal in the rest of the traffic.
+    joined: list[Joined] = field(default_factory=list)
     untold: list[Subject] = field(default_factory=list)  # New suspects that wait for an update.
     recovering: bool = False
     updated_at: list[float] = field(default_factory=list)
@@ -95,17 +121,19 @@ class Course:
         """Return the signal's mean over the incident."""
         return self.incident.sample.mean if self.incident.sample.size else None
 
-    def add(
-        self, latest: Latest, *, is_own: bool, may_tell: bool, may_recover: bool
-    ) -> News | None:
+    def add(self, latest: Latest, *, may_tell: bool, may_recover: bool) -> News | None:
         """Add a result, and return what is worth an update, if the hour has room for one.
 
-        `is_own` says that the result is in one of the incident's slices. It `may_recover` only if
-        no other subject of the incident could still be bad.
+        It `may_recover` only if no other subject of the incident could still be bad.
         """
         self.results_since_start += 1
-        if is_own:
+        if latest.is_own:
             self._extend(latest)
+        elif latest.is_unclaimed:
+            self.outside = self.outside.plus(Sample.of([latest.seen], self.levels[0].signal, WHOLE))
+        for joined in self.joined:
+            if joined.peaks_at(latest.seen):
+                self._go_on_to(latest.seen.at)
         completed_a_block = []
         for level in self.levels:
             if level.add(latest.seen):
@@ -132,8 +160,7 @@ class Course:
         fault = fault_of(change.signal)
         self.incident.tally.merge(tally_since(change.since, fault, change.where, latest, recent))
 
-    def go_on_to(self, at: float) -> None:
-        """Note that the incident lasted until then, in a slice other than its first."""
+    def _go_on_to(self, at: float) -> None:
         self.incident.tally.merge(self.tail.tally)
         self.tail.tally = ImpactTally()
         self.ended_at = max(self.ended_at, at)
@@ -147,11 +174,10 @@ class Course:
         if not one.size:
             return
         self.tail.sample = self.tail.sample.plus(one)
-        rise = (self.level or own.reported) - own.normal
-        dividing_line = own.normal + min(rise / 2, _MAX_MARGIN)
+        dividing_line = _dividing_line(own.normal, self.level or own.reported)
         self.under_peak += one.weight * dividing_line - one.total
         if self.under_peak <= 0:
-            self.go_on_to(latest.seen.at)
+            self._go_on_to(latest.seen.at)
             self.incident.sample = self.incident.sample.plus(self.tail.sample)
             self.tail = Stretch()
             self.under_peak = 0.0
@@ -191,3 +217,7 @@ class Course:
         titles = " and ".join(subject.title for subject in untold[:_NAMED])
         more = f", and {len(untold) - _NAMED} more" if len(untold) > _NAMED else ""
         return News(f"A new suspect: {titles}{more}.")
+
+
+def _dividing_line(normal: float, level: float) -> float:
+    return normal + min((level - normal) / 2, _MAX_MARGIN)

@@ -1,6 +1,6 @@
 """Decides when a drift incident is over, which is when each of its subjects is."""
 
-from monitor.model.observation import Change, Observation
+from monitor.model.observation import Change
 from monitor.model.signals import FAIL
 from monitor.model.subjects import Family, Subject
 from monitor.watching.baseline.detector import DriftDetector
@@ -22,6 +22,8 @@ def end_subjects(app: AppState, incident: Incident) -> str | None:
             why = _REPLACED if alarmed else why
             app.incidents.end_subject(incident, subject)
             put_behind(app, incident, subject)
+            if course := incident.course:
+                course.joined = [each for each in course.joined if each.subject != subject]
     is_warning = incident.alert.severity == "warning"
     lasting = [each for each in incident.subjects if is_warning or each.family is not Family.STYLE]
     return None if lasting else why
@@ -34,20 +36,6 @@ def put_behind(app: AppState, incident: Incident, subject: Subject) -> None:
         app.window.drop(
             subject.where, incident.alert.started_at.timestamp(), incident.course.ended_at
         )
-
-
-def follow_other_subjects(app: AppState, incident: Incident, seen: Observation) -> None:
-    """Let an incident last for as long as any of its subjects is at its worst."""
-    detector = app.judgings.detectors[seen.judging]
-    if not (incident.change and incident.course):
-        return
-    first = Subject.of(incident.change.signal, incident.change.where)
-    for alarm in detector.alarms:
-        is_other = alarm.subject != first and alarm.subject in incident.subjects
-        if is_other and not alarm.signal.is_style and seen.measures(alarm.signal, alarm.where):
-            evidence = detector.series_of(alarm).evidence
-            if not evidence.recovery and seen.values[alarm.signal] >= evidence.run_level:
-                incident.course.go_on_to(seen.at)
 
 
 def carry_over(app: AppState, incident: Incident) -> None:

@@ -49,7 +49,7 @@ class Incident:
     def is_firing(self) -> bool:
         return not (self.held or self.accepted)
 
-    def follow(self, latest: Latest, *, is_own: bool, updates: bool) -> list[Alert]:
+    def follow(self, latest: Latest, *, updates: bool) -> list[Alert]:
         """Add a result to its course, and return an update if there is news."""
         if self.change is None:
             return []
@@ -60,7 +60,6 @@ class Incident:
             return []
         news = self.course.add(
             latest,
-            is_own=is_own,
             may_tell=updates and self.is_firing,
             may_recover=self._shows_every_subject(self.change),
         )
@@ -80,6 +79,7 @@ class Incident:
         """Take the figures of the slice that it has turned out to be in, for its later messages."""
         if self.course:
             course.updated_at = self.course.updated_at
+            course.joined = self.course.joined
         self.change = change
         self.course = course
         self.alert = self.alert.model_copy(update=figures_of(change, course.suspects))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from monitor.explain.attribution import Attribution, described
 from monitor.explain.onset import Onset, onset_within
-from monitor.explain.same_cause import began_together, is_due_to
+from monitor.explain.same_cause import began_together, is_due_to, was_there_all_along
 from monitor.explain.within import find_standouts
 from monitor.model.moments import Sample
 from monitor.model.observation import Change, Observation
@@ -16,7 +16,7 @@ from monitor.model.slices import WHOLE, Slice
 from monitor.model.subjects import FAULTS, Family, Subject, family_of, fault_of
 from monitor.watching.baseline.detector import Alarm, DriftDetector
 from monitor.watching.baseline.explaining import LearntNormal, explain_alarm
-from monitor.watching.incidents.course import Course
+from monitor.watching.incidents.course import Course, Joined
 from monitor.watching.incidents.incident import Incident
 from monitor.watching.state import AppState
 
@@ -85,6 +85,7 @@ class Triage:
             incident.course.count_earlier(change, problem.rows, recent)
             if subject.where == WHOLE:
                 self._measure_in(incident, WHOLE)
+        incident.course.joined.append(Joined(change))
         incident.course.add_suspect(subject)
 
     def _alarmed_problem(self) -> Problem | None:
@@ -118,17 +119,8 @@ class Triage:
         return alarms[0] if alarms and _has_waited(self._detector, alarms) else None
 
     def _incident_behind(self, problem: Problem) -> Incident | None:
-        change = problem.found.change
-        for incident in reversed(self._drifts):
-            if incident.alert.severity == "warning" and not change.signal.is_style:
-                continue
-            start = incident.alert.started_at.timestamp()
-            if began_together(change, problem.rows, start, incident.alert.at.timestamp()):
-                return incident
-            faults = {FAULTS[each.family] for each in incident.subjects if each.family in FAULTS}
-            if any(is_due_to(fault, change, problem.rows) for fault in faults - {change.signal}):
-                return incident
-        return None
+        explaining = (each for each in reversed(self._drifts) if _explains(each, problem))
+        return next(explaining, None)
 
     def _problem_inside(self) -> Problem | None:
         """Look among each incident's own results for a slice that it doesn't account for."""
@@ -180,8 +172,9 @@ class Triage:
         self.take_up(change, rows)
         incident.subjects.insert(0, subject)
         self._measure_in(incident, change.where)
-        if incident.course:
-            incident.course.add_suspect(subject)
+        if course := incident.course:
+            course.joined = [each for each in course.joined if each.subject in incident.subjects]
+            course.add_suspect(subject)
 
     def _measure_in(self, incident: Incident, where: Slice) -> None:
         """Give an incident the figures of another slice, if its start is still at hand."""
@@ -204,6 +197,20 @@ class Triage:
     def _rows_of(self, owner: Incident | None, family: Family) -> list[Observation]:
         """List the latest results that this incident accounts for, or that none does."""
         return self._app.incidents.results_of(owner, family, self._app.window.under(self._judging))
+
+
+def _explains(incident: Incident, problem: Problem) -> bool:
+    change = problem.found.change
+    alert = incident.alert
+    if alert.severity == "warning" and not change.signal.is_style:
+        return False
+    if began_together(change, problem.rows, alert.started_at.timestamp(), alert.at.timestamp()):
+        return True
+    is_same_signal = incident.change is not None and incident.change.signal == change.signal
+    if is_same_signal and incident.course and was_there_all_along(change, incident.course.outside):
+        return True
+    faults = {FAULTS[each.family] for each in incident.subjects if each.family in FAULTS}
+    return any(is_due_to(fault, change, problem.rows) for fault in faults - {change.signal})
 
 
 def _has_waited(detector: DriftDetector, alarms: list[Alarm]) -> bool:

@@ -13,7 +13,6 @@ from monitor.watching.incidents.ending import (
     BACK_TO_NORMAL,
     carry_over,
     end_subjects,
-    follow_other_subjects,
     put_behind,
 )
 from monitor.watching.incidents.incident import Incident
@@ -58,7 +57,7 @@ class Drift(QualityRule):
         detector = app.judgings.find_or_start(seen.judging, sampled.arrival.result, app.count)
         detector.add(seen, sampled.context)
         for incident in app.incidents.of_kind(self.kind):
-            alerts += self._follow(app, incident, seen)
+            alerts += self._end_if_over(app, incident)
         if peak := self.bad_hours.news(detector):
             alerts += self._announce(app, peak, seen.at)
         if detector.alarms:
@@ -163,10 +162,9 @@ class Drift(QualityRule):
                 alerts += self._close(app, incident, app.clock, why)
         return alerts
 
-    def _follow(self, app: AppState, incident: Incident, seen: Observation) -> list[Alert]:
+    def _end_if_over(self, app: AppState, incident: Incident) -> list[Alert]:
         if incident.orphaned or _is_about_skips(incident):
             return []
-        follow_other_subjects(app, incident, seen)
         why = end_subjects(app, incident)
         return self._close(app, incident, app.clock, why) if why else []
 
