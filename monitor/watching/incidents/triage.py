@@ -76,17 +76,19 @@ class Triage:
     def join(self, incident: Incident, problem: Problem) -> None:
         change = problem.found.change
         subject = problem.subject
+        course = incident.course
+        is_same_family = incident.change and subject.family is family_of(incident.change.signal)
+        if course and is_same_family:
+            recent = self._app.latest_failures.besides(problem.besides)
+            course.count_earlier(change, problem.rows, recent)
+        if is_same_family and subject.where == WHOLE:
+            self._move(incident, change, problem.rows)
+            return
         self.take_up(change, problem.rows)
         incident.subjects.append(subject)
-        if subject.family is Family.STYLE or not (incident.change and incident.course):
-            return
-        if subject.family is family_of(incident.change.signal):
-            recent = self._app.latest_failures.besides(problem.besides)
-            incident.course.count_earlier(change, problem.rows, recent)
-            if subject.where == WHOLE:
-                self._measure_in(incident, WHOLE)
-        incident.course.joined.append(Joined(change))
-        incident.course.add_suspect(subject)
+        if course and subject.family is not Family.STYLE:
+            course.joined.append(Joined(change))
+            course.add_suspect(subject)
 
     def _alarmed_problem(self) -> Problem | None:
         alarm = self._unexplained_alarm()
@@ -157,42 +159,45 @@ class Triage:
                         onset = onset_within(rows, signal, change.where, change.before, is_new=True)
                     return Problem(described(onset, [change.where], normal, []), rows, [])
                 if standout.is_alone:
-                    self._narrow(incident, change, rows)
+                    self._move(incident, change, rows)
                     return None
                 if standout.was_always_so and not is_suspect:
                     course.add_suspect(subject)
         return None
 
-    def _narrow(self, incident: Incident, change: Change, rows: list[Observation]) -> None:
-        """Move an incident into the one slice that it turns out to be in."""
+    def _move(self, incident: Incident, change: Change, rows: list[Observation]) -> None:
+        """Move an incident to where it turns out to be: the whole app, or just one slice."""
         subject = Subject.of(change.signal, change.where)
-        for wider in [each for each in incident.subjects if each.family is subject.family]:
-            incident.subjects.remove(wider)
-            self._app.judgings.release(wider)
-        self.take_up(change, rows)
+        for mistaken in [each for each in incident.subjects if each.family is subject.family]:
+            incident.subjects.remove(mistaken)
+            self._app.judgings.release(mistaken)
         incident.subjects.insert(0, subject)
-        self._measure_in(incident, change.where)
+        self.take_up(change, rows)
+        is_measured = self._measure_in(incident, change.where)
         if course := incident.course:
             course.joined = [each for each in course.joined if each.subject in incident.subjects]
+            if not is_measured:
+                course.joined.append(Joined(change))
             course.add_suspect(subject)
 
-    def _measure_in(self, incident: Incident, where: Slice) -> None:
+    def _measure_in(self, incident: Incident, where: Slice) -> bool:
         """Give an incident the figures of another slice, if its start is still at hand."""
         start = incident.alert.started_at.timestamp()
         if incident.change is None or self._app.window.observations[0].at > start:
-            return
+            return False
         signal = incident.change.signal
         before = self._detector.baseline.expected(where, signal, start)
         rows = self._rows_of(incident, family_of(signal))
         during = Sample.of([row for row in rows if row.at >= start], signal, where)
         if before is None or not during.size:
-            return
+            return False
         change = Change(signal, where, before, during.mean, start)
         suspects = [] if where == WHOLE else [where]
         usual = self._detector.baseline.expected(where, FAIL, start)
         others = self._app.incidents.subjects() - set(incident.subjects)
         recent = self._app.latest_failures.besides([each.where for each in others])
         incident.measure_anew(change, Course.start(change, suspects, rows, recent, usual))
+        return True
 
     def _rows_of(self, owner: Incident | None, family: Family) -> list[Observation]:
         """List the latest results that this incident accounts for, or that none does."""
