@@ -1,6 +1,10 @@
 """Each cause gets one page of its own, whatever else is going on in the app."""
 
+import math
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from monitor.judging.rubric import Criterion, Rubric
 from monitor.watching import limits
@@ -213,3 +217,52 @@ def test_a_samples_impact_has_an_interval_that_mostly_holds_the_truth():
     assert sum(holds(ended.impact.failed_outputs, failed) for ended, failed in outcomes) >= 4
     ended, _ = outcomes[0]
     assert ended.impact.outputs == pytest.approx(2500, rel=0.2) and "an estimated" in ended.summary
+
+
+EVENTS = st.builds(
+    lambda start, lasts, **others: Event(start, start + lasts, **others),
+    start=st.integers(150, 1000),
+    lasts=st.integers(1, 700),
+    ships=st.sampled_from([{}, {}, R2, R3, M5, R2 | M5]),
+    share=st.sampled_from([0.1, 0.5, 1]),
+    on=st.sampled_from([{}, {}, M1, M2, {"theme": "topic 1"}]),
+    fail_rate=st.sampled_from([None, 0.3, 0.7, 1]),
+    no_context=st.sampled_from([False, False, True]),
+    critical=st.sampled_from([None, None, None, "a", "b"]),
+    criteria=st.sampled_from([None, None, None, ADDED, STRICTER]),
+)
+
+
+@settings(max_examples=10)
+@given(
+    events=st.lists(EVENTS, min_size=2, max_size=6),
+    per_day=st.sampled_from([100, 3000, math.inf]),
+    accepts_at=st.integers(300, 2000),
+    forgets_at=st.integers(300, 2000),
+)
+def test_in_any_mess_each_alert_fires_once_and_is_the_last_word_once_resolved(
+    events, per_day, accepts_at, forgets_at
+):
+    watcher = make_watcher(updates=True)
+    alerts = []
+    for result in week(1600, *events, per_day=per_day, themes=True):
+        alerts += watcher.observe(result, result.at)
+        if result.number == accepts_at and watcher.firing():
+            alerts += watcher.accept(watcher.firing()[0].id, result.at)
+        if result.number == forgets_at:
+            firing = watcher.firing()
+            watcher = make_watcher(updates=True)
+            watcher.reconcile(firing, lambda _: False)
+        if result.number == 800:
+            watcher.note_change("support")
+            watcher = restarted(watcher, updates=True)
+    still_firing = set()
+    for id in {alert.id for alert in alerts}:
+        first, *later = [alert for alert in alerts if alert.id == id]
+        assert (first.status, first.update) == ("firing", 0)
+        assert all(alert.is_update for alert in later[:-1])
+        assert all(alert.started_at == first.started_at for alert in later)
+        if not later or later[-1].is_update:
+            still_firing.add(id)
+    assert {alert.id for alert in watcher.firing()} == still_firing
+    assert all(each.impact.failed <= each.impact.results for each in alerts if each.impact)

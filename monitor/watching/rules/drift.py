@@ -9,20 +9,20 @@ from monitor.model.slices import WHOLE, slice_of
 from monitor.model.subjects import Family, Subject
 from monitor.watching.baseline.bad_hours import BadHours, DailyPeak
 from monitor.watching.baseline.context_skips import ContextSkips
-from monitor.watching.incidents.ending import (
-    BACK_TO_NORMAL,
-    carry_over,
-    end_subjects,
-    put_behind,
-)
 from monitor.watching.incidents.incident import Incident
-from monitor.watching.incidents.triage import Problem, Triage
 from monitor.watching.rules.events import Arrival, Sampled, Tick
 from monitor.watching.rules.quality import QualityRule, level_now
 from monitor.watching.rules.rule import Recovery, Symptom
 from monitor.watching.settings import WatchSettings
 from monitor.watching.state import AppState
 from monitor.watching.throughput import Counts
+from monitor.watching.triage.ending import (
+    BACK_TO_NORMAL,
+    carry_over,
+    end_subjects,
+    put_behind,
+)
+from monitor.watching.triage.opening import Problem, Triage
 
 _DAILY_RHYTHM = "daily_rhythm"
 _RESULTS_TO_RESUME = 50  # Enough to estimate a signal's variance, which an alert doesn't state.

@@ -12,11 +12,11 @@ from monitor.model.slices import WHOLE
 from monitor.model.subjects import Family
 from monitor.watching.baseline.thresholds import results_per_month
 from monitor.watching.incidents.incident import Incident
-from monitor.watching.incidents.triage import Problem
 from monitor.watching.rules.events import Sampled
 from monitor.watching.rules.quality import QualityRule, level_now
 from monitor.watching.state import AppState
 from monitor.watching.stats.evidence import NullHypothesis, ShiryaevRoberts
+from monitor.watching.triage.opening import Problem
 
 _MONTHS = 100  # An app right at `max_fail_rate` is paged at most once in this many months.
 _RECOVERY = 0.7  # It ends on evidence of log odds this far under the limit, so that it can't flap.

@@ -11,10 +11,10 @@ from monitor.model.signals import FAIL
 from monitor.model.slices import WHOLE
 from monitor.watching.incidents.course import Course
 from monitor.watching.incidents.incident import Incident, figures_of
-from monitor.watching.incidents.triage import Problem
 from monitor.watching.rules.events import Sampled
 from monitor.watching.rules.rule import Rule, Symptom
 from monitor.watching.state import AppState
+from monitor.watching.triage.opening import Problem
 
 _RECENT = 60  # A resolved alert's `current` is the mean of this many results.
 _JUDGE_MOVED = "The judge itself has moved (judge_drift is firing), which may be the cause."

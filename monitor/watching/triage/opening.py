@@ -91,13 +91,14 @@ class Triage:
             course.add_suspect(subject)
 
     def _alarmed_problem(self) -> Problem | None:
-        alarm = self._unexplained_alarm()
-        if alarm is None:
-            return None
+        for alarm in self._unexplained_alarms():
+            rows = self._rows_of(None, alarm.subject.family)
+            if any(row.measures(alarm.signal, alarm.where) for row in rows):
+                return self._problem_of(alarm, rows)
+        return None
+
+    def _problem_of(self, alarm: Alarm, rows: list[Observation]) -> Problem | None:
         family = alarm.subject.family
-        rows = self._rows_of(None, family)
-        if not any(row.measures(alarm.signal, alarm.where) for row in rows):
-            return None
         subjects = self._app.incidents.subjects()
         alerted = {each.family for each in subjects} - {family}
         found = explain_alarm(self._detector, alarm, rows, self._app.sessions.trust, alerted)
@@ -111,14 +112,14 @@ class Triage:
         self._detector.doubted += 1
         return self._detector.doubted <= _MOST_DOUBTED
 
-    def _unexplained_alarm(self) -> Alarm | None:
+    def _unexplained_alarms(self) -> list[Alarm]:
         """A style alarm waits to see if quality falls too, so as to page only once."""
         subjects = self._app.incidents.subjects()
         alarms = [each for each in self._detector.alarms if each.subject not in subjects]
         about_quality = [each for each in alarms if not each.signal.is_style]
         if about_quality:
-            return about_quality[0]
-        return alarms[0] if alarms and _has_waited(self._detector, alarms) else None
+            return about_quality
+        return alarms if alarms and _has_waited(self._detector, alarms) else []
 
     def _incident_behind(self, problem: Problem) -> Incident | None:
         explaining = (each for each in reversed(self._drifts) if _explains(each, problem))
@@ -153,11 +154,7 @@ class Triage:
                     continue
                 is_suspect = change.where in course.suspects
                 if standout.began_later(is_suspect=is_suspect):
-                    is_new = normal.is_new(change.where)
-                    onset = Onset(change, [row for row in rows if row.at >= change.since])
-                    if is_new:
-                        onset = onset_within(rows, signal, change.where, change.before, is_new=True)
-                    return Problem(described(onset, [change.where], normal, []), rows, [])
+                    return _problem_in(change, rows, normal)
                 if standout.is_alone:
                     self._move(incident, change, rows)
                     return None
@@ -202,6 +199,13 @@ class Triage:
     def _rows_of(self, owner: Incident | None, family: Family) -> list[Observation]:
         """List the latest results that this incident accounts for, or that none does."""
         return self._app.incidents.results_of(owner, family, self._app.window.under(self._judging))
+
+
+def _problem_in(change: Change, rows: list[Observation], normal: LearntNormal) -> Problem:
+    onset = Onset(change, [row for row in rows if row.at >= change.since])
+    if normal.is_new(change.where):
+        onset = onset_within(rows, change.signal, change.where, change.before, is_new=True)
+    return Problem(described(onset, [change.where], normal, []), rows, [])
 
 
 def _explains(incident: Incident, problem: Problem) -> bool:

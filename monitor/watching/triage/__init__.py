@@ -1,0 +1,1 @@
+"""Turns drift alarms into incidents: which need a page, which join one, and when each ends."""
