@@ -10,20 +10,28 @@ from monitor.cli.common import AlertIdArgument, ConfigOption, OutputOption, cons
 from monitor.cli.outputs import json_lines
 from monitor.cli.sources import connect
 from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
-from monitor.common.text import one_line
+from monitor.common.text import counted, one_line
+from monitor.errors import UsageError
 from monitor.messages import Alert, AlertKind
 from monitor.notifying.silences import Silence
-from monitor.operations.alerts import (
-    accept_alert,
-    list_alerts,
+from monitor.operations.alerts import accept_alerts, acceptable_alerts_of, list_alerts
+from monitor.operations.silences import (
     list_silences,
     silence_alerts,
+    silence_incident,
     unsilence_alerts,
+    unsilence_incident,
 )
 
 alerts = typer.Typer(help="List, explain, accept and silence alerts.", no_args_is_help=True)
 AppOption = Annotated[str | None, typer.Option("--app", help="Only the alerts of this app.")]
 KindOption = Annotated[AlertKind | None, typer.Option("--kind", help="Only alerts of this kind.")]
+IncidentArgument = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[ID]", help="Only the incident of this alert. Its first few characters will do."
+    ),
+]
 _SECONDS = {"s": 1, "m": 60, "h": HOUR_SECONDS, "d": DAY_SECONDS}
 
 
@@ -47,11 +55,24 @@ def list_command(
         for alert in found:
             write(alert)
     for alert in found:
-        line = f"{alert.id[:8]} {alert.status} {alert.kind} {alert.app}: {alert.summary}"
-        console().print(one_line(line, 300))
-    console().print(f"{sum(alert.status == 'firing' for alert in found)} firing.")
+        console().print(_line(alert))
+    console().print(_total([alert for alert in found if alert.status == "firing"]))
     for each in silences:
         console().print(f"Silenced: {each.describe()}.")
+
+
+def _line(alert: Alert) -> str:
+    related = f" (part of {alert.related_to[:8]})" if alert.related_to else ""
+    recurs = f" (recurs after {alert.recurs[:8]})" if alert.recurs else ""
+    about = f"{alert.id[:8]} {alert.status} {alert.kind} {alert.app}{related}{recurs}"
+    return one_line(f"{about}: {alert.summary}", 300)
+
+
+def _total(firing: list[Alert]) -> str:
+    incidents = len({alert.incident_id for alert in firing})
+    if incidents == len(firing):
+        return f"{len(firing)} firing."
+    return f"{len(firing)} firing, in {counted(incidents, 'incident')}."
 
 
 alerts.command()(show)
@@ -62,14 +83,17 @@ def accept(
     alert_id: AlertIdArgument,
     config_path: ConfigOption = None,
 ) -> None:
-    """Resolve an alert, and take the level that raised it as the new normal."""
+    """Resolve an alert with its related alerts, and take the present level as the new normal."""
     config = read_config(config_path, "kafka")
 
-    async def ask() -> str:
+    async def ask() -> list[Alert]:
         async with connect(config) as bus:
-            return (await accept_alert(bus, alert_id)).id
+            firing = await acceptable_alerts_of(bus, alert_id)
+            await accept_alerts(bus, firing)
+            return firing
 
-    console().print(f"Accepted {asyncio.run(ask())}. The watch role resolves it within seconds.")
+    ids = " and ".join(alert.id for alert in asyncio.run(ask()))
+    console().print(f"Accepted {ids}. The watch role resolves the incident within seconds.")
 
 
 def _duration(text: str) -> timedelta:
@@ -90,15 +114,19 @@ def silence(
             help="How long the silence lasts, such as 30m.",
         ),
     ],
+    alert_id: IncidentArgument = None,
     config_path: ConfigOption = None,
     app: AppOption = None,
     kind: KindOption = None,
 ) -> None:
     """Hold deliveries back. What is still firing when the silence ends is delivered then."""
+    _refuse_two_scopes(alert_id, app, kind)
     config = read_config(config_path, "kafka")
 
     async def ask() -> Silence:
         async with connect(config) as bus:
+            if alert_id is not None:
+                return await silence_incident(bus, duration, alert_id)
             return await silence_alerts(bus, duration, app, kind)
 
     console().print(f"Silenced {asyncio.run(ask()).describe()}.")
@@ -106,16 +134,27 @@ def silence(
 
 @alerts.command()
 def unsilence(
-    config_path: ConfigOption = None, app: AppOption = None, kind: KindOption = None
+    alert_id: IncidentArgument = None,
+    config_path: ConfigOption = None,
+    app: AppOption = None,
+    kind: KindOption = None,
 ) -> None:
-    """End every silence, or those that name this app or kind."""
+    """End every silence, or those that name this incident, app or kind."""
+    _refuse_two_scopes(alert_id, app, kind)
     config = read_config(config_path, "kafka")
 
     async def ask() -> tuple[list[Silence], list[Silence]]:
         async with connect(config) as bus:
+            if alert_id is not None:
+                return await unsilence_incident(bus, alert_id), await list_silences(bus)
             return await unsilence_alerts(bus, app, kind), await list_silences(bus)
 
     ended, left = asyncio.run(ask())
     console().print(f"Silences ended: {len(ended)}.")
     for each in left:
         console().print(f"Still silenced: {each.describe()}.")
+
+
+def _refuse_two_scopes(alert_id: str | None, app: str | None, kind: AlertKind | None) -> None:
+    if alert_id is not None and (app is not None or kind is not None):
+        raise UsageError("An ID already says which incident is meant. Leave out --app and --kind.")

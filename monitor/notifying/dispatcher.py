@@ -10,6 +10,7 @@ from monitor.messages import Alert
 from monitor.notifying import stages
 from monitor.notifying.alert_states import AlertStates
 from monitor.notifying.courier import Courier
+from monitor.notifying.incident_index import IncidentIndex
 from monitor.notifying.links import with_links
 from monitor.notifying.pages import OpenPages
 from monitor.notifying.receivers.base import Receiver
@@ -38,9 +39,10 @@ class AlertDispatcher:
         self._receiver = receiver
         self._heard = AlertStates(_REMEMBERED)
         self._pages = OpenPages()
+        self._incidents = IncidentIndex()
         self._courier = Courier(receiver)
         self._match_first = stages.MatchFirstMessage(receiver, self._heard)
-        self._mute = stages.Mute(silences, self._heard)
+        self._mute = stages.Mute(silences, self._heard, self._incidents)
         self._keep_alive = KeepAlive(self._heard)
         self._clean = clean
         self._desk_url = desk_url
@@ -77,6 +79,7 @@ class AlertDispatcher:
 
     async def deliver(self, alert: Alert, published_at: datetime | None = None) -> None:
         """Pass a message through the stages. It returns once nothing more is to be done now."""
+        self.note_related([alert])
         async with self._in_order:
             await run_stages(self._stages, Notification(alert, alert, published_at))
 
@@ -84,14 +87,22 @@ class AlertDispatcher:
         for alert in self._mute.release():
             await self.deliver(alert)
 
-    def remember(self, alert: Alert) -> None:
-        """Note a message that was dealt with before this process took over. It sends nothing."""
+    def note_related(self, messages: Iterable[Alert]) -> None:
+        """Learn which alerts belong together. That counts for silences, whatever the filters."""
+        for message in messages:
+            self._incidents.add(message)
+
+    def remember(self, alert: Alert, page_id: str | None = None) -> None:
+        """Note a message that was dealt with before this process took over. It sends nothing.
+
+        `page_id` is the page that it was sent on, if that is a related alert's.
+        """
         if not self._heard.is_news(alert) or (alert.is_update and not self._receiver.updates):
             return
         if alert.status == "resolved":
-            self._pages.add(alert)
-        elif alert.id not in self._heard.firing:
-            self._pages.reopen(alert)
+            self._pages.add(alert, is_told=False)
+        else:
+            self._pages.restore(alert, page_id or alert.id)
         self._heard.add(self._match_first.matched(alert))
 
     def _fit_to_send(self, alert: Alert) -> Alert:

@@ -12,6 +12,11 @@ class Page:
     firing: set[str] = field(default_factory=set)
     resolution: Alert | None = None
     """The lead's, which is kept back until the others have ended."""
+    suspects: list[dict[str, str]] = field(default_factory=list)
+    """Those that the receiver has been told of."""
+
+    def untold_suspects(self, alert: Alert) -> list[dict[str, str]]:
+        return [suspect for suspect in alert.suspects if suspect not in self.suspects]
 
 
 class OpenPages:
@@ -31,22 +36,27 @@ class OpenPages:
             return None if others_are_firing else page.resolution or alert
         if alert.id == page.lead.id:
             return alert
-        # Both alerts see the same change, so the other speaks only once the lead has ended.
-        return alert.model_copy(update={"id": page.lead.id}) if page.resolution else None
+        # Both alerts see the same change, so while the lead fires the other only adds suspects.
+        if page.resolution or page.untold_suspects(alert):
+            return alert.model_copy(update={"id": page.lead.id})
+        return None
 
-    def add(self, alert: Alert) -> None:
+    def add(self, alert: Alert, *, is_told: bool) -> None:
         if alert.status == "resolved":
             self._leave(alert)
-        elif alert.id not in self._by_alert:
-            self._enter(alert, self._related(alert) or Page(alert))
+            return
+        page = self._by_alert.get(alert.id) or self._related(alert) or Page(alert)
+        self._enter(alert, page, is_told=is_told)
 
-    def reopen(self, alert: Alert) -> None:
-        """Take note of a page that the receiver already has under this alert's id."""
-        self._enter(alert, Page(alert))
+    def restore(self, alert: Alert, page_id: str) -> None:
+        """Take note of a firing message that the receiver was sent under `page_id`."""
+        self._enter(alert, self._by_alert.get(page_id) or Page(alert), is_told=True)
 
-    def _enter(self, alert: Alert, page: Page) -> None:
+    def _enter(self, alert: Alert, page: Page, *, is_told: bool) -> None:
         self._by_alert[alert.id] = page
         page.firing.add(alert.id)
+        if is_told:
+            page.suspects += page.untold_suspects(alert)
 
     def _leave(self, resolution: Alert) -> None:
         page = self._by_alert.get(resolution.id)
@@ -62,8 +72,4 @@ class OpenPages:
 
     def _related(self, alert: Alert) -> Page | None:
         pages = self._by_alert.values()
-        return next((page for page in pages if _incident(page.lead) == _incident(alert)), None)
-
-
-def _incident(alert: Alert) -> str:
-    return alert.related_to or alert.id
+        return next((page for page in pages if page.lead.incident_id == alert.incident_id), None)

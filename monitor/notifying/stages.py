@@ -10,6 +10,7 @@ from monitor.common.logging import log
 from monitor.messages import Alert
 from monitor.notifying.alert_states import AlertStates
 from monitor.notifying.courier import Courier
+from monitor.notifying.incident_index import IncidentIndex
 from monitor.notifying.pages import OpenPages
 from monitor.notifying.receivers.base import Receiver
 from monitor.notifying.silences import Silence
@@ -37,11 +38,11 @@ async def run_stages(stages: Sequence[Stage], notification: Notification) -> Non
 
 
 class PageLog(Protocol):
-    """Keeps, for whoever takes over, the ids under which a receiver has an open page."""
+    """Keeps, for whoever takes over, a receiver's open pages and what each has been told."""
 
-    async def opened(self, alert_id: str) -> None: ...
+    async def told(self, page_id: str, alert: Alert) -> None: ...
 
-    async def closed(self, alert_id: str) -> None: ...
+    async def closed(self, page_id: str) -> None: ...
 
 
 @dataclass
@@ -105,11 +106,17 @@ class JoinRelated:
 class Mute:
     """Holds back what a silence covers. An alert that also ends within it is never sent."""
 
-    def __init__(self, silences: Callable[[], Iterable[Silence]], heard: AlertStates) -> None:
+    def __init__(
+        self,
+        silences: Callable[[], Iterable[Silence]],
+        heard: AlertStates,
+        incidents: IncidentIndex,
+    ) -> None:
         self.held: dict[str, list[Alert]] = {}
         """By id: the first message that was held, and then the latest if there is another."""
         self._silences = silences
         self._heard = heard
+        self._incidents = incidents
 
     async def run(self, notification: Notification) -> Notification | None:
         alert = notification.alert
@@ -139,9 +146,10 @@ class Mute:
         """Say whether a silence covers the alert now, or did when it was published."""
         now = utc_now()
         for silence in self._silences():
-            if silence.covers(alert, now):
-                return True
-            if published_at and silence.at <= published_at and silence.covers(alert, published_at):
+            moment = now
+            if published_at and silence.at <= published_at:
+                moment = min(now, published_at)
+            if silence.covers(alert, moment, self._incidents):
                 return True
         return False
 
@@ -178,12 +186,13 @@ class Record:
     page_log: PageLog | None
 
     async def run(self, notification: Notification) -> Notification:
-        self.heard.add(notification.alert)
-        self.pages.add(notification.alert)
+        alert = notification.alert
         message = notification.message
+        self.heard.add(alert)
+        self.pages.add(alert, is_told=message is not None)
         if message and self.page_log:
             if message.status == "resolved":
                 await self.page_log.closed(message.id)
-            elif not message.is_update:
-                await self.page_log.opened(message.id)
+            else:
+                await self.page_log.told(message.id, alert)
         return notification

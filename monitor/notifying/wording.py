@@ -25,6 +25,7 @@ def facts(alert: Alert) -> dict[str, str]:
         "suspects": suspects,
         "keywords": ", ".join(alert.keywords),
         "impact": impact_in_words(alert.impact) if alert.impact else "",
+        "recurs": f"This happened before, in incident {alert.recurs}" if alert.recurs else "",
     }
     return {name: one_line(text, 300) for name, text in found.items() if text}
 
@@ -32,7 +33,14 @@ def facts(alert: Alert) -> dict[str, str]:
 def impact_in_words(impact: Impact) -> str:
     counts = {"session": impact.sessions, "user": impact.users}
     reached = "".join(f", {counted(n, name)}" for name, n in counts.items() if n)
-    return f"{impact.failed:,} of {impact.results:,} results failed{reached}"
+    estimate = impact.failed_outputs
+    if estimate is None or impact.outputs is None:
+        return f"{impact.failed:,} of {impact.results:,} results failed{reached}"
+    return (
+        f"{impact.failed:,} of {impact.results:,} judged results failed{reached}."
+        f" They are a sample: an estimated {estimate.value:,} ({estimate.low:,} to"
+        f" {estimate.high:,}) of about {impact.outputs:,} outputs failed"
+    )
 
 
 def describe(example: Example) -> str:

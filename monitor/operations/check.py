@@ -18,7 +18,9 @@ from monitor.intake.skips import SKIP_ADVICE
 from monitor.judging.rubric import load_rubric
 from monitor.judging.scorer import Scorer
 from monitor.kafka.bus import Bus
+from monitor.messages import AlertKind, Severity
 from monitor.notifying.courier import Courier
+from monitor.notifying.receivers.base import Receiver
 from monitor.operations.membership import clash_with_running
 from monitor.operations.survey import Survey, survey
 from monitor.pipeline.canaries import read_canaries
@@ -26,6 +28,15 @@ from monitor.pipeline.clock_skew import skewed_apps
 from monitor.pipeline.seal_secret import use_seal_secret
 from monitor.state.tables import State
 from monitor.watching.closer_look.forecast import AFTER, BEFORE, seconds_to_catch
+from monitor.watching.state import WORKER
+
+_OWN_ALERTS: dict[AlertKind, Severity] = {
+    "judge_failing": "critical",
+    "storage": "critical",
+    "budget": "warning",
+    "no_traffic": "warning",
+}
+"""The alerts about the worker itself, each with its highest severity."""
 
 
 class Level(Enum):
@@ -224,6 +235,8 @@ async def _check_receivers(config: Config, send: bool) -> AsyncIterator[Finding]
             "nobody will be told of an alert. Add a receiver, such as Slack, under"
             " alerts.receivers.",
         )
+    elif finding := _unheard_own_alerts(config.alerts.receivers):
+        yield finding
     for receiver in config.alerts.receivers:
         if not send:
             yield Finding(Level.NOTE, "alerts", f"{receiver.name}: try it with --send-test-alert")
@@ -232,6 +245,22 @@ async def _check_receivers(config: Config, send: bool) -> AsyncIterator[Finding]
             problem = await courier.send_test()
         outcome = problem or "took a test alert"
         yield Finding(Level.FAIL if problem else Level.OK, "alerts", f"{receiver.name}: {outcome}")
+
+
+def _unheard_own_alerts(receivers: list[Receiver]) -> Finding | None:
+    unheard = {
+        kind: severity
+        for kind, severity in _OWN_ALERTS.items()
+        if not any(receiver.takes(WORKER, kind, severity) for receiver in receivers)
+    }
+    if not unheard:
+        return None
+    level = Level.WARN if "critical" in unheard.values() else Level.NOTE
+    text = (
+        f"no receiver gets these alerts about the worker itself: {', '.join(unheard)}."
+        f" Add `{WORKER}` to a receiver's apps, or widen its kinds and severities."
+    )
+    return Finding(level, "alerts", text)
 
 
 def _shares(counts: Counter[str], total: int) -> str:

@@ -21,6 +21,14 @@ class AlertCopy(Stored):
     alert: Alert
 
 
+class OpenPage(Stored):
+    """A page that a receiver was told of, and not yet of its end."""
+
+    at: Time
+    told: dict[str, int]
+    """For each of its alerts, the `update` of the last message that was sent."""
+
+
 class Position(Stored):
     """Where a partition ended at some time."""
 

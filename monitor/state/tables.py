@@ -9,6 +9,7 @@ from monitor.state.rows import (
     AlertCopy,
     Mark,
     Member,
+    OpenPage,
     OwnAlert,
     Position,
     Progress,
@@ -65,11 +66,11 @@ class State(StateTopic):
         self.accepted = self.declare("accept", Mark, kept_days=30)
         """By alert: that its new level is to be taken as normal."""
         self.silences = self.declare("silence", Silence, kept_days=60)
-        """By a hash of its app and kind: the deliveries to hold back."""
+        """By a hash of its incident, or of its app and kind: the deliveries to hold back."""
         self.receivers = self.declare("receiver", Mark)
         """By name: when it was first configured."""
-        self.open_pages = self.declare("open-page", Mark)
-        """By RECEIVER/ALERT: that it was told of the alert, and not yet of its end."""
+        self.open_pages = self.declare("open-page", OpenPage)
+        """By RECEIVER/ALERT: the page that it has open under that alert's id."""
         self.page_logs = self.declare("page-log", Mark)
         """By RECEIVER/PARTITION: since when `open_pages` has been kept."""
         self.own_alerts = self.declare("own-alert", OwnAlert)

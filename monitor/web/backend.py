@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Protocol
 
+from monitor.errors import Unreachable
 from monitor.messages import Alert
 from monitor.notifying.links import LinkSettings
 from monitor.notifying.silences import Silence
@@ -14,23 +15,33 @@ from monitor.reviewing.service import Reviewing
 from monitor.store.selection import Pseudonym
 
 
+class Unconfirmed(Unreachable):
+    """An action was sent and not confirmed, so it may still take effect."""
+
+
 class Actions(Protocol):
-    """The actions that go through Kafka."""
+    """The actions that go through Kafka. One that fails has done nothing, unless `Unconfirmed`."""
 
     async def accept(self, alert: Alert) -> None:
-        """Take the level that raised the alert as the new normal."""
+        """Take the level that raised the alert's incident as the new normal."""
+
+    def can_accept(self, alert: Alert) -> bool:
+        """Say whether it is an alert with a level to accept."""
 
     def is_accepted(self, alert: Alert) -> bool:
         """Say whether someone has accepted the alert."""
 
-    async def silence(self, alert: Alert, duration: timedelta) -> None:
-        """Hold back the deliveries of alerts of its app and kind."""
+    async def silence(self, alert: Alert, duration: timedelta, *, seen: str) -> None:
+        """Hold back the deliveries of the alert's incident, or do so for longer.
 
-    async def unsilence(self, alert: Alert) -> None:
-        """End the silence of its app and kind."""
+        `seen` is the version of the incident's silence that the person saw, or "" for none.
+        """
 
-    def silence_of(self, alert: Alert) -> Silence | None:
-        """Return the silence that covers the alert for longest, if one does."""
+    async def end_silence(self, version: str) -> None:
+        """End a silence, if it is still as the person saw it."""
+
+    def silences(self, covering: Alert | None = None) -> list[Silence]:
+        """Return the silences in force, or only those that cover an alert."""
 
     async def forget(self, subject: Subject, dry_run: bool) -> Forgotten:
         """Delete what is stored of a user or a session."""

@@ -8,6 +8,7 @@ from monitor.web.backend import Backend
 from monitor.web.pages.base import Pages
 from monitor.web.pages.desk import desk_router
 from monitor.web.pages.explore import explore_router
+from monitor.web.pages.incident_actions import silences_router
 from monitor.web.pages.incidents import incident_router
 from monitor.web.pages.overview import home_router, overview_router
 from monitor.web.pages.reviews import reviews_router
@@ -16,6 +17,7 @@ from monitor.web.pages.sign_in import sign_in_router
 _PAGES = (
     overview_router,
     incident_router,
+    silences_router,
     explore_router,
     desk_router,
     reviews_router,

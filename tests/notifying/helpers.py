@@ -16,9 +16,12 @@ def receiver_of(url, type="webhook", **keys):
     return TypeAdapter(AnyReceiver).validate_python({"type": type, "url": url} | keys)
 
 
-def courier(url, type="webhook", desk_url=None, patterns=None, **keys):
+def courier(url, type="webhook", desk_url=None, patterns=None, silences=(), **keys):
     return AlertDispatcher(
-        receiver_of(url, type, **keys), OutboundMask(patterns), desk_url=desk_url
+        receiver_of(url, type, **keys),
+        OutboundMask(patterns),
+        desk_url=desk_url,
+        silences=lambda: silences,
     )
 
 

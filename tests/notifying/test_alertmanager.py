@@ -6,6 +6,7 @@ from monitor.notifying import resending
 from tests.notifying.helpers import courier, make_alert
 from tests.support.basics import eventually
 from tests.support.monitoring import Alertmanager
+from tests.support.receiver import PagerDuty
 
 
 async def test_a_real_alertmanager_notifies_that_it_fired_and_resolved(hook):
@@ -21,6 +22,7 @@ async def test_a_real_alertmanager_notifies_that_it_fired_and_resolved(hook):
     assert shown["labels"] == {
         "alertname": "LLMDrift",
         "alert_id": "a-1",
+        "incident_id": "a-1",
         "app": "support",
         "kind": "drift",
         "severity": "warning",
@@ -28,6 +30,19 @@ async def test_a_real_alertmanager_notifies_that_it_fired_and_resolved(hook):
     }
     assert shown["annotations"]["summary"] == "support: Fail rate rose from 10% to 21%"
     assert "Invents a date" in shown["annotations"]["description"]
+
+
+async def test_two_incidents_of_one_kind_page_twice_and_a_related_pair_once():
+    low = make_alert(id="low", kind="low_quality", related_to="a-1")
+    with PagerDuty() as pager, Alertmanager(pagerduty=pager) as manager:
+        async with courier(manager.url, "alertmanager") as sender:
+            for alert in (make_alert(), low, make_alert(id="second")):
+                await sender.deliver(alert)
+            await eventually(lambda: len(pager.open) == 2)
+            await sender.deliver(make_alert(id="second", status="resolved"))
+            await eventually(lambda: len(pager.open) == 1)
+            assert {each["labels"]["alert_id"] for each in manager.alerts()} == {"a-1", "low"}
+    assert len(pager.opened) == 2
 
 
 async def test_it_takes_odd_text_and_a_start_in_the_future():

@@ -1,13 +1,17 @@
 """What a receiver hears of related alerts, and of updates."""
 
 import json
+from datetime import timedelta
 
 import pytest
 
-from tests.notifying.helpers import courier, make_alert
+from monitor.operations.silences import incident_silence, new_silence
+from tests.notifying.helpers import TYPES, courier, make_alert
 
 DRIFT = make_alert(id="drift")
 LOW = make_alert(id="low", kind="low_quality", related_to="drift")
+SECOND = make_alert(id="second")
+HOUR = timedelta(hours=1)
 
 
 def ended(alert):
@@ -78,3 +82,41 @@ async def test_updates_go_once_to_those_who_ask_each_with_its_own_id(hook, updat
             await sender.deliver(alert)
     assert [json.loads(each.body)["update"] for each in hook.requests] == numbers
     assert len({each.headers["webhook-id"] for each in hook.requests}) == len(numbers)
+
+
+async def test_two_incidents_of_one_kind_are_two_pages(hook):
+    heard = await events(hook, [DRIFT, SECOND, LOW, ended(SECOND), ended(DRIFT), ended(LOW)])
+    assert heard == ["trigger drift", "trigger second", "", "resolve second", "", "resolve drift"]
+
+
+async def test_a_new_suspect_of_either_alert_reaches_the_page_once(hook):
+    low = LOW.model_copy(update={"suspects": [*LOW.suspects, {"release": "r7"}]})
+    heard = await events(hook, [DRIFT, LOW, update(low), update(low, 2)])
+    assert heard == ["trigger drift", "", "trigger drift", ""]
+    assert "release=r7" in hook.alerts[-1]["payload"]["custom_details"]["suspects"]
+
+
+@pytest.mark.parametrize("named", [DRIFT, LOW], ids=["drift", "low"])
+async def test_an_incidents_silence_covers_its_alerts_and_no_others(hook, named):
+    alerts = [DRIFT, SECOND, ended(DRIFT), LOW, ended(LOW)]
+    heard = await events(hook, alerts, silences=[incident_silence(HOUR, named)])
+    assert heard == ["", "trigger second", "", "", ""]
+
+
+@pytest.mark.parametrize("kinds", [None, "low_quality"])
+async def test_a_kinds_silence_covers_related_alerts_whatever_the_filters(hook, kinds):
+    unrelated = make_alert(id="unrelated", kind="low_quality")
+    silences = [new_silence(HOUR, kind="drift")]
+    heard = await events(hook, [DRIFT, LOW, unrelated], silences=silences, kinds=kinds)
+    assert heard == ["", "", "trigger unrelated"]
+
+
+@pytest.mark.parametrize("kind", TYPES)
+async def test_every_receiver_is_told_of_an_earlier_incident_and_of_an_estimate(hook, kind):
+    estimate = {"value": 410, "low": 300, "high": 540}
+    impact = {"results": 100, "failed": 41, "outputs": 1000, "failed_outputs": estimate}
+    async with courier(hook.url, kind, patterns={"order": r"e\d{7}"}) as sender:
+        await sender.deliver(make_alert(recurs="e1234567", impact=impact))
+    body = hook.requests[0].body.decode()
+    assert "e1234567" in body
+    assert kind == "webhook" or "an estimated 410 (300 to 540) of about 1,000" in body

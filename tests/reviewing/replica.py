@@ -83,8 +83,11 @@ class NoKafka:
     def is_accepted(self, alert):
         return False
 
-    def silence_of(self, alert):
-        return None
+    def can_accept(self, alert):
+        return True
+
+    def silences(self, covering=None):
+        return []
 
 
 class Replica:
@@ -182,7 +185,13 @@ class Reviewer:
 
 @asynccontextmanager
 async def open_replica(
-    *, redact=lambda record: record, pseudonym=str, background=True, sample_rate=None, **settings
+    *,
+    redact=lambda record: record,
+    pseudonym=str,
+    background=True,
+    sample_rate=None,
+    actions=None,
+    **settings,
 ):
     replica = Replica()
     async with open_reviewing(
@@ -194,7 +203,7 @@ async def open_replica(
     ) as replica.reviewing:
         replica.app = FastAPI()
         for router in routers(
-            Backend(replica.reviewing, NoKafka(), pseudonym, LINKS, sample_rate), TOKEN
+            Backend(replica.reviewing, actions or NoKafka(), pseudonym, LINKS, sample_rate), TOKEN
         ):
             replica.app.include_router(router)
         replica.api = replica.browser(headers={"Authorization": f"Bearer {TOKEN}"})

@@ -89,15 +89,21 @@ class Prometheus(_Server):
 
 
 class Alertmanager(_Server):
-    """Notifies `webhook_url` at once, of resolutions too."""
+    """Notifies `webhook_url` at once, of resolutions too.
 
-    def __init__(self, webhook_url=None, port=None):
-        hooks = [{"url": webhook_url}] if webhook_url else []
-        route = {"group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
-        config = {
-            "route": route | {"receiver": "test"},
-            "receivers": [{"name": "test", "webhook_configs": hooks}],
+    With a stand-in for `pagerduty`, it pages that instead, grouped as the manual advises.
+    """
+
+    def __init__(self, webhook_url=None, port=None, pagerduty=None):
+        receiver = {
+            "name": "test",
+            "webhook_configs": [{"url": webhook_url}] if webhook_url else [],
         }
+        route = {"group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
+        if pagerduty:
+            receiver["pagerduty_configs"] = [{"url": pagerduty.url, "routing_key": "k"}]
+            route["group_by"] = ["incident_id"]
+        config = {"route": route | {"receiver": "test"}, "receivers": [receiver]}
         binary = program("prometheus-alertmanager", "alertmanager")
         super().__init__([binary, "--storage.path=data", "--cluster.listen-address="], config, port)
 

@@ -71,3 +71,28 @@ class Receiver:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+
+
+class PagerDuty(Receiver):
+    """Stands in for the Events API, where a trigger pages only if its key is not open."""
+
+    @property
+    def settings(self):
+        return {"type": "pagerduty", "url": self.url, "routing_key": "k"}
+
+    @property
+    def open(self):
+        last = {event["dedup_key"]: event["event_action"] for event in self.alerts}
+        return {key for key, action in last.items() if action == "trigger"}
+
+    @property
+    def opened(self):
+        """The key of each trigger that paged someone."""
+        last = {}
+        opened = []
+        for event in self.alerts:
+            key = event["dedup_key"]
+            if event["event_action"] == "trigger" and last.get(key) != "trigger":
+                opened.append(key)
+            last[key] = event["event_action"]
+        return opened

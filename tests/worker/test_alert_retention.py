@@ -4,7 +4,8 @@ import json
 
 from confluent_kafka import OFFSET_END, TopicPartition
 
-from monitor.operations.alerts import alert_history, list_alerts, silence_alerts, unsilence_alerts
+from monitor.operations.alerts import alert_history, list_alerts
+from monitor.operations.silences import silence_alerts, unsilence_alerts
 from monitor.state.tables import State
 from monitor.worker.watch import alert_copies
 from tests.notifying.helpers import make_alert

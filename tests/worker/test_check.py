@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from monitor.config.sections import Config
+from monitor.operations.check import Level, _check_receivers
 from tests.intake.spans import chat, export, root
 from tests.support.basics import free_port, make_record, run_monitor
 from tests.support.workers import write_config
@@ -24,6 +26,26 @@ def test_it_shows_the_format_the_fields_and_what_the_rubric_can_score(
     assert len(judge.calls) == 1
     assert hook.alerts[0]["status"] == "firing"
     assert cluster.committed() == {}
+
+
+@pytest.mark.parametrize(
+    ("filters", "expected"),
+    [
+        (
+            [{"apps": "a"}, {"apps": "b"}],
+            (Level.WARN, "judge_failing, storage, budget, no_traffic"),
+        ),
+        ([{"kinds": ["drift", "storage", "budget"]}], (Level.WARN, "judge_failing, no_traffic")),
+        ([{"severities": "critical"}], (Level.NOTE, "budget, no_traffic")),
+        ([{"apps": "a"}, {"apps": "monitor"}], None),
+    ],
+)
+async def test_it_says_which_of_the_workers_own_alerts_reach_nobody(hook, filters, expected):
+    receivers = [hook.settings | each | {"name": f"r{n}"} for n, each in enumerate(filters)]
+    config = Config(alerts={"receivers": receivers})
+    findings = [each async for each in _check_receivers(config, send=False)]
+    said = [(each.level, re.search(r"itself: (.*?)\.", each.text)) for each in findings]
+    assert [(level, kinds[1]) for level, kinds in said if kinds] == ([expected] if expected else [])
 
 
 def test_the_daily_cost_follows_the_traffic_and_the_sample_rate(tmp_path, apache, judge):

@@ -10,7 +10,14 @@ import pytest
 from monitor.common.concurrency import cancel
 from monitor.config.sections import Config
 from monitor.errors import UsageError
-from monitor.operations.alerts import list_silences, silence_alerts, unsilence_alerts
+from monitor.operations.alerts import firing_alerts_of
+from monitor.operations.silences import (
+    list_silences,
+    silence_alerts,
+    silence_incident,
+    unsilence_alerts,
+    unsilence_incident,
+)
 from monitor.worker.service import WorkerContext
 from monitor.worker.watch.alert_copies import AlertCopying
 from monitor.worker.watch.deliveries import Delivering
@@ -88,6 +95,37 @@ async def test_a_silence_ends_by_itself_and_a_page_stays_joined(bus, hook, apach
     assert apache.committed(f"{apache.prefix}.pager", apache.topic("alerts")) == {0: 5}
 
 
+async def test_an_update_is_sent_once_whether_a_silence_held_it_or_a_restart_follows(bus, hook):
+    low = {"kind": "low_quality", "related_to": "drift"}
+    await publish(bus, "firing drift")
+    await publish(bus, "firing low", **low)
+    await publish(bus, "firing low", update=1, suspects=[{"release": "r7"}], **low)
+    async with replica(bus, hook):
+        await hears(hook, "trigger drift", "trigger drift")
+    await silence_incident(bus, HOUR, "low")
+    await publish(bus, "firing drift", update=1, suspects=[{"release": "r8"}])
+    await publish(bus, "firing second")
+    heard = ["trigger drift", "trigger drift", "trigger second"]
+    async with replica(bus, hook):
+        await hears(hook, *heard)
+    assert len(await unsilence_incident(bus, "drift")) == 1
+    await publish(bus, "resolved drift")
+    await publish(bus, "resolved low", **low)
+    async with replica(bus, hook):
+        await hears(hook, *heard, "trigger drift", "resolve drift")
+    assert hook.alerts[3]["payload"]["custom_details"]["suspects"] == "release=r8"
+
+
+async def test_an_id_names_its_incident_for_as_long_as_any_of_it_fires(bus):
+    await publish(bus, "firing ab1", "firing ab2", "firing over", "resolved over")
+    await publish(bus, "firing low", kind="low_quality", related_to="ab1")
+    await publish(bus, "resolved ab1")
+    assert [alert.id for alert in await firing_alerts_of(bus, "ab1")] == ["low"]
+    for start, words in (("ab", "Several"), ("over", "is over"), ("x", "No firing")):
+        with pytest.raises(UsageError, match=words):
+            await firing_alerts_of(bus, start)
+
+
 @pytest.mark.parametrize("duration", [0 * HOUR, 1000 * HOUR])
 async def test_a_silence_of_no_time_or_for_ever_is_refused(bus, duration):
     with pytest.raises(UsageError, match="30 days at most"):
@@ -101,4 +139,5 @@ def test_the_commands(tmp_path, apache):
     assert "like 90s" in alerts("silence", "--for", "soon").stderr
     assert alerts("silence", "--for", "1h30m", "--app", "a", "--kind", "drift").returncode == 0
     assert "Silenced: drift alerts of a until" in alerts("list").stderr
+    assert "Leave out --app" in alerts("unsilence", "4ca5", "--app", "a").stderr
     assert "Silences ended: 1." in alerts("unsilence").stderr

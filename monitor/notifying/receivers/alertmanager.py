@@ -52,6 +52,7 @@ class AlertmanagerReceiver(Receiver):
         labels = self.labels | {
             "alertname": "LLM" + alert.kind.title().replace("_", ""),
             "alert_id": alert.id,
+            "incident_id": alert.incident_id,
             "app": one_line(alert.app, 200),
             "kind": alert.kind,
             "severity": alert.severity,

@@ -71,9 +71,11 @@ class Receiver(Settings):
 
     def wants(self, alert: Alert) -> bool:
         """Say whether an alert passes the filters. One that was found in a backlog never does."""
+        return not alert.historical and self.takes(alert.app, alert.kind, alert.severity)
+
+    def takes(self, app: str, kind: AlertKind, severity: Severity) -> bool:
         return (
-            not alert.historical
-            and (not self.apps or alert.app in self.apps)
-            and (not self.kinds or alert.kind in self.kinds)
-            and (not self.severities or alert.severity in self.severities)
+            (not self.apps or app in self.apps)
+            and (not self.kinds or kind in self.kinds)
+            and (not self.severities or severity in self.severities)
         )

@@ -1,28 +1,24 @@
 """The list of incidents, and each one's page with its examples and actions."""
 
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, Response
-from pydantic import BaseModel
 from sqlalchemy import Connection
 
 from monitor.common.clock import utc_now
 from monitor.common.storable import key
-from monitor.errors import MonitorError, UsageError
-from monitor.messages import Alert, Example
+from monitor.messages import Example
 from monitor.reporting.analysis import Analysis
 from monitor.reporting.stored import stored_analysis
 from monitor.store import incidents, search
 from monitor.store.incident import ReportedIncident
 from monitor.store.selection import select
-from monitor.web.backend import Actions
 from monitor.web.pages.base import Offset, Pages
+from monitor.web.pages.incident_actions import ActionForm, controls_for
 from monitor.web.pages.logins import Login
 from monitor.web.pages.rendering import PAGE, go, link, page_for
 
-SILENCES = {"30": "30 minutes", "120": "2 hours", "480": "8 hours", "1440": "1 day"}
 _EXAMPLES = 5
 _MISSING = (
     "No incident has this id. If an alert has just brought you here, it may still be on its way:"
@@ -37,21 +33,6 @@ class IncidentView:
     unstored: list[Example]
     """The alert's examples whose results are not in the database."""
     related: list[ReportedIncident]
-
-
-class ActionForm(BaseModel):
-    action: Literal["accept", "silence", "unsilence"]
-    minutes: str = ""
-
-    async def carry_out(self, actions: Actions, alert: Alert) -> None:
-        if self.action == "accept":
-            await actions.accept(alert)
-        elif self.action == "unsilence":
-            await actions.unsilence(alert)
-        elif self.minutes in SILENCES:
-            await actions.silence(alert, timedelta(minutes=int(self.minutes)))
-        else:
-            raise UsageError(f"Choose a silence of {', '.join(SILENCES)} minutes.")
 
 
 def incident_router(pages: Pages) -> APIRouter:
@@ -71,15 +52,14 @@ def incident_router(pages: Pages) -> APIRouter:
             status,
             view=view,
             problem=problem,
-            silences=SILENCES,
-            accepted=actions.is_accepted(alert),
-            silence=actions.silence_of(alert),
+            controls=await controls_for(pages.backend, alert),
         )
 
     @router.get("/incidents")
     async def list_page(login: Viewer, app: str = "", offset: Offset = 0) -> Response:
         rows = await database.read(incidents.listed, app=app, offset=offset, limit=PAGE + 1)
-        return page_for(login, "incidents", rows=rows, app=app, offset=offset)
+        silences = actions.silences()
+        return page_for(login, "incidents", rows=rows, app=app, offset=offset, silences=silences)
 
     @router.get("/incidents/{alert_id:path}")
     async def incident_page(alert_id: str, login: Viewer) -> Response:
@@ -90,11 +70,8 @@ def incident_router(pages: Pages) -> APIRouter:
         incident = await database.read(incidents.find, alert_id)
         if not incident:
             return page_for(login, "problem", 404, problem=_MISSING)
-        try:
-            await form.carry_out(actions, incident.alert)
-        except MonitorError as error:
-            status = 422 if isinstance(error, UsageError) else 503
-            return await show(login, alert_id, status, str(error))
+        if failure := await form.carry_out(actions, incident.alert):
+            return await show(login, alert_id, failure.status, failure.text)
         return go(link(f"/incidents/{alert_id}"))
 
     return router

@@ -50,6 +50,7 @@ def overview_router(pages: Pages) -> APIRouter:
             ranges=RANGES,
             sample_rate=pages.backend.sample_rate,
             corrected=reviewing.corrected,
+            silences=pages.backend.actions.silences(),
             firing=await reviewing.database.read(incidents.listed, status="firing", limit=10),
             backlog=await reviewing.database.read(index.backlog_size),
         )

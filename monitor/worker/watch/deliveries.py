@@ -1,6 +1,5 @@
 """Feeds each receiver from the alerts topic, as part of the `watch` role."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
@@ -15,28 +14,33 @@ from monitor.notifying.receivers.base import Receiver
 from monitor.notifying.takeover import EarlierMessage, pages_opened_by, take_over
 from monitor.privacy.outbound import OutboundMask
 from monitor.state.alert_history import Published, published_at, read_alert_history
-from monitor.state.rows import Mark
+from monitor.state.rows import Mark, OpenPage
 from monitor.state.table import Table
 from monitor.worker.service import Service, WorkerContext
 
 _DRAIN_SECONDS = 5
 
 
-@dataclass
 class StoredPageLog:
     """One receiver's open pages, on the state topic."""
 
-    table: Table[Mark]
-    receiver_name: str
+    def __init__(self, table: Table[OpenPage], receiver_name: str) -> None:
+        self._table = table
+        self._prefix = f"{receiver_name}/"
+        self.pages: dict[str, dict[str, int]] = {}
+        """Each page's `told`. The table would show our own writes only a moment later."""
 
-    def open_ids(self) -> set[str]:
-        return set(self.table.under(f"{self.receiver_name}/"))
+    def load(self) -> None:
+        self.pages = {page_id: row.told for page_id, row in self._table.under(self._prefix).items()}
 
-    async def opened(self, alert_id: str) -> None:
-        await self.table.put(f"{self.receiver_name}/{alert_id}", Mark(at=utc_now()))
+    async def told(self, page_id: str, alert: Alert) -> None:
+        told = self.pages.get(page_id, {}) | {alert.id: alert.update}
+        self.pages[page_id] = told
+        await self._table.put(self._prefix + page_id, OpenPage(at=utc_now(), told=told))
 
-    async def closed(self, alert_id: str) -> None:
-        await self.table.delete(f"{self.receiver_name}/{alert_id}")
+    async def closed(self, page_id: str) -> None:
+        self.pages.pop(page_id, None)
+        await self._table.delete(self._prefix + page_id)
 
 
 class Delivering(Service):
@@ -85,6 +89,7 @@ class Delivering(Service):
         # Before any wait, since the tracker drops these as the consumer reads on.
         finished = [range(partition.start), *partition.offsets.finished_ahead()]
         await self._state.catch_up()  # With all that the former owner logged.
+        page_log.load()
         everything = await read_alert_history(self.context.bus, self._state.alert_copies.values())
         published = [each for each in everything if each.partition == partition.number]
         passed = [each for each in published if _is_passed(each, finished)]
@@ -92,7 +97,7 @@ class Delivering(Service):
         history = [
             EarlierMessage(each.alert, each.at, _is_passed(each, finished)) for each in published
         ]
-        await take_over(dispatcher, history, page_log.open_ids(), await self._added_at(receiver))
+        await take_over(dispatcher, history, page_log.pages, await self._added_at(receiver))
 
     async def _begin_log(
         self,
@@ -107,8 +112,8 @@ class Delivering(Service):
             return
         is_new_receiver = not partition.resumed and all(each.offset is None for each in passed)
         if not is_new_receiver:
-            for alert_id in pages_opened_by([each.alert for each in passed], receiver):
-                await page_log.opened(alert_id)
+            for alert in pages_opened_by([each.alert for each in passed], receiver):
+                await page_log.told(alert.id, alert)
         await self._state.read_through(await self._state.page_logs.put(key, Mark(at=utc_now())))
 
     async def _added_at(self, receiver: Receiver) -> datetime:
@@ -126,10 +131,12 @@ def _is_passed(message: Published, finished: list[range]) -> bool:
 async def _deliver(
     batch: list[KafkaMessage], dispatcher: AlertDispatcher, partition: AssignedPartition
 ) -> None:
-    for message in batch:
+    alerts = [parse(message, Alert) for message in batch]
+    dispatcher.note_related(filter(None, alerts))  # A silence may cover one for a later one's sake.
+    for message, alert in zip(batch, alerts, strict=True):
         if partition.closing:
             return
-        if alert := parse(message, Alert):
+        if alert:
             await dispatcher.deliver(alert, published_at(message))
         partition.offsets.finish(message.offset)
     if partition.lag == 0 and not partition.closing:  # Or a held alert's resolution may be next.

@@ -88,7 +88,8 @@ if (feedback) {
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) return event.preventDefault();
-  if (event.target.action.endsWith("/sign-out")) drafts((kept) => kept.clear());
+  // A control that is named "action" hides the form's property of that name.
+  if (event.target.getAttribute("action")?.endsWith("/sign-out")) drafts((kept) => kept.clear());
   leaving = true;
 });
 

@@ -1,0 +1,131 @@
+"""What a person can do about an incident: accept it, silence it, or end a silence."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Form, Response
+from pydantic import BaseModel
+from sqlalchemy import Connection
+
+from monitor.errors import MonitorError, Unreachable, UsageError
+from monitor.messages import Alert
+from monitor.notifying.silences import Silence
+from monitor.store import incidents
+from monitor.web.backend import Actions, Backend, Unconfirmed
+from monitor.web.pages.base import Pages
+from monitor.web.pages.logins import Login
+from monitor.web.pages.rendering import go, link, own_address, page_for
+
+_DURATIONS = {"30": "30 minutes", "120": "2 hours", "480": "8 hours", "1440": "1 day"}
+Action = Literal["accept", "silence", "unsilence"]
+_NOT_DONE: dict[Action, str] = {
+    "accept": "Nothing was accepted.",
+    "silence": "No silence was set.",
+    "unsilence": "No silence was ended.",
+}
+
+
+@dataclass(frozen=True)
+class Controls:
+    """What the page of an open incident offers."""
+
+    silences: list[Silence]
+    """Those that cover it."""
+    own_version: str
+    """The version of the silence that was set on this incident, or "" if there is none."""
+    is_accepted: bool
+    can_accept: bool
+    durations = _DURATIONS
+
+
+async def controls_for(backend: Backend, alert: Alert) -> Controls | None:
+    """Return None once the incident is over, which is when its related alerts have ended too."""
+    firing = await backend.reviewing.database.read(_firing_with, alert)
+    if not firing:
+        return None
+    actions = backend.actions
+    is_accepted = all(map(actions.is_accepted, firing))
+    return Controls(
+        silences=actions.silences(covering=alert),
+        own_version=_own_version(actions, alert),
+        is_accepted=is_accepted,
+        can_accept=not is_accepted and all(map(actions.can_accept, firing)),
+    )
+
+
+def _own_version(actions: Actions, alert: Alert) -> str:
+    return next((each.version for each in actions.silences(covering=alert) if each.incident), "")
+
+
+def _firing_with(db: Connection, alert: Alert) -> list[Alert]:
+    firing = incidents.listed(db, app=alert.app, status="firing")
+    return [each.alert for each in firing if each.alert.incident_id == alert.incident_id]
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    text: str
+
+    @classmethod
+    def of(cls, action: Action, error: MonitorError) -> "Failure":
+        if isinstance(error, Unconfirmed):
+            return cls(503, str(error))
+        text = f"{_NOT_DONE[action]} {error}"
+        if isinstance(error, Unreachable):
+            return cls(503, text)
+        return cls(422 if isinstance(error, UsageError) else 409, text)
+
+
+class ActionForm(BaseModel):
+    action: Action
+    minutes: str = ""
+    silence: str = ""
+    """The version of the silence that the page showed. `unsilence` defaults to the incident's."""
+
+    async def carry_out(self, actions: Actions, alert: Alert) -> Failure | None:
+        try:
+            await self._carry_out(actions, alert)
+        except MonitorError as error:
+            return Failure.of(self.action, error)
+        return None
+
+    async def _carry_out(self, actions: Actions, alert: Alert) -> None:
+        if self.action == "accept":
+            await actions.accept(alert)
+        elif self.action == "unsilence":
+            await actions.end_silence(self.silence or _own_version(actions, alert))
+        elif self.minutes in _DURATIONS:
+            await actions.silence(alert, timedelta(minutes=int(self.minutes)), seen=self.silence)
+        else:
+            raise UsageError(f"Choose a silence of {', '.join(_DURATIONS)} minutes.")
+
+
+class EndForm(BaseModel):
+    silence: str
+    back: str = ""
+
+
+def silences_router(pages: Pages) -> APIRouter:
+    """Serves the End buttons of the pages that are not about one incident."""
+    router = pages.router()
+    actions = pages.backend.actions
+    Viewer = Annotated[Login, Depends(pages.signed_in)]
+
+    @router.get("/silences")
+    async def silences_page(login: Viewer) -> Response:
+        return page_for(login, "silences", silences=actions.silences())
+
+    @router.post("/silences")
+    async def end(login: Viewer, form: Annotated[EndForm, Form()]) -> Response:
+        try:
+            await actions.end_silence(form.silence)
+        except MonitorError as error:
+            failure = Failure.of("unsilence", error)
+            return page_for(
+                login, "silences", failure.status, silences=actions.silences(), problem=failure.text
+            )
+        return go(own_address(form.back) or link("/silences"))
+
+    return router
