@@ -109,9 +109,10 @@ async def test_an_update_is_sent_once_whether_a_silence_held_it_or_a_restart_fol
     async with replica(bus, hook):
         await hears(hook, *heard)
     assert len(await unsilence_incident(bus, "drift")) == 1
-    await publish(bus, "resolved drift")
-    await publish(bus, "resolved low", **low)
     async with replica(bus, hook):
+        await hears(hook, *heard, "trigger drift")
+        await publish(bus, "resolved drift")
+        await publish(bus, "resolved low", **low)
         await hears(hook, *heard, "trigger drift", "resolve drift")
     assert hook.alerts[3]["payload"]["custom_details"]["suspects"] == "release=r8"
 

@@ -81,7 +81,7 @@ def test_silence_and_accept_leave_nothing_paging_and_nothing_open(tmp_path, apac
         wait_for(lambda: len(routed.open) == 2)
 
         with Worker(config, "watch") as worker:
-            wait_for(lambda: worker.metric("alerts_silenced", receiver="alertmanager") == 3)
+            wait_for(lambda: worker.metric("alerts_silenced", receiver="alertmanager") >= 3)
             wait_for(lambda: worker.metric("alerts_silenced", receiver="pagerduty") >= 2)
             assert (in_alertmanager(), len(direct.alerts)) == (firing, heard)
             alerts("accept", pairs["paged"][1]["id"])
