@@ -29,9 +29,10 @@ def show(
     config = read_config(config_path, *SECTIONS)
     found = asyncio.run(_analysis(config, alert_id))
     if as_json:
-        write_text(None, json.dumps(found.as_json()) + "\n")
+        named = min(_ids_starting(found.incident, alert_id), default=alert_id)
+        write_text(None, json.dumps(found.as_json(named)) + "\n")
     else:
-        page = with_links(found.incident.alert, config.review.public_url).url
+        page = with_links(found.incident.account, config.review.public_url).url
         write_text(None, incident_in_words(found, page))
 
 
@@ -45,18 +46,21 @@ async def _analysis(config: Config, alert_id: str) -> Analysis:
                 return await database.read(stored_analysis, _the_one(stored, alert_id))
     async with connect(config) as bus:
         known = incidents_in(await alert_history(bus))
-        incident = _the_one(
-            [each for each in known if each.alert.id.startswith(alert_id)], alert_id
-        )
+        incident = _the_one([each for each in known if _ids_starting(each, alert_id)], alert_id)
         totals = MemoryTotals()
-        async for result in results_on_topics(bus, incident.alert.started_at - timedelta(days=2)):
-            if result.record.app == incident.alert.app:
+        async for result in results_on_topics(bus, incident.account.started_at - timedelta(days=2)):
+            if result.record.app == incident.app:
                 totals.add(result)
     return analyse(totals, incident, known, time.time())
 
 
+def _ids_starting(incident: ReportedIncident, start: str) -> list[str]:
+    ids = (history.alert.id for history in incident.histories)
+    return [id for id in ids if id.startswith(start)]
+
+
 def _the_one(found: list[ReportedIncident], alert_id: str) -> ReportedIncident:
-    found = [each for each in found if each.alert.id == alert_id] or found
+    found = [each for each in found if alert_id in _ids_starting(each, alert_id)] or found
     if len(found) != 1:
         raise UsageError(
             f"{'Several alerts have' if found else 'No alert has'} the id {one_line(alert_id, 80)}."

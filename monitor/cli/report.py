@@ -91,7 +91,7 @@ def _from_file(config: Config, results: ResultFile, since: str | None) -> Report
 
 
 async def _from_worker(config: Config, start: datetime) -> Report:
-    period = Period(start.timestamp(), utc_now().timestamp())
+    period = Period(start.timestamp(), utc_now().timestamp()).in_whole_minutes
     async with review_database(config) as database:
         if database:
             from monitor.reporting.stored import stored_report  # It needs the review extra.

@@ -24,7 +24,7 @@ class _Surge(NamedTuple):
 
 
 def grown_cause(before: list[Asked], during: list[Asked]) -> str | None:
-    """Name the cause whose share of all results rose most."""
+    """Name the cause whose share of all results rose most, with the counts behind that share."""
     then = Counter(row.cause for row in before if row.cause)
     now = Counter(row.cause for row in during if row.cause)
     if not now:
@@ -38,11 +38,13 @@ def grown_cause(before: list[Asked], during: list[Asked]) -> str | None:
     cause = max(now, key=growth)
     if now[cause] < _MIN_CAUSED or growth(cause) <= 0:
         return None
-    counts = f'"{cause}": {now[cause]:,} of {_failures(during):,} failures'
     if not has_past:
-        return f"The commonest cause is {counts}."
-    earlier = f"{then[cause]:,} of {_failures(before):,}"
-    return f"The cause that grew most is {counts}, against {earlier} before."
+        failures = sum(1 for row in during if row.failure)
+        return f'The commonest cause is "{cause}": {now[cause]:,} of {failures:,} failures.'
+    return (
+        f'The cause that grew most is "{cause}": {now[cause]:,} of {len(during):,} results,'
+        f" against {then[cause]:,} of {len(before):,} before."
+    )
 
 
 def surged_theme(before: list[Asked], during: list[Asked]) -> str | None:
@@ -67,10 +69,6 @@ def surged_theme(before: list[Asked], during: list[Asked]) -> str | None:
         f" to {FAIL.in_words(surge.share)} of the traffic,"
         " so it may be the questions that changed rather than the answers."
     )
-
-
-def _failures(rows: list[Asked]) -> int:
-    return sum(1 for row in rows if row.failure)
 
 
 def _themes(rows: list[Asked]) -> Counter[Slice]:

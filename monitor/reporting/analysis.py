@@ -1,164 +1,208 @@
-"""Explains one incident: how bad it is, whether it is recovering, and what sets it apart."""
+"""Adds what only the stored results can show to the watcher's account of an incident.
+
+It names no culprit and tests no recovery of its own. Each count has its period, and is made in the
+incident's own slice and signal.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS, MINUTE_SECONDS
-from monitor.reporting.breakdown import (
-    FEW,
-    FacetGroup,
-    breakdowns,
-    culprits,
-    group_of,
-    grown_cause,
-    z_between,
-)
-from monitor.reporting.timeline import Period, Timeline, round_up, timeline
-from monitor.store.facets import ANSWERS, CONVERSATIONS, Tally, Totals
+from monitor.common.clock import MINUTE_SECONDS
+from monitor.messages import Impact
+from monitor.reporting.breakdown import FEW, FacetGroup, breakdowns, group_of
+from monitor.reporting.counting import TICK, Count, count, count_latest, count_steps, time_before
+from monitor.reporting.focus import Focus, facet_of, focus_of
+from monitor.reporting.timeline import Period, iso, round_up
+from monitor.store.facets import ANSWERS, Facet, Tally
 from monitor.store.incident import ReportedIncident
-from monitor.watching.conversations import is_about_conversations
+from monitor.store.totals import Totals
 
-Recovery = Literal["resolved", "recovering", "not recovering", "too early to tell"]
-_ENOUGH_BEFORE = 300
-_ENOUGH_LATELY = 40
+_LATEST = 40
+
+
+class Suspect(NamedTuple):
+    """One of the alert's suspects, with its results in all of the app's traffic."""
+
+    group: FacetGroup
+    during: Count
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the results show of an incident."""
+
+    focus: Focus
+    before: Count | None
+    """None if no time before it is clear of other incidents, or if its slice had no past."""
+    during: Count
+    traffic: Count
+    """The results among which `during` was counted, which say how much was judged."""
+    since_reported: Count | None
+    """While it goes on, what came after the watcher's last message."""
+    latest: Count | None
+    """The end of that, if it is long."""
+    shown: Period
+    steps: list[Count]
+    suspects: list[Suspect]
+    is_new_slice: bool
+
+    @property
+    def whole(self) -> FacetGroup:
+        return group_of(ANSWERS, _tallies(self.before), self.during.tallies, self.focus.signal)
+
+    @property
+    def tables(self) -> list[list[FacetGroup]]:
+        if self.focus.critical:
+            return []
+        tables = breakdowns(_tallies(self.before), self.during.tallies, self.focus.signal)
+        own = self.focus.where.dimension if self.focus.where else None
+        return [groups for groups in tables if groups[0].facet.dimension != own]
+
+    def is_suspect(self, facet: Facet) -> bool:
+        return any(suspect.group.facet == facet for suspect in self.suspects)
 
 
 @dataclass(frozen=True)
 class Analysis:
     incident: ReportedIncident
-    before: Period
-    during: Period
     lasted: float
-    whole: FacetGroup
-    lately: Tally
-    course: Recovery
-    users: int
-    sessions: int
-    """With `users`, those that got a failed answer."""
-    timeline: Timeline
-    tables: list[list[FacetGroup]]
-    culprits: list[FacetGroup]
-    cause: FacetGroup | None
+    findings: Findings | None = None
+    """None for an incident that no result shows, such as one about the budget."""
 
     @property
-    def filters(self) -> dict[str, str]:
-        """The filters that select the results that `whole` counts during the incident."""
-        kind = "conversation" if self.whole.facet == CONVERSATIONS else ""
-        return {
-            "app": self.incident.alert.app,
-            "kind": kind,
-            "sampled": "true",
-        } | self.during.filters
+    def is_sampled(self) -> bool:
+        return bool(self.findings and self.findings.traffic.whole.is_sample)
 
-    def as_json(self) -> dict[str, Any]:
-        """Give the Alert's fields, and the figures under `analysis`."""
-        analysis = {
-            "course": self.course,
-            "users": self.users,
-            "sessions": self.sessions,
-            "whole": _figures(self.whole),
-            "culprits": [_figures(group) for group in self.culprits],
-            "cause": _figures(self.cause) if self.cause else None,
-            "breakdown": [_figures(group) for groups in self.tables for group in groups],
+    def as_json(self, alert_id: str) -> dict[str, Any]:
+        """Give the fields of one of its alerts, and the figures of its page under `analysis`."""
+        incident = self.incident
+        account = incident.account
+        impact = account.impact or Impact()
+        stated = {"started_at", "suspects", "measured_on", "impact", "recurs"}
+        analysis = account.model_dump(mode="json", include=stated) | {
+            "alerts": [history.alert.id for history in incident.histories],
+            "course": "firing" if incident.firing else "resolved",
+            "as_of": iso(incident.reported),
+            "ended_at": None if incident.ended is None else iso(incident.ended),
+            "lasted_seconds": self.lasted,
+            "users": impact.users,
+            "sessions": impact.sessions,
         }
-        return self.incident.as_alert() | {"analysis": analysis}
-
-
-def _figures(group: FacetGroup) -> dict[str, Any]:
-    def side(tally: Tally, rate: float | None) -> dict[str, Any]:
-        return {"results": tally.results, "failed": tally.failed, "rate": rate}
-
-    return group.facet._asdict() | {
-        "before": side(group.before, group.rate_before),
-        "during": side(group.now, group.rate),
-    }
+        analysis |= _findings_as_json(self.findings)
+        return incident.history_of(alert_id).as_json() | {"analysis": analysis}
 
 
 def analyse(
-    totals: Totals, incident: ReportedIncident, others: Sequence[ReportedIncident], now: float
+    totals: Totals, incident: ReportedIncident, known: Sequence[ReportedIncident], now: float
 ) -> Analysis:
-    """Compare an incident with the time before it. `others` keep their hours out of the usual."""
-    app = incident.alert.app
-    since = incident.since
-    facet = CONVERSATIONS if is_about_conversations(incident.alert) else ANSWERS
-    end = max(since, incident.until or now)
-    # An open incident runs to the end of the hour, whose sums are ready made.
-    last = max(since, incident.ended) + 0.001 if incident.ended else round_up(end + 1, HOUR_SECONDS)
-    during = Period(since, last)
-    known = [incident, *(each for each in others if each.alert.app == app and each != incident)]
-    before = _time_before(totals, incident, known, end - since)
-    earlier = totals.by_facet(app, before.since, before.until)
-    later = totals.by_facet(app, during.since, during.until)
-    whole = group_of(facet, earlier, later)
-    tables = breakdowns(earlier, later) if facet == ANSWERS and incident.is_about_quality else []
-    shown = _period_shown(since, end, now)
-    expected = round(whole.now.results * shown.length / max(1, min(end, last) - since))
-    line = timeline(totals, app, shown, expected, known, facet)
-    lately = _lately(line, since)
-    users, sessions = (
-        totals.affected(app, during.since, during.until) if facet == ANSWERS else (0, 0)
-    )
-    return Analysis(
-        incident=incident,
-        before=before,
+    """`known` holds the incidents whose time can't serve as "before". They may be of any app."""
+    now = max(now, incident.reported)
+    lasted = incident.lasted(now)
+    end = round_up(now + TICK, MINUTE_SECONDS) if incident.ended is None else incident.ended + TICK
+    period = Period(incident.since, max(end, incident.since + TICK))
+    whole_app = count(totals, Focus(incident.app), period)
+    focus = focus_of(incident, whole_app.tallies)
+    if not focus:
+        return Analysis(incident, lasted)
+    others = [each for each in known if each.app == incident.app and each.id != incident.id]
+    earlier = time_before(totals, incident, others, lasted)
+    return Analysis(incident, lasted, _find(totals, incident, focus, whole_app, earlier, now))
+
+
+def _find(
+    totals: Totals,
+    incident: ReportedIncident,
+    focus: Focus,
+    whole_app: Count,
+    earlier: Period | None,
+    now: float,
+) -> Findings:
+    counts = {(whole_app.focus, whole_app.period): whole_app}
+
+    def counted(focus: Focus, period: Period) -> Count:
+        if (focus, period) not in counts:
+            counts[focus, period] = count(totals, focus, period)
+        return counts[focus, period]
+
+    period = whole_app.period
+    during = counted(focus, period)
+    everywhere = counted(focus.on(None), period)
+    everywhere_before = _tallies(counted(focus.on(None), earlier) if earlier else None)
+
+    def group(facet: Facet) -> FacetGroup:
+        return group_of(facet, everywhere_before, everywhere.tallies, focus.signal)
+
+    named = [facet_of(each, whole_app.tallies) for each in incident.account.suspects if each]
+    before = counted(focus, earlier) if earlier else None
+    since_reported, latest = _since_reported(totals, incident, focus, period)
+    shown = _period_shown(incident, now)
+    return Findings(
+        focus=focus,
+        before=before if before and before.whole.results >= FEW else None,
         during=during,
-        lasted=end - since,
-        whole=whole,
-        lately=lately,
-        course="resolved" if incident.until else _course(whole, lately),
-        users=users,
-        sessions=sessions,
-        timeline=replace(line, incidents=[incident]),
-        tables=tables,
-        culprits=culprits(tables),
-        cause=grown_cause(tables),
+        traffic=counted(Focus(focus.app, kind=focus.kind), period) if focus.critical else during,
+        since_reported=since_reported,
+        latest=latest,
+        shown=shown,
+        steps=count_steps(totals, focus, shown, _pace(during, now) * shown.length),
+        suspects=[Suspect(group(facet), everywhere) for facet in named],
+        is_new_slice=bool(focus.where and group(focus.where).is_new),
     )
 
 
-def _period_shown(since: float, end: float, now: float) -> Period:
-    """Frame an incident with half as much again before it, and a little after."""
-    margin = max(end - since, 10 * MINUTE_SECONDS)
-    return Period(since - 1.5 * margin, max(end, min(now, end + margin / 2)) + 1)
+def _since_reported(
+    totals: Totals, incident: ReportedIncident, focus: Focus, during: Period
+) -> tuple[Count | None, Count | None]:
+    if incident.ended is not None:
+        return None, None
+    period = Period(incident.reported + TICK, during.until)
+    since = count(totals, focus, period)
+    is_long = since.whole.results > 2 * _LATEST and not focus.critical
+    return since, count_latest(totals, focus, period, _LATEST) if is_long else None
 
 
-def _time_before(
-    totals: Totals, incident: ReportedIncident, known: Sequence[ReportedIncident], lasted: float
-) -> Period:
-    """Go back a day, or up to a week for enough results, but not into an earlier incident."""
-    since = incident.since
-    app = incident.alert.app
-    hours = totals.over_time(app, [ANSWERS], since - 7 * DAY_SECONDS, since, HOUR_SECONDS)[ANSWERS]
-    ended = [each.until for each in known if each.is_about_quality and each.until]
-    start = int(since // HOUR_SECONDS) * HOUR_SECONDS
-    results = 0
-    while start > since - 7 * DAY_SECONDS:
-        is_long_enough = start <= since - max(DAY_SECONDS, lasted)
-        if is_long_enough and results >= _ENOUGH_BEFORE:
-            break
-        if results >= 5 * FEW and any(start - HOUR_SECONDS < end <= start for end in ended):
-            break
-        start -= HOUR_SECONDS
-        results += hours.get(start, Tally()).results
-    return Period(start, since)
+def _period_shown(incident: ReportedIncident, now: float) -> Period:
+    """Frame an incident with half as much again before it, and as much after it."""
+    lasted = incident.lasted(now)
+    margin = max(lasted, 10 * MINUTE_SECONDS)
+    until = min(now, incident.since + lasted + margin)
+    return Period(incident.since - 1.5 * margin, max(until, incident.since + lasted) + 1)
 
 
-def _lately(line: Timeline, since: float) -> Tally:
-    lately = Tally()
-    for point in reversed(line.points):
-        if lately.results >= _ENOUGH_LATELY or point.period.since < since:
-            break
-        lately.add(point.tally)
-    return lately
+def _pace(during: Count, now: float) -> float:
+    """Return the results in a second."""
+    return during.whole.results / max(1, min(now, during.period.until) - during.period.since)
 
 
-def _course(whole: FacetGroup, lately: Tally) -> Recovery:
-    """Call it recovering once the latest results are clearly better, and over half way back."""
-    earlier = Tally()
-    earlier.add(whole.now)
-    earlier.add(lately, -1)
-    if lately.results < FEW or earlier.results < FEW:
-        return "too early to tell"
-    fall = z_between(lately.fail_rate, lately.size, earlier.fail_rate, earlier.size)
-    halfway = ((whole.rate_before or 0) + (earlier.fail_rate or 0)) / 2
-    return "recovering" if fall > 1.5 and (lately.fail_rate or 0) < halfway else "not recovering"
+def _tallies(counted: Count | None) -> dict[Facet, Tally]:
+    return counted.tallies if counted else {}
+
+
+def _findings_as_json(findings: Findings | None) -> dict[str, Any]:
+    if not findings:
+        return {"periods": None, "whole": None, "culprits": [], "cause": None, "breakdown": []}
+    groups = [group for groups in findings.tables for group in groups]
+    grown = (group for group in groups if group.is_cause and group.direction > 0)
+    return {
+        "periods": {
+            "before": findings.before.period.filters if findings.before else None,
+            "during": findings.during.period.filters,
+        },
+        "whole": _figures(findings.whole),
+        "culprits": [_figures(suspect.group) for suspect in findings.suspects],
+        "cause": next(map(_figures, grown), None),
+        "breakdown": [_figures(group) for group in groups],
+    }
+
+
+def _figures(group: FacetGroup) -> dict[str, Any]:
+    def side(tally: Tally, level: float | None) -> dict[str, Any]:
+        rate = None if level is None else group.signal.shown(level)
+        counts = {"results": tally.results, "failed": tally.failed, "outputs": tally.outputs}
+        return counts | {"rate": rate}
+
+    return group.facet._asdict() | {
+        "before": side(group.before, group.rate_before if group.is_comparable else None),
+        "during": side(group.now, group.rate),
+    }

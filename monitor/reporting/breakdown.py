@@ -1,28 +1,30 @@
-"""Compares two periods by model, tag, theme and cause, and says which group explains a change."""
+"""Compares two periods by model, tag, theme and cause."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from monitor.model.signals import FAIL, Signal
+from monitor.reporting.focus import level_of
 from monitor.store.facets import ANSWERS, TAG, Facet, Tally
 
 Tallies = Mapping[Facet, Tally]
 FEW = 20
 """A rate over fewer results is too uncertain to compare with."""
 _Z = 3  # Many groups are compared at once, so one in twenty by chance would be too many.
-_MOST_CULPRITS = 3
 _TITLES = {"criterion": "Criterion", "model": "Model", "theme": "Theme", "cause": "Cause"}
 
 
 @dataclass(frozen=True)
 class FacetGroup:
-    """One facet in two periods. Its rate is its fail rate, or for a cause its share of answers."""
+    """One facet in two periods. Its rate is the signal's level, or a cause's share of answers."""
 
     facet: Facet
     before: Tally
     now: Tally
     all_before: Tally
     all_now: Tally
+    signal: Signal = FAIL
     trend: list[float | None] = field(default_factory=list)
 
     @property
@@ -41,11 +43,11 @@ class FacetGroup:
 
     @property
     def rate(self) -> float | None:
-        return _rate(self.now, self.all_now if self.is_cause else self.now)
+        return self._rate(self.now, self.all_now)
 
     @property
     def rate_before(self) -> float | None:
-        return _rate(self.before, self.all_before if self.is_cause else self.before)
+        return self._rate(self.before, self.all_before)
 
     @property
     def is_comparable(self) -> bool:
@@ -70,57 +72,56 @@ class FacetGroup:
         """1 if the rate has clearly risen, -1 if it has clearly fallen, and otherwise 0."""
         before = self.all_before if self.is_cause else self.before
         now = self.all_now if self.is_cause else self.now
-        z = z_between(self.rate_before, before.size, self.rate, now.size)
+        z = _z_between(self.rate_before, before.size, self.rate, now.size)
         if abs(z) <= _Z:
             return 0
         return 1 if z > 0 else -1
 
     @property
     def excess(self) -> float:
-        """The failures beyond those that the earlier rate would have given."""
+        """How much of the signal it has beyond what the earlier rate would have given."""
         if self.is_cause:
             return ((self.rate or 0) - (self.rate_before or 0)) * self.all_now.results
-        usual = self.before if self.before.results >= FEW else self.all_before
-        return ((self.rate or 0) - (usual.fail_rate or 0)) * self.share * self.all_now.results
-
-    @property
-    def rest(self) -> Tally:
-        """Every answer outside the group, in the later period."""
-        rest = Tally()
-        rest.add(self.all_now)
-        rest.add(self.now, -1)
-        return rest
+        usual = level_of(self.before if self.is_comparable else self.all_before, self.signal)
+        return ((self.rate or 0) - (usual or 0)) * self.share * self.all_now.results
 
     @property
     def filters(self) -> dict[str, str]:
         """The filters that select the group's results."""
-        dimension, value = self.facet
-        if dimension.startswith(TAG):
-            return {"tag": f"{dimension.removeprefix(TAG)}={value}"}
-        return {} if self.facet == ANSWERS else {dimension: value}
+        return {} if self.facet == ANSWERS else dict([self.facet.as_filter])
+
+    def _rate(self, own: Tally, whole: Tally) -> float | None:
+        if not self.is_cause:
+            return level_of(own, self.signal)
+        return min(1, own.failed_weight / whole.weight) if whole.results else None
 
 
-def group_of(facet: Facet, before: Tallies, now: Tallies) -> FacetGroup:
+def group_of(facet: Facet, before: Tallies, now: Tallies, signal: Signal = FAIL) -> FacetGroup:
     return FacetGroup(
         facet,
         before=before.get(facet, Tally()),
         now=now.get(facet, Tally()),
         all_before=before.get(ANSWERS, Tally()),
         all_now=now.get(ANSWERS, Tally()),
+        signal=signal,
     )
 
 
-def groups_of(dimension: str, before: Tallies, now: Tallies) -> list[FacetGroup]:
+def groups_of(
+    dimension: str, before: Tallies, now: Tallies, signal: Signal = FAIL
+) -> list[FacetGroup]:
     facets = sorted(facet for facet in {*before, *now} if facet.dimension == dimension)
-    return [group_of(facet, before, now) for facet in facets]
+    return [group_of(facet, before, now, signal) for facet in facets]
 
 
-def breakdowns(before: Tallies, now: Tallies) -> list[list[FacetGroup]]:
-    """Group by each dimension that tells something, with the largest excess of failures first."""
+def breakdowns(before: Tallies, now: Tallies, signal: Signal) -> list[list[FacetGroup]]:
+    """Group by each dimension that tells something, with the largest excess first."""
     tags = sorted({facet.dimension for facet in now if facet.dimension.startswith(TAG)})
+    causes = ["cause"] if signal == FAIL else []
     found = []
-    for dimension in ("theme", "model", *tags, "cause"):
-        groups = sorted(groups_of(dimension, before, now), key=lambda group: -group.excess)
+    for dimension in ("theme", "model", *tags, *causes):
+        groups = groups_of(dimension, before, now, signal)
+        groups.sort(key=lambda group: (not group.now.results, -group.excess))
         if dimension in tags and not _is_telling(groups):
             continue
         if any(group.now.results for group in groups):
@@ -130,42 +131,11 @@ def breakdowns(before: Tallies, now: Tallies) -> list[list[FacetGroup]]:
 
 def _is_telling(groups: list[FacetGroup]) -> bool:
     """Turn down a tag that never varies, and one that is an id, with a new value each time."""
-    is_constant = len(groups) == 1 and min(groups[0].share, groups[0].share_before) > 0.99
+    is_constant = len(groups) == 1 and groups[0].share > 0.99 and not groups[0].is_new
     return not is_constant and any(group.now.results >= 3 for group in groups)
 
 
-def culprits(tables: list[list[FacetGroup]]) -> list[FacetGroup]:
-    """Pick the groups that explain a rise in failures, the clearest first, and one a dimension."""
-    clearest = [max(groups, key=_standing_out) for groups in tables if not groups[0].is_cause]
-    clearest.sort(key=_standing_out, reverse=True)
-    return [group for group in clearest if _standing_out(group) > _Z][:_MOST_CULPRITS]
-
-
-def grown_cause(tables: list[list[FacetGroup]]) -> FacetGroup | None:
-    causes = (groups[0] for groups in tables if groups[0].is_cause)
-    return next((cause for cause in causes if cause.direction > 0), None)
-
-
-def _standing_out(group: FacetGroup) -> float:
-    """Measure, in standard errors, how much more the group's failures rose than the rest's."""
-    whole = group.all_now
-    rest = group.rest
-    total = ((whole.fail_rate or 0) - (group.all_before.fail_rate or 0)) * whole.results
-    if group.now.results < 5 or group.excess <= max(0, 0.3 * total):
-        return 0
-    # A release that takes most of the traffic leaves too few others to compare with.
-    least = _Z + 0.1 if group.is_new and group.share > 0.7 else 0
-    if rest.results < 5:
-        return least
-    inside = group.share * whole.results  # Its results, had it been sampled like the rest.
-    gap = group.excess / inside - (total - group.excess) / (whole.results - inside)
-    rate = min(0.5, max(whole.fail_rate or 0, group.rate or 0))
-    earlier = 1 / group.before.size if group.before.results >= FEW else 0
-    variance = rate * (1 - rate) * (1 / group.now.size + 1 / rest.size + earlier)
-    return max(least, gap / math.sqrt(variance))
-
-
-def z_between(
+def _z_between(
     first: float | None, first_count: int, second: float | None, second_count: int
 ) -> float:
     """Return by how many standard errors the second rate exceeds the first."""
@@ -176,7 +146,3 @@ def z_between(
     # Half a result is taken off, as small counts make the normal curve too eager.
     gap = math.copysign(max(0, abs(second - first) - spread / 2), second - first)
     return gap / math.sqrt(pooled * (1 - pooled) * spread) if 0 < pooled < 1 else 0
-
-
-def _rate(part: Tally, whole: Tally) -> float | None:
-    return min(1, part.failed_weight / whole.weight) if whole.results else None

@@ -1,4 +1,4 @@
-"""Draws a Timeline, and the small trend lines in tables."""
+"""Draws an app's pass rate, an incident's signal, and the small trend lines in tables."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,9 +7,13 @@ from datetime import UTC, datetime
 from markupsafe import Markup
 
 from monitor.common.clock import DAY_SECONDS
-from monitor.reporting.plot import Plot, round_ticks
+from monitor.reporting.analysis import Findings
+from monitor.reporting.counting import Count
+from monitor.reporting.focus import Focus
+from monitor.reporting.plot import Plot, Points, round_ticks
 from monitor.reporting.timeline import Period, Point, Timeline, round_up, step_for
-from monitor.store.facets import CONVERSATIONS, in_range
+from monitor.store.facets import in_range
+from monitor.store.incident import ReportedIncident
 
 Link = Callable[..., str]
 """Gives a page's address from its path and filters, or "" where there are no pages."""
@@ -30,20 +34,87 @@ def pass_rate_chart(timeline: Timeline, link: Link) -> Markup:
         plot.y_tick(tick, f"{tick:.0%}")
     _label_times(plot, period)
     plot.band([_expected_at(point, period) for point in shown])
-    for incident in timeline.incidents:
-        plot.span(incident.since, incident.until or period.until)
-        plot.rule(incident.since)
-    _draw_rate(plot, shown, period)
+    _shade_incidents(plot, period, timeline.incidents)
+    line = [(_middle(p.period, period), p.tally.pass_rate or 0) if p else None for p in shown]
+    _draw_line(plot, line)
     _add_hotspots(plot, timeline, link)
     _pin_incidents(plot, timeline, link)
-    attributes = 'class="chart" width="100%" role="img" aria-label="Pass rate over time"'
-    return Markup(plot.svg(attributes))
+    return _as_chart(plot, "Pass rate over time")
+
+
+def signal_chart(incident: ReportedIncident, findings: Findings, link: Link) -> Markup:
+    """Draw the signal that moved, in the incident's slice, against the alert's baseline."""
+    focus = findings.focus
+    period = findings.shown
+    least = _least_results([step.whole.results for step in findings.steps])
+    values = [_value_of(step, least) for step in findings.steps]
+    baseline = None if focus.critical else incident.account.baseline
+    ticks = _ticks_for(focus, [value for value in (*values, baseline) if value is not None])
+    plot = Plot((period.since, period.until), (ticks[0], ticks[-1]), 170)
+    for tick in ticks:
+        plot.y_tick(tick, _tick_in_words(focus, tick))
+    _label_times(plot, period)
+    _shade_incidents(plot, period, [incident])
+    if baseline is not None:
+        plot.level(baseline)
+    line = []
+    for step, value in zip(findings.steps, values, strict=True):
+        line.append(None if value is None else (_middle(step.period, period), value))
+    _draw_line(plot, line)
+    for step in findings.steps:
+        if step.whole.results:
+            title = f"{when(step.period.since)} UTC: {_step_in_words(step)}"
+            href = link("/explore", **step.filters())
+            plot.hotspot(step.period.since, step.period.until, title, href)
+    return _as_chart(plot, "The incident's signal over time")
+
+
+def _as_chart(plot: Plot, label: str) -> Markup:
+    return Markup(plot.svg(f'class="chart" width="100%" role="img" aria-label="{label}"'))
+
+
+def _value_of(step: Count, least_results: int) -> float | None:
+    if step.focus.critical:
+        return step.whole.failed
+    if step.level is None or step.whole.results < least_results:
+        return None
+    return step.focus.signal.shown(step.level)
+
+
+def _ticks_for(focus: Focus, values: Sequence[float]) -> list[float]:
+    if focus.signal.is_criterion:
+        return round_ticks(min([0.8, *values]), 1, 3)
+    is_share = focus.signal.is_rate and not focus.critical
+    return round_ticks(0, max([0.1 if is_share else 4, *values]), 3)
+
+
+def _tick_in_words(focus: Focus, tick: float) -> str:
+    if focus.signal.is_criterion:
+        return f"{tick:.2f}"
+    if focus.signal.is_rate and not focus.critical:
+        return f"{tick:.0%}"
+    return f"{tick / 1000:g}k" if tick >= 1000 else f"{tick:.0f}"
+
+
+def _step_in_words(step: Count) -> str:
+    if step.focus.critical:
+        return f"{step.whole.failed:,} failed"
+    return f"{step.focus.in_words(step.level)} in {step.whole.results:,} judged"
+
+
+def _least_results(results: Sequence[int]) -> int:
+    return _FEW if max(results, default=0) >= 10 * _FEW else 1
 
 
 def _points_worth_showing(points: Sequence[Point]) -> list[Point | None]:
-    busiest = max((point.tally.results for point in points), default=0)
-    least = _FEW if busiest >= 10 * _FEW else 1
+    least = _least_results([point.tally.results for point in points])
     return [point if point.tally.results >= least else None for point in points]
+
+
+def _shade_incidents(plot: Plot, period: Period, incidents: Sequence[ReportedIncident]) -> None:
+    for incident in incidents:
+        plot.span(incident.since, incident.since + incident.lasted(period.until))
+        plot.rule(incident.since)
 
 
 def _expected_at(point: Point | None, period: Period) -> tuple[float, float, float] | None:
@@ -53,11 +124,7 @@ def _expected_at(point: Point | None, period: Period) -> tuple[float, float, flo
     return _middle(point.period, period), low, high
 
 
-def _draw_rate(plot: Plot, shown: Sequence[Point | None], period: Period) -> None:
-    line = [
-        (_middle(point.period, period), point.tally.pass_rate or 0) if point else None
-        for point in shown
-    ]
+def _draw_line(plot: Plot, line: Points) -> None:
     plot.line(line)
     for before, spot, after in zip([None, *line], line, [*line[1:], None], strict=False):
         if spot and not (before or after):  # A point with no neighbour would be a speck.
@@ -65,14 +132,13 @@ def _draw_rate(plot: Plot, shown: Sequence[Point | None], period: Period) -> Non
 
 
 def _add_hotspots(plot: Plot, timeline: Timeline, link: Link) -> None:
-    kind = "conversation" if timeline.facet == CONVERSATIONS else ""
     for point in timeline.points:
         rate = point.tally.pass_rate
         if rate is None:
             continue
         step = point.period
-        title = f"{when(step.since)} UTC: {rate:.1%} of {point.tally.results:,} passed"
-        href = link("/explore", app=timeline.app, kind=kind, sampled="true", **step.filters)
+        title = f"{when(step.since)} UTC: {rate:.1%} of {point.tally.results:,} judged passed"
+        href = link("/explore", app=timeline.app, sampled="true", **step.filters)
         plot.hotspot(step.since, step.until, title, href)
 
 
@@ -85,8 +151,8 @@ def _pin_incidents(plot: Plot, timeline: Timeline, link: Link) -> None:
         previous = incident.since
         row = (row + 1) % 8 if is_crowded else 0
         label = str(number) if len(timeline.incidents) > 1 else "!"
-        page = link(f"/incidents/{incident.alert.id}")
-        plot.pin(incident.since, 20 * row, label, incident.summary, page)
+        page = link(f"/incidents/{incident.id}")
+        plot.pin(incident.since, 20 * row, label, incident.lead.headline, page)
 
 
 def sparkline(values: Sequence[float | None]) -> Markup:

@@ -2,52 +2,42 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 from operator import itemgetter
-from typing import NamedTuple
 
 from monitor.messages import Result
-from monitor.privacy.tombstones import user_of
-from monitor.store.facets import (
-    ANSWERS,
-    CONVERSATIONS,
-    Facet,
-    Share,
-    Tally,
-    shares_of,
-    time_of,
-)
+from monitor.store.facets import ANSWERS, CONVERSATIONS, Facet, Share, Tally, shares_of, time_of
+from monitor.store.readings import Reading
 
 _TIME = itemgetter(0)
-
-
-class _Failure(NamedTuple):
-    at: float
-    user: str | None
-    session: str | None
-
-
 _TimedShares = list[tuple[float, Share]]
 
 
 class MemoryTotals:
-    """Keeps no text: only each result's time and its shares. Add them all, and then ask."""
+    """Keeps no text: only each result's time, shares and reading. Add them all, and then ask."""
 
     def __init__(self) -> None:
         self._shares: defaultdict[str, dict[Facet, _TimedShares]] = defaultdict(dict)
-        self._failures: defaultdict[str, list[_Failure]] = defaultdict(list)
-        self._distinct: dict[Share, Share] = {}  # Equal shares are held once.
+        self._readings: defaultdict[str, list[Reading]] = defaultdict(list)
+        # What is equal in many results is held once.
+        self._distinct: dict[Share, Share] = {}
+        self._facets: dict[tuple[Facet, ...], tuple[Facet, ...]] = {}
+        self._values: dict[tuple[tuple[str, float], ...], Mapping[str, float]] = {}
         self._sorted = True
 
     def add(self, result: Result) -> None:
         at = time_of(result)
-        record = result.record
+        app = result.record.app
         self._sorted = False
         for share in shares_of(result):
             held = self._distinct.setdefault(share, share)
-            self._shares[record.app].setdefault(share.facet, []).append((at, held))
-            if share.failed and share.facet == ANSWERS:
-                self._failures[record.app].append(_Failure(at, user_of(record), record.session_id))
+            self._shares[app].setdefault(share.facet, []).append((at, held))
+        if result.origin == "live":
+            reading = Reading.of(result)
+            facets = self._facets.setdefault(reading.facets, reading.facets)
+            values = self._values.setdefault(tuple(reading.values.items()), reading.values)
+            self._readings[app].append(reading._replace(facets=facets, values=values))
 
     def apps(self, since: float, until: float) -> list[str]:
         counts = Counter(
@@ -75,21 +65,32 @@ class MemoryTotals:
                 steps.setdefault(int(at // step) * step, Tally()).add(share.tally())
         return found
 
-    def affected(self, app: str, since: float, until: float) -> tuple[int, int]:
-        inside = [failure for failure in self._failures[app] if since <= failure.at < until]
-        users = {failure.user for failure in inside if failure.user}
-        sessions = {failure.session for failure in inside if failure.session}
-        return len(users), len(sessions)
+    def readings(
+        self, app: str, facets: Collection[Facet], since: float, until: float, limit: int
+    ) -> list[Reading]:
+        self._sort()
+        readings = self._readings[app]
+        first = bisect_left(readings, since, key=_TIME)
+        last = bisect_left(readings, until, key=_TIME)
+        wanted = set(facets)
+        found = (each for each in reversed(readings[first:last]) if wanted.issubset(each.facets))
+        return list(islice(found, limit))
 
     def _between(
         self, app: str, facet: Facet, since: float, until: float
     ) -> Iterator[tuple[float, Share]]:
-        if not self._sorted:
-            self._sorted = True
-            for facets in self._shares.values():
-                for entries in facets.values():
-                    entries.sort(key=_TIME)
+        self._sort()
         entries = self._shares[app].get(facet, [])
         first = bisect_left(entries, since, key=_TIME)
         last = bisect_left(entries, until, key=_TIME)
         return iter(entries[first:last])
+
+    def _sort(self) -> None:
+        if self._sorted:
+            return
+        self._sorted = True
+        for facets in self._shares.values():
+            for entries in facets.values():
+                entries.sort(key=_TIME)
+        for readings in self._readings.values():
+            readings.sort(key=_TIME)

@@ -8,8 +8,9 @@ from monitor.common.clock import HOUR_SECONDS
 from monitor.common.stats import Interval, rate_interval
 from monitor.reporting.breakdown import FacetGroup, group_of, groups_of
 from monitor.reporting.timeline import Period, Timeline, step_for, timeline
-from monitor.store.facets import ANSWERS, CONVERSATIONS, COST, Facet, Tally, Totals
+from monitor.store.facets import ANSWERS, CONVERSATIONS, COST, Facet, Tally
 from monitor.store.incident import ReportedIncident
+from monitor.store.totals import Totals
 
 _WORST = 5
 _TREND_POINTS = 31
@@ -28,8 +29,8 @@ class AppOverview:
     causes: list[FacetGroup]
     models: list[FacetGroup]
     cost: Tally
-    thumbs_up: int
-    thumbs_down: int
+    thumbs_up: Tally
+    thumbs_down: Tally
     more_incidents: int
     """How many there were beyond those on the timeline."""
 
@@ -60,9 +61,7 @@ def overview(
         return replace(group, trend=trends[group.facet])
 
     so_far = Period(period.since, max(period.since + 1, min(period.until, time.time())))
-    known = [
-        incident for incident in incidents if incident.alert.app == app and not incident.is_notice
-    ]
+    known = [incident for incident in incidents if incident.app == app and not incident.is_notice]
     line = timeline(totals, app, so_far, answers.now.results, known)
     inside = [each for each in known if each.overlaps(period.since, period.until)]
     chosen = sorted(inside, key=_least_urgent)[:_MOST_INCIDENTS]
@@ -77,8 +76,8 @@ def overview(
         causes=list(map(with_trend, causes)),
         models=list(map(with_trend, models)),
         cost=now.get(COST, Tally()),
-        thumbs_up=now.get(Facet("thumb", "up"), Tally()).results,
-        thumbs_down=now.get(Facet("thumb", "down"), Tally()).results,
+        thumbs_up=now.get(Facet("thumb", "up"), Tally()),
+        thumbs_down=now.get(Facet("thumb", "down"), Tally()),
         more_incidents=max(0, len(inside) - _MOST_INCIDENTS),
     )
 

@@ -103,6 +103,13 @@ class Plot:
             ' stroke-width="1.5"/>'
         )
 
+    def level(self, value: float) -> None:
+        y = f"{self._y(value):.1f}"
+        self._parts.append(
+            f'<line class="level" x2="100%" y1="{y}" y2="{y}" stroke="{GREY}"'
+            ' stroke-dasharray="5 4"/>'
+        )
+
     def pin(self, place: float, y: int, label: str, title: str, href: str) -> None:
         x = self._x(place)
         drawn = (

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from monitor.common.text import counted, duration_in_words, one_line, whole_characters
-from monitor.reporting import charts
+from monitor.reporting import charts, wording
 from monitor.reporting.charts import Link
 from monitor.reporting.timeline import iso
 
@@ -28,6 +28,10 @@ def environment(link: Link, *folders: Path) -> jinja2.Environment:
     templates.globals |= {
         "link": link,
         "pass_rate_chart": partial(charts.pass_rate_chart, link=link),
+        "signal_chart": partial(charts.signal_chart, link=link),
+        "figures_of": wording.figures_of,
+        "harm_of": wording.harm_of,
+        "marked_in_words": wording.marked_in_words,
         "sparkline": charts.sparkline,
         "text_sparkline": charts.text_sparkline,
     }
@@ -38,6 +42,11 @@ def environment(link: Link, *folders: Path) -> jinja2.Environment:
         "dollars": dollars,
         "date": _date,
         "when": charts.when,
+        "period": wording.period_in_words,
+        "slice_in_words": wording.slice_in_words,
+        "count_in_words": wording.count_in_words,
+        "seen_and_judged": wording.seen_and_judged,
+        "estimate": wording.estimate_of,
         "duration": duration_in_words,
         "spaced": lambda name: name.replace("_", " "),
         "line": _line,

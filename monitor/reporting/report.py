@@ -10,8 +10,8 @@ from monitor.reporting.analysis import Analysis, analyse
 from monitor.reporting.overview import AppOverview, overview
 from monitor.reporting.rendering import environment
 from monitor.reporting.timeline import Period
-from monitor.store.facets import Totals
 from monitor.store.incident import ReportedIncident
+from monitor.store.totals import Totals
 
 if TYPE_CHECKING:
     from monitor.reviewing.audit import CorrectedRate  # It needs the review extra.
@@ -57,21 +57,23 @@ def build_report(
     for name in names[:_MOST_APPS]:
         view = overview(totals, name, period, incidents)
         if view.has_results:
-            quality = [each for each in view.timeline.incidents if each.is_about_quality]
-            explained = [
-                analyse(totals, each, incidents, period.until) for each in _distinct(quality)
-            ]
+            chosen = _worth_explaining(view.timeline.incidents)
+            explained = [analyse(totals, each, incidents, period.until) for each in chosen]
             apps.append(AppReport(view, explained, failures_of(name)))
     shown = {app.overview.app for app in apps}
     inside = (each for each in incidents if each.overlaps(period.since, period.until))
-    others = [each for each in inside if each.alert.app not in shown]
+    others = [each for each in inside if each.app not in shown]
     return Report(period, apps, max(0, len(names) - _MOST_APPS), others)
 
 
-def _distinct(incidents: Sequence[ReportedIncident]) -> list[ReportedIncident]:
-    """Leave out an alert that only follows another about the same incident."""
-    ids = {incident.alert.id for incident in incidents}
-    return [each for each in incidents if each.alert.related_to not in ids][-_MOST_EXPLAINED:]
+def _worth_explaining(incidents: Sequence[ReportedIncident]) -> list[ReportedIncident]:
+    """Choose the latest incidents that are about the answers."""
+    about_answers = [
+        each
+        for each in incidents
+        if each.is_about_quality or each.account.kind == "critical_output"
+    ]
+    return about_answers[-_MOST_EXPLAINED:]
 
 
 def incident_in_words(analysis: Analysis, page: str | None) -> str:

@@ -33,5 +33,5 @@ def stored_report(db: Connection, period: Period, calibration_days: float) -> Re
 
 def stored_analysis(db: Connection, incident: ReportedIncident) -> Analysis:
     now = time.time()
-    others = incidents.around(db, incident.alert.app, incident.since, incident.until or now)
+    others = incidents.around(db, incident.app, incident.since, incident.ended or now)
     return analyse(StoredTotals(db), incident, others, now)

@@ -15,8 +15,9 @@ from monitor.common.clock import (
     hour_number,
 )
 from monitor.common.stats import rate_interval
-from monitor.store.facets import ANSWERS, Facet, Tally, Totals, in_range
+from monitor.store.facets import ANSWERS, Tally, in_range
 from monitor.store.incident import ReportedIncident
+from monitor.store.totals import Totals
 from monitor.watching.baseline.rhythm.hours import Hours
 from monitor.watching.baseline.rhythm.seasonality import Fit, fit
 
@@ -47,6 +48,16 @@ class Period:
         return Period(self.since - self.length, self.since)
 
     @property
+    def in_whole_minutes(self) -> "Period":
+        """The period widened to the minutes in which it is stated."""
+        since = self.since // MINUTE_SECONDS * MINUTE_SECONDS
+        return Period(since, round_up(self.until, MINUTE_SECONDS))
+
+    def overlap(self, since: float, until: float) -> float:
+        """Return how many seconds it shares with a time range."""
+        return max(0, min(self.until, until) - max(self.since, since))
+
+    @property
     def filters(self) -> dict[str, str]:
         """The filters that select this period's results."""
         return {"since": iso(self.since), "until": iso(self.until)}
@@ -63,7 +74,6 @@ class Point:
 @dataclass(frozen=True)
 class Timeline:
     app: str
-    facet: Facet
     period: Period
     points: list[Point]
     incidents: Sequence[ReportedIncident]
@@ -89,20 +99,19 @@ def timeline(
     period: Period,
     results: int,
     incidents: Sequence[ReportedIncident],
-    facet: Facet = ANSWERS,
 ) -> Timeline:
     """Cut a period with that many results into steps that hold enough to be more than noise."""
     wanted = min(_MOST_POINTS, max(_FEWEST_POINTS, results / _RESULTS_A_POINT))
-    step = step_for(period, wanted, MINUTE_SECONDS if facet == ANSWERS else HOUR_SECONDS)
+    step = step_for(period, wanted)
     starts = range(int(period.since // step) * step, math.ceil(period.until), step)
     # One read of the hours serves both the history and any steps that are made of hours.
     of_hours = step % HOUR_SECONDS == 0 and step % DAY_SECONDS != 0
     earliest = min(period.until - _HISTORY, starts.start if of_hours else math.inf)
-    hours = totals.over_time(app, [facet], earliest, period.until, HOUR_SECONDS)[facet]
+    hours = totals.over_time(app, [ANSWERS], earliest, period.until, HOUR_SECONDS)[ANSWERS]
     if of_hours:
         tallies = _in_steps(hours, starts)
     else:
-        tallies = totals.over_time(app, [facet], period.since, period.until, step)[facet]
+        tallies = totals.over_time(app, [ANSWERS], period.since, period.until, step)[ANSWERS]
     usual = _fit_usual(hours, incidents, period.until)
     spans = [Period(start, start + step) for start in starts]
     sums = [tallies.get(start, Tally()) for start in starts]
@@ -115,7 +124,7 @@ def timeline(
         Point(span, tally, _expected(usual, span, tally.size))
         for span, tally in zip(spans, sums, strict=True)
     ]
-    return Timeline(app, facet, period, points, incidents)
+    return Timeline(app, period, points, incidents)
 
 
 def _in_steps(hours: dict[int, Tally], starts: range) -> dict[int, Tally]:
@@ -144,7 +153,7 @@ def _fit_usual(
     for incident in incidents:
         if incident.is_about_quality:
             began = max(first, hour_number(incident.since))
-            ended = min(last, hour_number(incident.until or until))
+            ended = min(last, hour_number(incident.ended or until))
             abnormal.update(range(began, ended + 1))
     normal = history.without(abnormal)
     if sum(normal.weights) < _LEAST_HISTORY:

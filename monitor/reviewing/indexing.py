@@ -40,7 +40,8 @@ def index_again(db: Connection, item_ids: Collection[str], settings: ReviewSetti
 
 def _index_backlog(db: Connection, settings: ReviewSettings) -> None:
     """Index some of the items that a migration listed. Any of them may have been deleted."""
-    seqs = index.backlog(db, _BATCH)
+    seqs = set(index.backlog(db, _BATCH))
+    seqs.difference_update(index.leave_expired(db, seqs, _counted_since(settings)))
     entries = index.entries(db, items.c.seq.in_(seqs))
     index.remove(db, seqs, uncount={entry.item.id for entry in entries})
     for entry in entries:
@@ -63,9 +64,12 @@ def _rewrite(db: Connection, entries: list[Entry], settings: ReviewSettings) -> 
     thumbs = feedback.thumbs(db, item_ids)
     for entry in entries:
         _queue_by_thumb(db, entry, thumbs.get(entry.item.id))
-    # A day's grace, since retention runs only now and then.
-    counted_since = settings.expired_before(time.time()) - DAY_SECONDS
-    index.add(db, entries, thumbs, counted_since)
+    index.add(db, entries, thumbs, _counted_since(settings))
+
+
+def _counted_since(settings: ReviewSettings) -> float:
+    """Allow a day's grace, since retention runs only now and then."""
+    return settings.expired_before(time.time()) - DAY_SECONDS
 
 
 def _queue_by_thumb(db: Connection, entry: Entry, thumb: Thumb | None) -> None:

@@ -1,9 +1,9 @@
 """Says what a Result counts toward. The database's rollups and a report on a file both use it."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 from monitor.common.clock import DAY_SECONDS
 from monitor.common.storable import key
@@ -25,11 +25,19 @@ class Facet(NamedTuple):
     dimension: str
     value: str = ""
 
+    @property
+    def as_filter(self) -> tuple[str, str]:
+        """The name and value of the filter that selects its results."""
+        if self.dimension.startswith(TAG):
+            return "tag", f"{self.dimension.removeprefix(TAG)}={self.value}"
+        return self.dimension, self.value
+
 
 ANSWERS = Facet("answers")
 """The answers in the live sample, which are all that a rate rests on."""
 CONVERSATIONS = Facet("conversations")
 COST = Facet("cost")
+FAILED = Facet("verdict", "fail")
 
 
 @dataclass(slots=True)
@@ -58,6 +66,16 @@ class Tally:
         if self.results <= 0 or self.squared_weight <= 0:
             return self.results
         return max(1, min(self.results, round(self.weight**2 / self.squared_weight)))
+
+    @property
+    def is_sample(self) -> bool:
+        """Whether its results stand for more outputs than themselves."""
+        return round(self.weight) > self.results
+
+    @property
+    def outputs(self) -> int:
+        """About how many outputs its results stand for."""
+        return round(self.weight)
 
     @property
     def fail_rate(self) -> float | None:
@@ -92,24 +110,6 @@ class Share(NamedTuple):
         )
 
 
-class Totals(Protocol):
-    """Sums of results over time, from the database or from a file. Times are in seconds."""
-
-    def apps(self, since: float, until: float) -> list[str]:
-        """List the apps that have results in these days, the busiest first."""
-
-    def by_facet(self, app: str, since: float, until: float) -> dict[Facet, Tally]:
-        """Sum every facet's results from `since` up to, but not including, `until`."""
-
-    def over_time(
-        self, app: str, facets: Collection[Facet], since: float, until: float, step: int
-    ) -> dict[Facet, dict[int, Tally]]:
-        """Sum facets for each `step`, by its start. Only ANSWERS has steps under an hour."""
-
-    def affected(self, app: str, since: float, until: float) -> tuple[int, int]:
-        """Count the users, and the sessions, that got a failed answer."""
-
-
 def in_range(moment: float) -> float:
     """Clamp a time to those that can be stored and printed."""
     return min(max(moment, 0), _LAST_MOMENT)
@@ -138,6 +138,11 @@ def labels_of(result: Result, thumb: Thumb | None = None) -> Iterator[Facet]:
         yield Facet(TAG + key(name), key(value))
 
 
+def is_personal(label: Facet) -> bool:
+    """Say whether a label names a user, so that nothing may be counted by it."""
+    return label.dimension in _PERSONAL
+
+
 def pass_score_of(result: Result) -> float:
     return _USUAL_PASS_SCORE if result.rubric.pass_score is None else result.rubric.pass_score
 
@@ -161,7 +166,7 @@ def shares_of(result: Result, thumb: Thumb | None = None) -> list[Share]:
         return [*shares, Share(*CONVERSATIONS, failed, weight)]
     shares.append(Share(*ANSWERS, failed, weight))
     for label in labels_of(result, thumb):
-        if label.dimension not in _PERSONAL:
+        if not is_personal(label):
             shares.append(Share(*label, failed, weight))
     weak = weak_criteria(result)
     for name, criterion in result.criteria.items():

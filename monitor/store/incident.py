@@ -1,115 +1,119 @@
-"""One incident, put together from its alert's messages. It needs no database."""
+"""One incident, put together from the messages of its alerts. It needs no database.
 
-from collections.abc import Callable, Iterable
-from typing import Any
+The pages, the reports, `alerts show` and the API all take an incident's start, end, suspects,
+levels and impact from here, and so from the watcher.
+"""
 
-from monitor.messages import Alert, Stored, Time
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from monitor.messages import Alert
+from monitor.store.alert_history import AlertHistory
 from monitor.store.facets import in_range
 
 
-class ReportedIncident(Stored):
-    alert: Alert
-    """Its latest firing message, or its resolution if that is all there is."""
-    resolution: Alert | None = None
-    fired_at: Time
+@dataclass(frozen=True)
+class ReportedIncident:
+    histories: tuple[AlertHistory, ...]
+    """One for each of its related alerts, in the order in which they fired."""
 
-    @classmethod
-    def of(cls, message: Alert) -> "ReportedIncident":
-        resolution = message if message.status == "resolved" else None
-        return cls(alert=message, resolution=resolution, fired_at=message.at)
+    @cached_property
+    def lead(self) -> AlertHistory:
+        """The alert that gives its account. Only `drift` says what changed, so that is first."""
+        return min(self.histories, key=lambda history: history.alert.kind != "drift")
 
-    @property
-    def latest(self) -> Alert:
-        return self.resolution or self.alert
-
-    @property
-    def messages(self) -> list[Alert]:
-        return [self.alert, self.resolution] if self.resolution else [self.alert]
+    @cached_property
+    def account(self) -> Alert:
+        """What the watcher last said of it. The figures are as of its `at`."""
+        return self.lead.merged
 
     @property
-    def summary(self) -> str:
-        """Its latest news while it fires, and afterwards what it was about."""
-        return self.alert.began_as if self.resolution else self.alert.summary
+    def firing(self) -> list[Alert]:
+        return [history.alert for history in self.histories if not history.resolution]
 
     @property
-    def headline(self) -> str:
-        """The gist of `summary`. An alert from before it had parts is shown whole."""
-        if self.alert.is_update and not self.resolution:
-            return self.alert.news or self.alert.summary
-        return self.alert.headline or self.summary
+    def alert(self) -> Alert:
+        """The alert to act on, which is one that still fires if there is any."""
+        return self.firing[0] if self.firing and self.lead.resolution else self.lead.alert
 
     @property
-    def details(self) -> str:
-        """The rest of `summary`."""
-        if self.alert.is_update and not self.resolution:
-            return f"It began as: {self.alert.began_as}" if self.alert.news else ""
-        return self.alert.details
+    def id(self) -> str:
+        return self.histories[0].alert.incident_id
+
+    @property
+    def app(self) -> str:
+        return self.account.app
 
     @property
     def since(self) -> float:
-        return in_range(self.alert.started_at.timestamp())
-
-    @property
-    def until(self) -> float | None:
-        return in_range(self.resolution.at.timestamp()) if self.resolution else None
+        return self.lead.since
 
     @property
     def ended(self) -> float | None:
-        """When the answers got better, which the watcher knows only later, at `until`."""
-        if self.is_about_quality and self.resolution and self.resolution.ended_at:
-            return in_range(self.resolution.ended_at.timestamp())
-        return self.until
+        """When the fault itself ended, which the watcher knows only later."""
+        resolution = self.lead.resolution
+        if not resolution:
+            return None
+        return max(self.since, in_range((resolution.ended_at or resolution.at).timestamp()))
+
+    @property
+    def fired(self) -> float:
+        return in_range(self.histories[0].fired_at.timestamp())
+
+    @property
+    def reported(self) -> float:
+        """When the watcher gave the account."""
+        return in_range(self.account.at.timestamp())
+
+    @property
+    def until(self) -> float | None:
+        """When the last of its alerts resolved."""
+        if self.firing:
+            return None
+        return max(in_range(history.latest.at.timestamp()) for history in self.histories)
 
     @property
     def is_about_quality(self) -> bool:
         """Whether the answers changed as a whole, rather than the traffic, judge or budget."""
-        return self.alert.kind in ("drift", "low_quality") and not self.is_notice
+        return self.account.kind in ("drift", "low_quality") and not self.is_notice
 
     @property
     def is_notice(self) -> bool:
         """Whether it only told people something, and ended as it began."""
-        return (
-            self.alert.severity == "info" and self.until is not None and self.until - self.since < 1
-        )
+        is_over_at_once = self.until is not None and self.until - self.since < 1
+        return self.account.severity == "info" and is_over_at_once
+
+    def lasted(self, now: float) -> float:
+        return max(0, (now if self.ended is None else self.ended) - self.since)
 
     def overlaps(self, since: float, until: float) -> bool:
-        return self.since < until and (self.until is None or self.until >= since)
+        """Say whether it went on in a period. One that still fires has not ended for this."""
+        is_over = self.ended is not None and self.ended < since and not self.firing
+        return self.since < until and not is_over
 
-    def as_alert(self) -> dict[str, Any]:
-        """Give the latest message as JSON, with what a resolution leaves out and its two times."""
-        fields = self.alert.model_dump(mode="json")
-        latest = self.latest.model_dump(mode="json")
-        fields |= {name: value for name, value in latest.items() if value not in (None, [])}
-        fields |= self.model_dump(mode="json", include={"fired_at"})
-        fields["resolved_at"] = latest["at"] if self.resolution else None
-        return fields
-
-    def changed_by(self, change: Callable[[Alert], Alert]) -> "ReportedIncident":
-        """Return the incident with the same change made to each of its messages."""
-        resolution = change(self.resolution) if self.resolution else None
-        return self.model_copy(update={"alert": change(self.alert), "resolution": resolution})
-
-    def after(self, message: Alert) -> "ReportedIncident":
-        """Take in one more message. A resolution is final, and an older update changes nothing."""
-        if message.status == "resolved":
-            return self.model_copy(update={"resolution": self.resolution or message})
-        is_newer = self.alert.status == "resolved" or message.update > self.alert.update
-        alert = message if is_newer else self.alert
-        other = self.alert if is_newer else message
-        if alert.is_update and not alert.headline:
-            alert = alert.model_copy(update={"headline": _first_words(other)})
-        return self.model_copy(update={"alert": alert, "fired_at": min(self.fired_at, message.at)})
+    def history_of(self, alert_id: str) -> AlertHistory:
+        """Return one of its alerts, or the lead if that one was never stored."""
+        return next((each for each in self.histories if each.alert.id == alert_id), self.lead)
 
 
-def _first_words(alert: Alert) -> str:
-    """Return what an alert with no parts fired with, which its updates don't hold apart."""
-    is_first = alert.status == "firing" and not alert.update
-    return alert.summary if is_first else alert.headline
+def incidents_of(histories: Iterable[AlertHistory]) -> list[ReportedIncident]:
+    """Put related alerts together."""
+    related: defaultdict[str, list[AlertHistory]] = defaultdict(list)
+    for history in sorted(histories, key=_order_of_firing):
+        related[history.alert.incident_id].append(history)
+    return [ReportedIncident(tuple(each)) for each in related.values()]
 
 
 def incidents_in(messages: Iterable[Alert]) -> list[ReportedIncident]:
-    found: dict[str, ReportedIncident] = {}
+    found: dict[str, AlertHistory] = {}
     for message in messages:
         known = found.get(message.id)
-        found[message.id] = known.after(message) if known else ReportedIncident.of(message)
-    return list(found.values())
+        found[message.id] = known.after(message) if known else AlertHistory.of(message)
+    return incidents_of(found.values())
+
+
+def _order_of_firing(history: AlertHistory) -> tuple[bool, float, str]:
+    alert = history.alert
+    return alert.related_to is not None, history.fired_at.timestamp(), alert.id

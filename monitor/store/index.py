@@ -14,9 +14,10 @@ from sqlalchemy import Connection
 from monitor.messages import Thumb
 from monitor.store import search
 from monitor.store.database import Row
-from monitor.store.facets import ANSWERS, Share, kind_of, shares_of, time_of
+from monitor.store.facets import kind_of, shares_of, time_of
 from monitor.store.items import ItemBody, body_of
 from monitor.store.rating import Answer
+from monitor.store.readings import Reading
 from monitor.store.rollups import RollupChanges
 from monitor.store.selection import ids_of
 from monitor.store.tables import items, results, unindexed
@@ -68,6 +69,15 @@ def backlog_size(db: Connection) -> int:
     return db.execute(sa.select(sa.func.count()).select_from(unindexed)).scalar_one()
 
 
+def leave_expired(db: Connection, seqs: Collection[int], counted_since: float) -> list[int]:
+    """Take off the backlog, and return, the items that indexing again would take from the sums."""
+    query = sa.select(results.c.seq).join(items, items.c.seq == results.c.seq)
+    expired = query.where(results.c.seq.in_(seqs), items.c.added_at < counted_since)
+    left = list(db.scalars(expired))
+    db.execute(unindexed.delete().where(unindexed.c.seq.in_(left)))
+    return left
+
+
 def remove(db: Connection, seqs: Collection[int], uncount: Collection[str]) -> None:
     """Take items out of the index. Those not in `uncount` just expired, and stay in the sums."""
     db.execute(unindexed.delete().where(unindexed.c.seq.in_(seqs)))
@@ -101,14 +111,17 @@ def add(
         item = entry.item
         result = entry.body.result
         thumb = thumbs.get(item.id)
+        is_counted = item.added_at >= counted_since
         shares = []
         if result:
             terms[position] = terms_of(result, thumb)
-            if item.added_at >= counted_since:
+            if is_counted:
                 shares = shares_of(result, thumb)
         row = entry.columns()
         row["position"] = position
-        row["failed_in"] = item.app if _is_failed_answer(shares) else None
+        reading = Reading.of(result) if result and row["is_live"] and is_counted else None
+        row["weight"] = reading.weight if reading else 0
+        row["reading"] = reading.as_text() if reading else None
         row["thumb"] = thumb
         row["shares"] = changes.add(item.app, row["at"], shares)
         rows.append(row)
@@ -116,10 +129,6 @@ def add(
     changes.write()
     if terms:
         search.add_terms(db, terms)
-
-
-def _is_failed_answer(shares: Sequence[Share]) -> bool:
-    return any(share.failed and share.dimension == ANSWERS.dimension for share in shares)
 
 
 def _free(db: Connection, wanted: list[int]) -> list[int]:

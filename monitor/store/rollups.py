@@ -17,6 +17,7 @@ from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS, MINUTE_SECONDS
 from monitor.common.limits import limit_reached
 from monitor.common.storable import key
 from monitor.store.facets import ANSWERS, CONVERSATIONS, TAG, Facet, Share, Tally
+from monitor.store.readings import Reading, as_text
 from monitor.store.search import Condition, between
 from monitor.store.tables import results, rollups
 
@@ -152,13 +153,16 @@ class StoredTotals:
         self._db = db
 
     def apps(self, since: float, until: float) -> list[str]:
-        days = (
-            c.grain == DAY_SECONDS,
-            c.period > int(since - DAY_SECONDS),
-            c.period < math.ceil(until),
-        )
-        query = _series_of([ANSWERS, CONVERSATIONS], c.app).where(*days).group_by(c.app)
-        return list(self._db.scalars(query.order_by(sa.func.sum(c.results).desc(), c.app)))
+        whole, ends = _cut(since, until)
+        summed = _series_of([ANSWERS, CONVERSATIONS], c.app, sa.func.sum(c.results))
+        queries = [summed.where(run).group_by(c.app) for run in whole]
+        single = sa.select(results.c.app, sa.func.count()).where(results.c.weight > 0)
+        queries += [single.where(*between(*end)).group_by(results.c.app) for end in ends]
+        counts: Counter[str] = Counter()
+        for query in queries:
+            for app, count in self._db.execute(query):
+                counts[app] += int(count)
+        return sorted(counts, key=lambda app: (-counts[app], app))
 
     def by_facet(self, app: str, since: float, until: float) -> dict[Facet, Tally]:
         """Sum whole days, then whole hours, and read single results only for the ragged ends."""
@@ -201,14 +205,15 @@ class StoredTotals:
             series[dimension, value][period] = Tally(*sums)
         return {facet: series[facet] for facet in facets}
 
-    def affected(self, app: str, since: float, until: float) -> tuple[int, int]:
-        def count(ids: sa.ColumnElement[str]) -> int:
-            # PostgreSQL hashes this, where for count(DISTINCT) it would sort.
-            failures = results.c.failed_in == key(app), *between(since, until)
-            distinct = sa.select(ids).where(*failures).distinct().subquery()
-            return self._db.execute(sa.select(sa.func.count(distinct.c[0]))).scalar_one()
-
-        return count(results.c.user_id), count(results.c.session_id)
+    def readings(
+        self, app: str, facets: Collection[Facet], since: float, until: float, limit: int
+    ) -> list[Reading]:
+        place = sa.func.instr if self._db.dialect.name == "sqlite" else sa.func.strpos
+        has_facets = [place(results.c.reading, as_text(facet)) > 0 for facet in facets]
+        query = sa.select(results.c.at, results.c.weight, results.c.reading)
+        query = query.where(results.c.app == key(app), *between(since, until), *has_facets)
+        rows = self._db.execute(query.order_by(results.c.position.desc()).limit(limit))
+        return [Reading.from_row(*row) for row in rows]
 
 
 def _periods(grain: int, first: int, end: int) -> Condition:

@@ -12,6 +12,7 @@ from monitor.errors import UsageError
 from monitor.messages import Outcome, Record, Result, Thumb
 from monitor.privacy.tombstones import both_forms, user_of
 from monitor.store.facets import TAG, ResultKind
+from monitor.store.readings import FLAGS
 from monitor.store.terms import term_of, terms_of, words_in
 
 Pseudonym = Callable[[str], str]
@@ -22,11 +23,12 @@ _CHOICES = {
     "verdict": get_args(Outcome),
     "feedback": get_args(Thumb),
     "kind": get_args(ResultKind),
+    "flag": tuple(FLAGS.values()),
     "sampled": ("true",),
 }
-_LABELS = ("app", "model", "theme", "cause", "criterion")
+_LABELS = ("app", "model", "theme", "cause", "criterion", "critical")
 FILTERS = ("q", *_LABELS, "tag", *_CHOICES, *ID_FILTERS, "since", "until")
-_BY_TERM = (*_LABELS, "tag", "verdict", "feedback", "sampled")
+_BY_TERM = (*_LABELS, "tag", "verdict", "feedback", "flag", "sampled")
 _LONGEST_QUERY = 500
 
 

@@ -172,7 +172,6 @@ results = Table(
     Column("at", Double, nullable=False),  # the time of the answer
     Column("kind", Text, nullable=False),
     Column("is_live", Boolean, nullable=False),
-    Column("failed_in", Text),  # the app, if this is a failed answer in the live sample
     Column("thumb", Text),
     Column("record_id", Text),
     Column("span_id", Text),
@@ -180,19 +179,11 @@ results = Table(
     Column("session_id", Text),
     Column("user_id", Text),
     Column("shares", Text, nullable=False),  # what it added to the rollups
+    Column("weight", Double, nullable=False, server_default="0"),  # 0 outside the live sample
+    Column("reading", Text),  # of a live result: see readings.py
 )
 for _name in ("record_id", "span_id", "trace_id", "session_id", "user_id"):
     _partial_index(f"results_{_name}", _name, _name, on=results)
-_partial_index(
-    "results_failed_in",
-    "failed_in",
-    "failed_in",
-    "position",
-    "at",
-    "user_id",
-    "session_id",
-    on=results,
-)
 
 # Each result's search terms. On SQLite, the FTS5 table `search_index` indexes them.
 search = Table(
@@ -243,6 +234,7 @@ feedback = Table(
     Index("feedback_session", "session_id", "reach"),
 )
 
+# A row for each alert. Related alerts share their `incident_id`.
 incidents = Table(
     "incidents",
     metadata,
@@ -253,6 +245,7 @@ incidents = Table(
     Column("added_at", Double, nullable=False),
     Column("has_examples", Boolean, nullable=False),
     Column("body", Text, nullable=False),
+    Column("incident_id", Text, nullable=False, server_default="", index=True),
 )
 
 tombstones = Table("tombstones", metadata, Column("hash", Text, primary_key=True))

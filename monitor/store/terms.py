@@ -11,7 +11,8 @@ from itertools import pairwise
 
 from monitor.common.storable import key
 from monitor.messages import Result, Thumb, stable_id
-from monitor.store.facets import Facet, kind_of, labels_of, weak_criteria
+from monitor.store.facets import Facet, kind_of, labels_of
+from monitor.store.readings import marks_of
 
 _LONGEST_TEXT = 50_000
 _LONGEST_WORD = 40
@@ -68,7 +69,7 @@ def terms_of(result: Result, thumb: Thumb | None = None) -> set[str]:
         Facet("verdict", result.review_result),
         Facet("kind", kind_of(result)),
         *labels_of(result, thumb),
-        *(Facet("criterion", name) for name in weak_criteria(result)),
+        *marks_of(result),
     ]
     if result.in_live_sample:
         facets.append(Facet("sampled"))

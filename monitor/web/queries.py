@@ -23,6 +23,8 @@ class ResultsQuery(BaseModel):
     theme: list[str] = []
     cause: list[str] = []
     criterion: list[str] = []
+    critical: list[str] = []
+    flag: list[str] = []
     tag: list[str] = []
     verdict: list[str] = []
     feedback: list[str] = []

@@ -13,7 +13,7 @@ from monitor.reporting.charts import pass_rate_chart
 from monitor.reporting.gathered import GatheredResults
 from monitor.reporting.report import build_report, incident_in_words
 from monitor.reporting.timeline import Period, timeline
-from monitor.store.incident import ReportedIncident
+from monitor.store.incident import incidents_in
 from tests.reviewing.results import NOON, answer, at, make_alert
 from tests.support.basics import run_monitor
 from tests.support.commands import run_here, write_lines
@@ -34,49 +34,36 @@ def totals_of(fail_rate, seed, minutes=range(-1500, 500)):
     return gathered.totals
 
 
-def analysis_of(fail_rate, seed=0):
-    return analyse(
-        totals_of(fail_rate, seed), ReportedIncident.of(make_alert()), [], at(500).timestamp()
-    )
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_theme_that_broke_is_the_culprit_and_not_one_that_was_always_hard(seed):
-    found = analysis_of(
-        lambda m, theme: 0.6 if theme == 0 or (theme == 1 and m >= 0) else 0.05, seed
-    )
-    assert [group.facet.value for group in found.culprits] == ["theme 1"]
-    even = analysis_of(lambda minute, _: 0.3 if minute >= 0 else 0.05, seed)
-    assert (even.culprits, even.course) == ([], "not recovering")
-
-
-def test_an_incident_whose_latest_answers_are_good_again_is_recovering():
-    assert analysis_of(lambda minute, _: 0.5 if 0 <= minute < 400 else 0.05).course == "recovering"
+def test_the_suspects_are_the_alerts_and_the_table_leads_with_the_theme_that_rose():
+    totals = totals_of(lambda m, theme: 0.6 if theme == 0 or (theme == 1 and m >= 0) else 0.05, 0)
+    [incident] = incidents_in([make_alert(suspects=[{"model": "a"}])])
+    findings = analyse(totals, incident, [], at(500).timestamp()).findings
+    assert [suspect.group.name for suspect in findings.suspects] == ["a"]
+    assert findings.tables[0][0].name == "theme 1"
 
 
 def test_a_resolved_incident_is_described_by_its_fault_and_not_by_its_recovery():
     first = make_alert()
     update = make_alert(update=1, summary=f"It is recovering. It began as: {first.summary}")
-    incident = ReportedIncident.of(first).after(update)
-    assert incident.summary.startswith("It is recovering")
-    incident = incident.after(make_alert(status="resolved", at=at(400), ended_at=at(99)))
+    resolution = make_alert(status="resolved", at=at(400), ended_at=at(99))
+    [incident] = incidents_in([first, update, resolution])
     totals = totals_of(lambda minute, _: 0 <= minute < 100, 0, range(-300, 500))
     words = incident_in_words(analyse(totals, incident, [], at(500).timestamp()), None)
     assert words.startswith(f"support: {first.summary}\n")
-    assert "100 of 100 (100.0%)" in words and "for 6 h 40 min" in words
+    assert "100 outputs seen and judged" in words and "lasted 1 h 39 min" in words
 
 
-def test_a_release_that_took_all_the_traffic_is_compared_with_no_others():
-    gathered, incident = GatheredResults(), ReportedIncident.of(make_alert())
+def test_a_release_that_took_all_the_traffic_has_no_before():
+    gathered = GatheredResults()
+    incidents = incidents_in([make_alert(suspects=[{"release": "42"}])])
     for minute in range(-300, 100):
         release = "42" if minute >= -2 else "41"
         gathered.add(answer(minute, minute < 0 or minute % 4 > 0, tags={"release": release}))
     period = Period(at(-300).timestamp(), at(100).timestamp())
-    report = build_report(gathered.totals, period, [incident], lambda _: [])
-    assert "**42** (new): 25 of 100 failed.\n" in report.render(".md")
+    report = build_report(gathered.totals, period, incidents, lambda _: [])
+    assert "Suspects: release 42.\n" in report.render(".md")
     words = incident_in_words(report.apps[0].incidents[0], None)
-    assert "release 42 (new): 25 of 100 failed\n" in words
-    assert re.search(r"42 +new +25\.0%", words)
+    assert re.search(r"42 +new +25% +25 of 100 failed", words)
 
 
 @pytest.mark.parametrize(("minutes", "dots"), [(range(10), 1), (range(300), 0)])
@@ -89,7 +76,7 @@ def test_a_point_with_no_neighbour_is_drawn_as_a_dot(minutes, dots):
 def test_the_band_holds_ordinary_hours_and_not_the_incident():
     totals = totals_of(lambda minute, _: 0.5 if minute >= 0 else 0.1, 1, range(-6000, 300))
     period = Period(at(-6000).timestamp(), at(300).timestamp())
-    points = timeline(totals, "support", period, 6400, [ReportedIncident.of(make_alert())]).points
+    points = timeline(totals, "support", period, 6400, incidents_in([make_alert()])).points
     outside = [
         p.period.since for p in points if not p.expected[0] <= p.tally.pass_rate <= p.expected[1]
     ]

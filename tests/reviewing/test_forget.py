@@ -69,7 +69,12 @@ async def test_all_of_a_user_goes_and_no_replay_brings_it_back(start, database_u
     assert (await replica.found(), await replica.queued()) == (["5", "4"], [])
     alert = (await replica.api.get("/v1/alerts/alert-1")).json()
     assert [example["result_id"] for example in alert["examples"]] == ["result-4"]
-    assert alert["analysis"]["whole"]["during"] == {"results": 2, "failed": 0, "rate": 0}
+    assert alert["analysis"]["whole"]["during"] == {
+        "results": 2,
+        "failed": 0,
+        "outputs": 2,
+        "rate": 0,
+    }
     trace = {"task": SECRET, "final_response": "", "metadata": {"user_id": "ann"}}
     assert (await replica.api.post("/v1/traces", json=trace)).status_code == 410
 

@@ -5,13 +5,18 @@ import time
 import pytest
 import sqlalchemy as sa
 
+from monitor.common.clock import DAY_SECONDS
 from monitor.common.storable import as_json
+from monitor.reviewing.indexing import index_all
 from monitor.reviewing.settings import ReviewSettings
 from monitor.store import incidents, index, schema, tables
+from monitor.store.alert_history import AlertHistory
 from monitor.store.database import Database
-from monitor.store.incident import ReportedIncident
+from monitor.store.facets import ANSWERS, shares_of
 from monitor.store.items import ItemBody
-from tests.reviewing.results import answer, make_alert, thumb
+from monitor.store.rollups import RollupChanges, StoredTotals
+from monitor.store.search import position_of
+from tests.reviewing.results import answer, at, make_alert, thumb
 from tests.support.basics import eventually
 
 TRIGGERS = {
@@ -76,8 +81,9 @@ async def test_a_released_database_is_migrated_once_and_indexed(start, database_
     assert await database.read(index.backlog_size) == 0  # No trigger is left.
 
 
-async def test_a_stored_update_is_split_into_its_parts(database_url):
-    update = make_alert(update=1, summary="It is recovering. It began as: The fail rate rose.")
+async def test_a_stored_update_gets_its_parts_and_its_incident(database_url):
+    summary = "It is recovering. It began as: The fail rate rose."
+    update = make_alert(update=1, summary=summary, related_to="first")
     row = {
         "id": update.id,
         "app": update.app,
@@ -85,11 +91,41 @@ async def test_a_stored_update_is_split_into_its_parts(database_url):
         "added_at": 0,
         "has_examples": False,
     }
-    row["body"] = as_json(ReportedIncident.of(update))
+    row["body"] = as_json(AlertHistory.of(update))
     database = Database(ReviewSettings(database_url=database_url).database_url.get_secret_value())
     await database.write(with_two_version_tables)
     await database.write(lambda db: db.execute(tables.incidents.insert(), row))
     await database.migrate()
-    found = await database.read(incidents.find, update.id)
+    found = await database.read(incidents.find, "first")
     await database.aclose()
-    assert (found.headline, found.alert.began_as) == ("It is recovering.", "The fail rate rose.")
+    assert (found.lead.news, found.lead.headline) == ("It is recovering.", "The fail rate rose.")
+
+
+def as_last_released(db, results, added_at):
+    """Store results as the last release indexed them: with their sums, but with no readings."""
+    with_two_version_tables(db)
+    insert_items(db, results)
+    changes = RollupChanges(db)
+    for seq, result in enumerate(results, 1):
+        when = result.at.timestamp()
+        row = {"position": position_of(when, seq), "seq": seq, "item_id": result.id, "at": when}
+        row |= {"app": "support", "kind": "answer", "is_live": True}
+        row["shares"] = changes.add("support", when, shares_of(result))
+        db.execute(tables.results.insert(), row)
+    changes.write()
+    db.execute(tables.items.update().where(tables.items.c.seq == 1).values(added_at=added_at))
+    db.execute(tables.unindexed.delete())
+
+
+async def test_indexed_results_get_their_readings_and_stay_in_the_sums_once(start, database_url):
+    results = [answer(n, errors=[{"step": "look_up"}] * (n % 2)) for n in range(6)]
+    old = Database(ReviewSettings(database_url=database_url).database_url.get_secret_value())
+    await old.write(as_last_released, results, time.time() - 90 * DAY_SECONDS)
+    await old.aclose()
+    replica = await start(background=False)
+    database = replica.reviewing.database
+    await index_all(database, replica.reviewing.settings)
+    assert await replica.found(flag="errors") == ["5", "3", "1"]
+    hour = ("support", at(0).timestamp(), at(60).timestamp())
+    totals = await database.read(lambda db: StoredTotals(db).by_facet(*hour))
+    assert totals[ANSWERS].results == 6

@@ -145,7 +145,7 @@ def test_the_cause_that_grew_is_named_rather_than_the_commonest():
 
     before = map(with_cause, results(BEFORE, {"refund": 0.02}, usual=0.15))
     alert = first_alert(before, map(with_cause, results(AFTER, {"refund": 0.8}, usual=0.15)))
-    assert re.search(r'grew most is "invented fact": \d+ of \d+ failures, against', alert.summary)
+    assert re.search(r'grew most is "invented fact": \d+ of \d+ results, against', alert.summary)
 
 
 def themed(stretch):

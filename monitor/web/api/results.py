@@ -59,7 +59,7 @@ def results_router(backend: Backend, token: str) -> APIRouter:
         limit = query.limit or _USUAL_LIMIT
         offset = query.cursor or 0
         found = await database.read(
-            incidents.listed,
+            incidents.alerts,
             app=query.app,
             status=query.status or "",
             since=_seconds(query.since, "since"),
@@ -68,7 +68,7 @@ def results_router(backend: Backend, token: str) -> APIRouter:
             limit=limit + 1,
         )
         return {
-            "alerts": [incident.as_alert() for incident in found[:limit]],
+            "alerts": [history.as_json() for history in found[:limit]],
             "next_cursor": str(offset + limit) if len(found) > limit else None,
         }
 
@@ -78,7 +78,7 @@ def results_router(backend: Backend, token: str) -> APIRouter:
         if not incident:
             raise HTTPException(404, "No alert has this id. GET /v1/alerts lists them.")
         analysis = await database.read(stored_analysis, incident)
-        return analysis.as_json()
+        return analysis.as_json(alert_id)
 
     @router.delete("/users/{user_id:path}")
     async def forget_user(user_id: str, response: Response, dry_run: bool = False) -> Forgotten:

@@ -17,7 +17,7 @@ from monitor.reviewing import exports, queue
 from monitor.reviewing.item_view import look_at
 from monitor.reviewing.reasons import Reason
 from monitor.store import index, search
-from monitor.store.facets import TAG
+from monitor.store.facets import TAG, Tally
 from monitor.store.rollups import CommonValue, common_values
 from monitor.store.selection import Selection, select, spellings
 from monitor.web.pages.base import Pages
@@ -56,9 +56,12 @@ def explore_router(pages: Pages) -> APIRouter:
         filters = _given(query)
         problem = ""
         found: list[int] = []
+        sample = Tally()
         try:
             selection = select(filters, backend.pseudonym, utc_now())
             found = await database.read(search.find, selection, _MOST_COUNTED + 1, query.cursor)
+            if not (selection.ids or selection.text):  # What one id finds stands for no others.
+                sample = await database.read(search.sampled_among, found[:_MOST_COUNTED])
         except UsageError as error:
             problem = str(error)
         given: defaultdict[str, list[str]] = defaultdict(list)
@@ -74,6 +77,7 @@ def explore_router(pages: Pages) -> APIRouter:
             given=dict(given),
             hits=hits,
             count=min(len(found), _MOST_COUNTED),
+            sample=sample,
             more=len(found) > _MOST_COUNTED,
             cursor=query.cursor,
             next_cursor=found[PAGE - 1] if len(found) > PAGE else None,

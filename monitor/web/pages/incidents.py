@@ -12,10 +12,12 @@ from monitor.common.clock import utc_now
 from monitor.common.storable import key
 from monitor.errors import MonitorError, UsageError
 from monitor.messages import Alert, Example
-from monitor.reporting.analysis import Analysis
+from monitor.reporting.analysis import Analysis, Findings
+from monitor.reporting.focus import level_of
 from monitor.reporting.stored import stored_analysis
 from monitor.store import incidents, search
 from monitor.store.incident import ReportedIncident
+from monitor.store.readings import Reading
 from monitor.store.selection import select
 from monitor.web.backend import Actions
 from monitor.web.pages.base import Offset, Pages
@@ -24,6 +26,7 @@ from monitor.web.pages.rendering import PAGE, go, link, page_for
 
 SILENCES = {"30": "30 minutes", "120": "2 hours", "480": "8 hours", "1440": "1 day"}
 _EXAMPLES = 5
+_CANDIDATES = 30
 _MISSING = (
     "No incident has this id. If an alert has just brought you here, it may still be on its way:"
     " reload in a moment."
@@ -36,7 +39,8 @@ class IncidentView:
     examples: list[search.Hit]
     unstored: list[Example]
     """The alert's examples whose results are not in the database."""
-    related: list[ReportedIncident]
+    earlier: ReportedIncident | None
+    """The incident that it repeats."""
 
 
 class ActionForm(BaseModel):
@@ -104,28 +108,30 @@ def _load(db: Connection, alert_id: str) -> IncidentView | None:
     incident = incidents.find(db, alert_id)
     if not incident:
         return None
-    alert = incident.alert
+    account = incident.account
     analysis = stored_analysis(db, incident)
-    quoted = search.hits_by_id(db, [example.result_id for example in alert.examples])
-    # The culprit's own failures lead, since the alert's few may be of any kind.
-    leading = _newest_failures(db, analysis)[: max(2, _EXAMPLES - len(quoted))]
-    examples = {hit.position: hit for hit in [*leading, *quoted]}
+    quoted = search.hits_by_id(db, [example.result_id for example in account.examples])
+    newest = _newest_examples(db, analysis.findings) if analysis.findings else []
+    more = [hit for hit in newest if hit not in quoted][: max(2, _EXAMPLES - len(quoted))]
     stored = {key(hit.result.id) for hit in quoted}
-    unstored = [example for example in alert.examples if key(example.result_id) not in stored]
-    others = incidents.around(db, alert.app, incident.since, analysis.during.until)
-    related = [
-        each
-        for each in others
-        if alert.id == each.alert.related_to or alert.related_to == each.alert.id
-    ]
-    return IncidentView(analysis, list(examples.values()), unstored, related)
+    unstored = [example for example in account.examples if key(example.result_id) not in stored]
+    earlier = incidents.find(db, account.recurs) if account.recurs else None
+    return IncidentView(analysis, [*quoted, *more], unstored, earlier)
 
 
-def _newest_failures(db: Connection, analysis: Analysis) -> list[search.Hit]:
-    if not analysis.incident.is_about_quality:
-        return []
-    filters = analysis.filters | {"verdict": "fail"}
-    if analysis.culprits:
-        filters |= analysis.culprits[0].filters
-    selection = select(filters.items(), str, utc_now())
-    return search.hits(db, search.find(db, selection, _EXAMPLES))
+def _newest_examples(db: Connection, findings: Findings) -> list[search.Hit]:
+    """List the incident's latest results that show its signal, the clearest first."""
+    focus = findings.focus
+    is_marked = bool(findings.during.whole.failed) and not focus.signal.mirrored
+    within = findings.suspects[0].group.facet if findings.suspects and not focus.where else None
+    filters = findings.during.filters(None if focus.critical else within, marked=is_marked)
+    pairs = [(name, value) for name, values in filters.items() for value in values]
+    hits = search.hits(db, search.find(db, select(pairs, str, utc_now()), _CANDIDATES))
+
+    def level(hit: search.Hit) -> float:
+        tally = focus.tally_of(Reading.of(hit.result))
+        return (level_of(tally, focus.signal) if tally else None) or 0
+
+    typical = findings.during.level or 0
+    telling = hits if is_marked else [hit for hit in hits if level(hit) >= typical > 0]
+    return sorted(telling, key=level, reverse=True)

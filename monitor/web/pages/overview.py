@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
 from monitor.reporting.overview import AppOverview, overview
-from monitor.reporting.timeline import Period, round_up
+from monitor.reporting.timeline import Period
 from monitor.store import incidents, index
 from monitor.store.rollups import StoredTotals
 from monitor.web.pages.base import Pages
@@ -37,8 +37,8 @@ def overview_router(pages: Pages) -> APIRouter:
         if chosen not in RANGES:
             problem = f"range must be one of {', '.join(RANGES)}."
             return page_for(login, "problem", 422, problem=problem)
-        until = round_up(time.time(), HOUR_SECONDS)
-        period = Period(until - RANGES[chosen], until)
+        now = time.time()
+        period = Period(now - RANGES[chosen], now).in_whole_minutes
         apps, views = await reviewing.database.read(_load, app, period)
         return page_for(
             login,
@@ -47,6 +47,7 @@ def overview_router(pages: Pages) -> APIRouter:
             views=views,
             app=app,
             chosen=chosen,
+            period=period,
             ranges=RANGES,
             sample_rate=pages.backend.sample_rate,
             corrected=reviewing.corrected,
@@ -71,7 +72,7 @@ def _usual_range(db: Connection) -> str:
     """Show a week, unless there is only a day or so of results, which would be lost in it."""
     now = time.time()
     totals = StoredTotals(db)
-    is_new = totals.apps(now - HOUR_SECONDS, now) and not totals.apps(
+    is_new = totals.apps(now - DAY_SECONDS, now + HOUR_SECONDS) and not totals.apps(
         now - 7 * DAY_SECONDS, now - 2 * DAY_SECONDS
     )
     return "24h" if is_new else "7d"

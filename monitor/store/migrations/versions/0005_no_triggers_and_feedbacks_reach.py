@@ -1,10 +1,12 @@
-"""No triggers, each thumb's reach, and the parts of a stored alert's summary."""
+"""No triggers, each thumb's reach, each result's reading, and each alert's parts and incident."""
 
 import json
 
 import sqlalchemy as sa
 from alembic import op
-from sqlalchemy import Column, Double
+from sqlalchemy import Column, Double, Text
+
+from monitor.common.storable import key
 
 revision = "0005"
 down_revision = "0004"
@@ -22,6 +24,30 @@ def upgrade() -> None:
     op.drop_index("ix_feedback_session_id")
     op.create_index("feedback_session", "feedback", ["session_id", "reach"])
     _split_summaries()
+    _add_incident_ids()
+    _add_readings()
+
+
+def _add_readings() -> None:
+    """Add the columns, and have every result indexed again in the background to fill them."""
+    op.drop_index("results_failed_in")
+    op.drop_column("results", "failed_in")
+    op.add_column("results", Column("weight", Double, nullable=False, server_default="0"))
+    op.add_column("results", Column("reading", Text))
+    op.execute(
+        "INSERT INTO unindexed SELECT seq FROM results WHERE is_live"
+        " AND NOT EXISTS (SELECT 1 FROM unindexed WHERE unindexed.seq = results.seq)"
+    )
+
+
+def _add_incident_ids() -> None:
+    op.add_column("incidents", Column("incident_id", Text, nullable=False, server_default=""))
+    db = op.get_bind()
+    incidents = sa.table("incidents", sa.column("id"), sa.column("body"), sa.column("incident_id"))
+    for id, body in db.execute(sa.select(incidents.c.id, incidents.c.body)).all():
+        first = json.loads(body)["alert"].get("related_to") or id
+        db.execute(incidents.update().where(incidents.c.id == id).values(incident_id=key(first)))
+    op.create_index("ix_incidents_incident_id", "incidents", ["incident_id"])
 
 
 def _split_summaries() -> None:

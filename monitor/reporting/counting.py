@@ -1,0 +1,131 @@
+"""Counts an incident's own signal in its own slice, for a period or step by step."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from monitor.common.clock import DAY_SECONDS, HOUR_SECONDS
+from monitor.reporting.focus import Focus, level_of
+from monitor.reporting.timeline import Period, step_for
+from monitor.store.facets import ANSWERS, Facet, Tally
+from monitor.store.incident import ReportedIncident
+from monitor.store.readings import Reading
+from monitor.store.totals import Totals
+
+TICK = 0.001
+"""Added to the time of a result, it gives the end of a period that holds that result."""
+# Where no rollup has the answer, only so many of a period's latest results are read.
+_MOST_READ = 4000
+_MOST_READ_A_STEP = 150
+_RESULTS_A_STEP = 30
+_FEWEST_STEPS = 16
+_MOST_STEPS = 60
+_LONGEST_BEFORE = 7 * DAY_SECONDS
+_ENOUGH_BEFORE = 300
+_LEAST_BEFORE = 100
+
+
+@dataclass(frozen=True)
+class Count:
+    focus: Focus
+    period: Period
+    """Exactly what was counted, which may be only the end of the period that was asked for."""
+    tallies: dict[Facet, Tally]
+    """All of the results are under ANSWERS."""
+
+    @property
+    def whole(self) -> Tally:
+        return self.tallies.get(ANSWERS, Tally())
+
+    @property
+    def level(self) -> float | None:
+        return level_of(self.whole, self.focus.signal)
+
+    def filters(self, within: Facet | None = None, *, marked: bool = False) -> dict[str, list[str]]:
+        return self.focus.filters(self.period, within, marked=marked)
+
+
+def count(totals: Totals, focus: Focus, period: Period) -> Count:
+    if focus.is_answers_fail_rate and not focus.where:
+        return Count(focus, period, totals.by_facet(focus.app, period.since, period.until))
+    period, readings = _latest(totals, focus, period, _MOST_READ)
+    tallies: defaultdict[Facet, Tally] = defaultdict(Tally)
+    for reading in readings:
+        if tally := focus.tally_of(reading):
+            for facet in (ANSWERS, *reading.facets):
+                tallies[facet].add(tally)
+    return Count(focus, period, dict(tallies))
+
+
+def count_latest(totals: Totals, focus: Focus, period: Period, most: int) -> Count:
+    """Count up to about `most` results at the end of a period, and only as a whole."""
+    period, readings = _latest(totals, focus, period, most)
+    whole = Tally()
+    for reading in readings:
+        if tally := focus.tally_of(reading):
+            whole.add(tally)
+    return Count(focus, period, {ANSWERS: whole})
+
+
+def _latest(
+    totals: Totals, focus: Focus, period: Period, most: int
+) -> tuple[Period, list[Reading]]:
+    """Read a period's latest results, and cut the period to the whole seconds that they fill."""
+    readings = totals.readings(focus.app, focus.facets, period.since, period.until, most + 1)
+    if len(readings) <= most:
+        return period, readings
+    since = math.floor(readings[-1].at) + 1
+    if readings[0].at >= since:
+        return Period(since, period.until), [each for each in readings if each.at >= since]
+    burst = Period(max(period.since, since - 1), period.until)  # They are all of one second.
+    return burst, totals.readings(focus.app, focus.facets, burst.since, burst.until, _MOST_READ)
+
+
+def count_steps(totals: Totals, focus: Focus, period: Period, results: float) -> list[Count]:
+    """Cut a period with about that many results into steps that are more than noise."""
+    step = step_for(period, min(_MOST_STEPS, max(_FEWEST_STEPS, results / _RESULTS_A_STEP)))
+    starts = range(int(period.since // step) * step, math.ceil(period.until), step)
+    spans = [Period(start, start + step) for start in starts]
+    if focus.is_answers_fail_rate and (not focus.where or step % HOUR_SECONDS == 0):
+        facet = focus.where or ANSWERS
+        sums = totals.over_time(focus.app, [facet], period.since, spans[-1].until, step)[facet]
+        return [Count(focus, span, {ANSWERS: sums.get(int(span.since), Tally())}) for span in spans]
+    most = _MOST_READ if focus.critical else _MOST_READ_A_STEP
+    return [count_latest(totals, focus, span, most) for span in spans]
+
+
+def time_before(
+    totals: Totals, incident: ReportedIncident, others: Sequence[ReportedIncident], lasted: float
+) -> Period | None:
+    """Choose the latest time before an incident that is clear of others and has results enough.
+
+    It is a day long or as long as the incident, or up to a week when traffic is thin.
+    """
+    week = Period(incident.since - _LONGEST_BEFORE, incident.since)
+    hours = totals.over_time(incident.app, [ANSWERS], week.since, week.until, HOUR_SECONDS)[ANSWERS]
+
+    def results_in(period: Period) -> float:
+        shares = {start: period.overlap(start, start + HOUR_SECONDS) for start in hours}
+        return sum(hours[start].results * shares[start] for start in hours) / HOUR_SECONDS
+
+    clear = _clear_of(week, others)
+    if not clear:
+        return None
+    chosen = max(clear, key=lambda each: (min(results_in(each), _LEAST_BEFORE), each.until))
+    since = (chosen.until - max(DAY_SECONDS, lasted)) // HOUR_SECONDS * HOUR_SECONDS
+    while since > chosen.since and results_in(Period(since, chosen.until)) < _ENOUGH_BEFORE:
+        since -= 6 * HOUR_SECONDS
+    return Period(max(since, chosen.since), chosen.until)
+
+
+def _clear_of(period: Period, incidents: Sequence[ReportedIncident]) -> list[Period]:
+    """List the stretches of a period in which none of these incidents touched the answers."""
+    clear = []
+    since = period.since
+    for incident in sorted(incidents, key=lambda each: each.since):
+        if incident.is_about_quality:
+            clear.append(Period(since, min(incident.since, period.until)))
+            since = max(since, math.inf if incident.ended is None else incident.ended + TICK)
+    clear.append(Period(since, period.until))
+    return [stretch for stretch in clear if stretch.since < stretch.until]

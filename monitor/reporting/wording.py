@@ -1,0 +1,133 @@
+"""Puts an incident's figures into words, which the pages, the reports and the terminal share."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from monitor.common.text import counted, one_line
+from monitor.messages import Impact
+from monitor.model.signals import PIPELINE
+from monitor.reporting.charts import when
+from monitor.reporting.counting import Count
+from monitor.reporting.focus import Focus, signal_of
+from monitor.reporting.timeline import Period
+from monitor.store.facets import Tally
+from monitor.store.incident import ReportedIncident
+from monitor.watching.conversations import is_about_conversations
+
+
+class Figure(NamedTuple):
+    """One thing that the watcher says of an incident."""
+
+    name: str
+    value: str
+    notes: list[str]
+
+    @property
+    def in_words(self) -> str:
+        return " ".join([f"{self.value}.", *self.notes])
+
+
+def figures_of(incident: ReportedIncident, is_sampled: bool = False) -> list[Figure]:
+    """List an incident's level and impact. `is_sampled` is for alerts that don't say."""
+    figures = [_level(incident)]
+    if impact := incident.account.impact:
+        is_sampled = impact.outputs is not None or (is_sampled and impact.excess is None)
+        figures += [harm_of(incident, impact), _people(impact, is_sampled)]
+    return [figure for figure in figures if figure]
+
+
+def _level(incident: ReportedIncident) -> Figure | None:
+    account = incident.account
+    first = incident.lead.alert
+    signal = signal_of(incident)
+    level = first.current if account.during is None else account.during
+    if signal is None or level is None or account.baseline is None:
+        return None
+    notes = [f"On {slice_in_words(account.measured_on)}."] if account.measured_on else []
+    reference = "limit" if account.kind == "low_quality" else "baseline"
+    notes.append(f"The {reference} is {signal.in_words(account.baseline)}.")
+    if incident.ended is not None and account.during is None:
+        notes.append(f"As of {when(first.at.timestamp())} UTC.")
+    if account.during is not None and account.current is not None:
+        notes.append(f"Afterwards it was {signal.in_words(account.current)}.")
+    return Figure(Focus(account.app, signal).title, signal.in_words(level), notes)
+
+
+def harm_of(incident: ReportedIncident, impact: Impact) -> Figure:
+    """Say how many outputs had the incident's fault, among how many judged and how many seen."""
+    account = incident.account
+    signal = signal_of(incident)
+    noun = "conversation" if is_about_conversations(account) else "output"
+    did = "failed"
+    if signal and signal in PIPELINE and impact.excess is not None:
+        did = Focus(account.app, signal).marked_as
+    if account.kind == "critical_output":
+        value = f"{counted(impact.failed, noun)} {did}"
+    else:
+        value = f"{impact.failed:,} of {impact.results:,} judged {did}"
+    notes = []
+    if impact.excess is not None and impact.excess < impact.failed:
+        more = f"{impact.excess:,}" if impact.excess else "no"
+        notes.append(f"That is {more} more than usual.")
+    if impact.outputs is not None:
+        notes.append(f"About {counted(impact.outputs, noun)} seen (estimate).")
+    elif impact.excess is not None and account.kind != "critical_output":
+        notes.append(f"Every {noun} seen was judged.")
+    if failed := impact.failed_outputs:
+        interval = f"95% interval {failed.low:,} to {failed.high:,}"
+        notes.append(f"About {failed.value:,} of them {did} (estimate, {interval}).")
+    return Figure("Impact", value, notes)
+
+
+def _people(impact: Impact, is_sampled: bool) -> Figure | None:
+    """Count users, or else sessions. In a sample, each may have had several of the failures."""
+    number = impact.users or impact.sessions
+    if not number or impact.excess == 0:
+        return None
+    name = "Users affected" if impact.users else "Sessions affected"
+    notes = [] if impact.users else ["The logs name no users."]
+    if impact.users and impact.sessions:
+        notes.append(f"In {counted(impact.sessions, 'session')}.")
+    if not is_sampled:
+        return Figure(name, f"{number:,}", notes)
+    notes.append("Counted in the judged sample only.")
+    if impact.failed_outputs and impact.failed:
+        most = round(number * impact.failed_outputs.value / impact.failed)
+        notes.append(f"Up to about {max(most, number):,} in all (estimate).")
+    return Figure(name, f"At least {number:,}", notes)
+
+
+def slice_in_words(suspect: Mapping[str, str]) -> str:
+    parts = (f"{one_line(name, 60)} {one_line(value, 100)}" for name, value in suspect.items())
+    return " and ".join(parts)
+
+
+def seen_and_judged(tally: Tally, noun: str = "output") -> str:
+    if not tally.is_sample:
+        return f"{counted(tally.results, noun)} seen and judged"
+    return f"about {counted(tally.outputs, noun)} seen (estimate), {tally.results:,} judged"
+
+
+def estimate_of(tally: Tally) -> str:
+    """Give the number of outputs that a tally stands for, marked if it is not a plain count."""
+    return f"about {tally.outputs:,}" if tally.is_sample else f"{tally.results:,}"
+
+
+def marked_in_words(focus: Focus, tally: Tally) -> str:
+    """Say how many of some judged results show the signal, as in "3 of 40 had errors"."""
+    if focus.critical:
+        return f"{tally.failed:,} failed"
+    if not focus.mark:
+        return f"{tally.results:,} judged"
+    return f"{tally.failed:,} of {tally.results:,} {focus.marked_as}"
+
+
+def count_in_words(count: Count) -> str:
+    words = marked_in_words(count.focus, count.whole)
+    if count.focus.critical or count.level is None:
+        return words
+    return f"{words} ({count.focus.signal.title} {count.focus.in_words(count.level)})"
+
+
+def period_in_words(period: Period) -> str:
+    return f"{when(period.since)} to {when(period.until)} UTC"
