@@ -102,7 +102,8 @@ def time_before(
 
     It is a day long or as long as the incident, or up to a week when traffic is thin.
     """
-    week = Period(incident.since - _LONGEST_BEFORE, incident.since)
+    began = min(history.since for history in incident.histories)
+    week = Period(began - _LONGEST_BEFORE, began)
     hours = totals.over_time(incident.app, [ANSWERS], week.since, week.until, HOUR_SECONDS)[ANSWERS]
 
     def results_in(period: Period) -> float:

@@ -29,6 +29,7 @@ def environment(link: Link, *folders: Path) -> jinja2.Environment:
         "link": link,
         "pass_rate_chart": partial(charts.pass_rate_chart, link=link),
         "signal_chart": partial(charts.signal_chart, link=link),
+        "between": wording.between,
         "figures_of": wording.figures_of,
         "harm_of": wording.harm_of,
         "marked_in_words": wording.marked_in_words,

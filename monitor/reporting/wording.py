@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from monitor.common.clock import DAY_SECONDS
 from monitor.common.text import counted, one_line
 from monitor.messages import Impact
 from monitor.model.signals import PIPELINE
@@ -130,4 +131,12 @@ def count_in_words(count: Count) -> str:
 
 
 def period_in_words(period: Period) -> str:
-    return f"{when(period.since)} to {when(period.until)} UTC"
+    return between(period.since, period.until)
+
+
+def between(since: float, until: float) -> str:
+    """Write a time range, with its day once if it has only one."""
+    end = when(until)
+    if since // DAY_SECONDS == until // DAY_SECONDS:
+        end = end.rpartition(" ")[2]
+    return f"{when(since)} to {end} UTC"

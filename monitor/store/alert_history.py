@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from monitor.explain.summary import sentences
 from monitor.messages import Alert, Stored, Time
 from monitor.store.facets import in_range
+from monitor.watching.conversations import SUMMARY_PREFIX, is_about_conversations
 
 
 class AlertHistory(Stored):
@@ -44,7 +46,14 @@ class AlertHistory(Stored):
     @property
     def headline(self) -> str:
         """What it fired for, at `fired_at`. An alert from before it had parts is shown whole."""
-        return self.alert.headline or self.alert.summary
+        words = self.alert.headline or self.alert.summary
+        if is_about_conversations(self.alert):
+            return SUMMARY_PREFIX + words.removeprefix(SUMMARY_PREFIX)
+        return words
+
+    @property
+    def began_as(self) -> str:
+        return sentences(self.headline, self.alert.details)
 
     @property
     def news(self) -> str:
@@ -52,7 +61,7 @@ class AlertHistory(Stored):
         latest = self.latest
         if not (self.resolution or latest.is_update):
             return ""
-        return latest.news or ("" if latest.summary == self.headline else latest.summary)
+        return latest.news or ("" if latest.summary == self.began_as else latest.summary)
 
     def as_json(self) -> dict[str, Any]:
         """Give the latest message as JSON, with the id of its incident and its two times."""

@@ -192,4 +192,14 @@ async def test_the_overview_and_the_report_count_the_same_week(replica, database
     await asyncio.to_thread(run_here, *arguments)
     for page in (await read(replica, "overview?range=7d"), (tmp_path / "week.html").read_text()):
         assert "10 failed of 60 answers judged" in words_of(page)
-        assert re.search(r"\d\d:\d\d to [^.]*? \d\d:\d\d UTC", words_of(page))
+        assert re.search(r"\d\d:\d\d to [^.]+ \d\d:\d\d UTC", words_of(page))
+
+
+@on_sqlite
+async def test_an_incident_about_conversations_counts_those_and_no_answers(replica):
+    whole = [answer(n, n % 4 > 0, unit="conversation") for n in range(40)]
+    alert = make_alert(signal="conversation:fail_rate", headline="Fail rate rose.")
+    await replica.add(*whole, *(answer(n, False) for n in range(40, 60)), alert)
+    words = words_of(await read(replica, "incidents/alert-1"))
+    assert "Whole conversations: Fail rate rose." in words and "All 10 that failed" in words
+    assert "40 conversations seen and judged" in words

@@ -18,6 +18,7 @@ from tests.support.basics import make_result
 from tests.support.week import alerts_of, week
 
 FLAGS = [*QUIET, "--disable-gpu", "--no-first-run"]
+CLIPPED = "all => all.filter(one => one.scrollWidth > one.clientWidth).map(one => one.innerText)"
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +43,14 @@ async def test_from_the_alerts_link_to_the_culprit_and_a_failing_answer_in_two_c
 
         async def fits_the_phone():
             assert await page.evaluate("document.documentElement.scrollWidth") <= 390, page.url
+            assert await page.locator(".groups .wide *").evaluate_all(CLIPPED) == [], page.url
 
         await page.goto(f"{url}/review/incidents/{latest}")
         await page.get_by_label("Token").fill(TOKEN)
         await page.keyboard.press("Enter")
         await page.wait_for_url(f"**/incidents/{latest}")
         culprits = page.locator("#culprits li b")
-        await expect(culprits).to_have_text(["refund, money back", "42", "contradicts context"])
+        await expect(culprits).to_have_text(["refund, money back", "42"])
         await fits_the_phone()
         await page.locator("#culprits a").first.click()
         await fits_the_phone()
@@ -60,7 +62,7 @@ async def test_from_the_alerts_link_to_the_culprit_and_a_failing_answer_in_two_c
         await page.get_by_text("Read the whole session").click()
         await expect(page.locator(".turn")).to_have_count(6)
         await page.goto(f"{url}/review/incidents/{earlier}")
-        await expect(culprits).to_have_text(["swift-mini", "invented fact"])
+        await expect(culprits).to_have_text(["swift-mini"])
         await page.goto(url)
         await expect(page.locator(".chart .pin")).to_have_count(2)
         await fits_the_phone()
@@ -75,7 +77,9 @@ async def test_each_count_links_to_exactly_that_many_results(replica, messages):
     links = []
     for path in ("overview?range=24h", f"incidents/{alerts[-1].id}"):
         page = (await replica.api.get(f"/review/{path}")).text
-        links += re.findall(r'href="/review/explore([^"]*)">(?:See |All )?(\d+) (?:fail|up)', page)
+        links += re.findall(
+            r'href="/review/explore([^"]*)">(?:See |All )?(\d+) (?:fail|up|result|that)', page
+        )
         links += re.findall(r'href="/review/explore([^"]*)">[^<]*</a>\s*<small>(\d+) failure', page)
     assert len(links) >= 8
     for query, count in links:

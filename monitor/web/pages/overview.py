@@ -13,7 +13,7 @@ from monitor.store import incidents, index
 from monitor.store.rollups import StoredTotals
 from monitor.web.pages.base import Pages
 from monitor.web.pages.logins import Login
-from monitor.web.pages.rendering import go, link, page_for
+from monitor.web.pages.rendering import PAGE, go, link, page_for
 
 RANGES = {
     "3h": 3 * HOUR_SECONDS,
@@ -51,7 +51,7 @@ def overview_router(pages: Pages) -> APIRouter:
             ranges=RANGES,
             sample_rate=pages.backend.sample_rate,
             corrected=reviewing.corrected,
-            firing=await reviewing.database.read(incidents.listed, status="firing", limit=10),
+            firing=await reviewing.database.read(incidents.listed, status="firing", limit=PAGE),
             backlog=await reviewing.database.read(index.backlog_size),
         )
 
