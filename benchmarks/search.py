@@ -125,6 +125,7 @@ def requests(count):
         "Overview, 7 days": lambda: "/review/overview",
         "Incident, open for 6 hours": lambda: "/review/incidents/open",
         "Incident, 3 days long": lambda: "/review/incidents/long",
+        "Incident, a criterion in a release": lambda: "/review/incidents/sliced",
         "Explore, no filter": explore(lambda: ""),
         "Search, a word in nearly all": explore(lambda: f"q={chance.choice(WORDS[:5])}"),
         "Search, a word in 1 of 100": explore(lambda: f"q={chance.choice(WORDS[1000:1500])}"),
@@ -197,7 +198,12 @@ async def fill(replica, count):
         return datetime.fromtimestamp(time.time() - seconds, UTC)
 
     long = {"id": "long", "started_at": ago(13 * DAY_SECONDS + 1000)}
+    release = {"release": "1"}
+    sliced = {"id": "sliced", "started_at": ago(3 * DAY_SECONDS), "signal": "criterion:safe"}
+    sliced |= {"measured_on": release, "suspects": [release]}
     await replica.add(
+        make_alert(**sliced, at=ago(2.9 * DAY_SECONDS)),
+        make_alert(**sliced, at=ago(2 * DAY_SECONDS), status="resolved"),
         make_alert(id="open", started_at=ago(6 * HOUR_SECONDS), at=ago(5 * HOUR_SECONDS)),
         make_alert(**long, at=ago(13 * DAY_SECONDS)),
         make_alert(**long, at=ago(10 * DAY_SECONDS), status="resolved"),

@@ -23,9 +23,9 @@ def shorten(name: str) -> str:
     return name if len(name) <= 100 else f"{name[:91]}…{zlib.crc32(name.encode()):08x}"
 
 
-def counted(number: int, noun: str) -> str:
+def counted(number: float, noun: str) -> str:
     """Write a number with its noun, as in "1 user" or "1,200 users"."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+    return f"1 {noun}" if number == 1 else f"{number:,.15g} {noun}s"
 
 
 def duration_in_words(seconds: float) -> str:

@@ -69,6 +69,8 @@ class Analysis:
     lasted: float
     findings: Findings | None = None
     """None for an incident that no result shows, such as one about the budget."""
+    alongside: Sequence[ReportedIncident] = ()
+    """The app's other incidents of quality in its time, whose results its counts may hold."""
 
     @property
     def is_sampled(self) -> bool:
@@ -107,7 +109,13 @@ def analyse(
         return Analysis(incident, lasted)
     others = [each for each in known if each.app == incident.app and each.id != incident.id]
     earlier = time_before(totals, incident, others, lasted)
-    return Analysis(incident, lasted, _find(totals, incident, focus, whole_app, earlier, now))
+    findings = _find(totals, incident, focus, whole_app, earlier, now)
+    alongside = [
+        each
+        for each in others
+        if each.is_about_quality and period.overlap(each.since, each.since + each.lasted(now))
+    ]
+    return Analysis(incident, lasted, findings, alongside)
 
 
 def _find(

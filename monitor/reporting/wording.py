@@ -6,7 +6,8 @@ from typing import NamedTuple
 from monitor.common.clock import DAY_SECONDS
 from monitor.common.text import counted, one_line
 from monitor.messages import Impact
-from monitor.model.signals import PIPELINE
+from monitor.model.signals import FAIL
+from monitor.model.subjects import fault_of
 from monitor.reporting.charts import when
 from monitor.reporting.counting import Count
 from monitor.reporting.focus import Focus, signal_of
@@ -14,6 +15,8 @@ from monitor.reporting.timeline import Period
 from monitor.store.facets import Tally
 from monitor.store.incident import ReportedIncident
 from monitor.watching.conversations import is_about_conversations
+
+_LEAST_EXCESS = 0.25  # Below this share of the failures, the users say little about the incident.
 
 
 class Figure(NamedTuple):
@@ -57,38 +60,44 @@ def _level(incident: ReportedIncident) -> Figure | None:
 def harm_of(incident: ReportedIncident, impact: Impact) -> Figure:
     """Say how many outputs had the incident's fault, among how many judged and how many seen."""
     account = incident.account
-    signal = signal_of(incident)
     noun = "conversation" if is_about_conversations(account) else "output"
-    did = "failed"
-    if signal and signal in PIPELINE and impact.excess is not None:
-        did = Focus(account.app, signal).marked_as
-    if account.kind == "critical_output":
-        value = f"{counted(impact.failed, noun)} {did}"
-    else:
-        value = f"{impact.failed:,} of {impact.results:,} judged {did}"
+    if account.kind == "critical_output":  # Its impact counts nothing but the failures.
+        failed = counted(impact.failed, f"judged {noun}" if impact.failed_outputs else noun)
+        return Figure("Impact", f"{failed} failed", _estimated(impact, "failed"))
+    # An impact with no excess is from a release that counted only failed verdicts.
+    signal = signal_of(incident) if impact.excess is not None else None
+    did = Focus(account.app, fault_of(signal or FAIL)).marked_as
     notes = []
     if impact.excess is not None and impact.excess < impact.failed:
         more = f"{impact.excess:,}" if impact.excess else "no"
         notes.append(f"That is {more} more than usual.")
     if impact.outputs is not None:
         notes.append(f"About {counted(impact.outputs, noun)} seen (estimate).")
-    elif impact.excess is not None and account.kind != "critical_output":
+    elif impact.excess is not None:
         notes.append(f"Every {noun} seen was judged.")
-    if failed := impact.failed_outputs:
-        interval = f"95% interval {failed.low:,} to {failed.high:,}"
-        notes.append(f"About {failed.value:,} of them {did} (estimate, {interval}).")
-    return Figure("Impact", value, notes)
+    value = f"{impact.failed:,} of {impact.results:,} judged {did}"
+    return Figure("Impact", value, notes + _estimated(impact, did))
+
+
+def _estimated(impact: Impact, did: str) -> list[str]:
+    if not (failed := impact.failed_outputs):
+        return []
+    interval = f"95% interval {failed.low:,} to {failed.high:,}"
+    return [f"About {failed.value:,} in all {did} (estimate, {interval})."]
 
 
 def _people(impact: Impact, is_sampled: bool) -> Figure | None:
     """Count users, or else sessions. In a sample, each may have had several of the failures."""
     number = impact.users or impact.sessions
-    if not number or impact.excess == 0:
+    excess = impact.failed if impact.excess is None else impact.excess
+    if not number or excess < _LEAST_EXCESS * impact.failed:
         return None
     name = "Users affected" if impact.users else "Sessions affected"
     notes = [] if impact.users else ["The logs name no users."]
     if impact.users and impact.sessions:
         notes.append(f"In {counted(impact.sessions, 'session')}.")
+    if excess < impact.failed:
+        notes.append("That includes the usual failures.")
     if not is_sampled:
         return Figure(name, f"{number:,}", notes)
     notes.append("Counted in the judged sample only.")

@@ -26,11 +26,11 @@ class AlertHistory(Stored):
 
     @property
     def merged(self) -> Alert:
-        """Its latest message, with the lists and links that a resolution leaves out.
+        """Its latest message, with the quotes and the link that a resolution may leave out.
 
         No figure is carried over, since it would then be taken for the resolution's.
         """
-        carried = ("suspects", "measured_on", "keywords", "examples", "url", "recurs")
+        carried = ("keywords", "examples", "url")
         latest = self.latest
         missing = {name: getattr(self.alert, name) for name in carried if not getattr(latest, name)}
         return latest.model_copy(update=missing)

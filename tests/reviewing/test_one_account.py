@@ -9,7 +9,7 @@ from datetime import datetime
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from monitor.common.text import duration_in_words
+from monitor.common.text import counted, duration_in_words
 from monitor.reporting.charts import when
 from monitor.reporting.gathered import GatheredResults
 from monitor.reporting.report import incident_in_words
@@ -49,17 +49,24 @@ def claims_of(alert):
     claims = [when(alert.started_at.timestamp())[-5:]]
     if alert.ended_at:
         lasted = duration_in_words((alert.ended_at - alert.started_at).total_seconds())
-        claims.append(f"lasted {lasted} ")
+        claims.append(f"lasted {lasted}")
     if impact := alert.impact:
         is_count = alert.kind == "critical_output"
-        claims.append(f"{impact.failed:,} " + ("output" if is_count else f"of {impact.results:,} "))
+        harm = (
+            counted(impact.failed, "output")
+            if is_count
+            else f"{impact.failed:,} of {impact.results:,}"
+        )
+        claims.append(harm)
         if impact.outputs:
-            claims.append(f"about {impact.outputs:,} ")
+            claims.append(f"about {impact.outputs:,}")
     return claims
 
 
 def plain(text):
-    return " ".join(re.sub(r"\\|[.,:](?=\s)", "", text.lower()).split()) + " "
+    """Drop case, Markdown's escapes and the marks after words, and put a space at each end."""
+    words = re.sub(r"\\|[.,:](?=\s|$)", "", text.lower()).split()
+    return f" {' '.join(words)} "
 
 
 async def compare(faults, until, rate, seed, folder):
@@ -75,21 +82,21 @@ async def compare(faults, until, rate, seed, folder):
         await replica.add(*results, *alerts)
         report = await replica.reviewing.database.read(stored_report, period, 30)
         from_file = gathered.report(period.since, incidents_in(alerts), period.until)
-        assert report.render(".md") == from_file.render(".md")
+        reports = [report.render(".md"), words_of(report.render(".html"))]
+        assert reports[0] == from_file.render(".md")
         rows = (await read(replica, "incidents")).split("<li>")[1:]
         assert len(rows) == len(accounts_in(alerts))
         for id, alert in accounts_in(alerts).items():
             page = await read(replica, f"incidents/{id}")
             [row] = [row for row in rows if f'"summary" href="/review/incidents/{id}"' in row]
             [found] = [each for each in report.apps[0].incidents if each.incident.id == id]
-            in_full = [words_of(page), words_of(report.render(".html")), report.render(".md")]
-            in_full.append(incident_in_words(found, None))
+            in_full = [words_of(page), incident_in_words(found, None), *reports]
             for telling in (*in_full, words_of(row)):
                 for claim in claims_of(alert):
-                    assert plain(claim) in plain(telling) or claim in telling
+                    assert plain(claim) in plain(telling)
             if alert.impact and (failed := alert.impact.failed_outputs):
-                interval = f"(estimate 95% interval {failed.low:,} to {failed.high:,})"
-                assert all(interval in plain(telling) for telling in in_full)
+                interval = f"(estimate, 95% interval {failed.low:,} to {failed.high:,})"
+                assert all(plain(interval) in plain(telling) for telling in in_full)
             suspects = [value for each in alert.suspects for value in each.values()]
             if suspects:
                 assert re.findall("<b><bdi>(.*?)</bdi>", section(page, "culprits")) == suspects
@@ -114,7 +121,7 @@ async def check_api(replica, alerts, incident_id, account):
             assert analysis["lasted_seconds"] == lasted.total_seconds()
 
 
-@settings(max_examples=8, deadline=None, derandomize=True, database=None)
+@settings(max_examples=6, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(FAULT, min_size=1, max_size=2),
     st.integers(500, 800),

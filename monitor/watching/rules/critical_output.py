@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from monitor.common.text import one_line, shorten
+from monitor.common.text import counted, one_line, shorten
 from monitor.explain.examples import Excerpt
 from monitor.explain.impact import Failure
 from monitor.messages import Alert
@@ -73,7 +73,7 @@ class CriticalOutput(Rule):
         end = (max(last) if by_judging else last.made_at) + 60 * minutes
         if now < end:
             return []
-        return self.end(app, incident, end, f"No critical output for {minutes:g} minutes")
+        return self.end(app, incident, end, f"No critical output for {counted(minutes, 'minute')}")
 
     def _add(self, app: AppState, arrival: Arrival) -> list[Alert]:
         """Count a result in the incidents about its checks, and page for any other check."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from monitor.common.text import counted
 from monitor.messages import Alert
 from monitor.model.moments import moving_mean
 from monitor.watching.baseline.traffic_history import TrafficHistory
@@ -76,7 +77,8 @@ class NoTraffic(Rule):
             return None
         if self.incident(app) or self._is_quiet_time(tick.at):
             return None
-        headline = f"Nothing has been scored for {silent / 60:.0f} minutes: {self._cause(tick)}."
+        minutes = counted(round(silent / 60), "minute")
+        headline = f"Nothing has been scored for {minutes}: {self._cause(tick)}."
         return Symptom("warning", _SCORED, headline, since=self.last_scored)
 
     def _cause(self, tick: Tick) -> str:
