@@ -36,7 +36,9 @@ def figures_of(incident: ReportedIncident, is_sampled: bool = False) -> list[Fig
     figures = [_level(incident)]
     if impact := incident.account.impact:
         is_sampled = impact.outputs is not None or (is_sampled and impact.excess is None)
-        figures += [harm_of(incident, impact), _people(impact, is_sampled)]
+        figures.append(harm_of(incident, impact))
+        if _is_told_by_failures(incident, impact):
+            figures.append(_people(impact, is_sampled))
     return [figure for figure in figures if figure]
 
 
@@ -86,17 +88,24 @@ def _estimated(impact: Impact, did: str) -> list[str]:
     return [f"About {failed.value:,} in all {did} (estimate, {interval})."]
 
 
+def _is_told_by_failures(incident: ReportedIncident, impact: Impact) -> bool:
+    """A score or a style may move while the answers that fail are only the usual ones."""
+    signal = signal_of(incident)
+    if signal is None or signal == fault_of(signal) or impact.excess is None:
+        return True
+    return impact.excess >= _LEAST_EXCESS * impact.failed
+
+
 def _people(impact: Impact, is_sampled: bool) -> Figure | None:
     """Count users, or else sessions. In a sample, each may have had several of the failures."""
     number = impact.users or impact.sessions
-    excess = impact.failed if impact.excess is None else impact.excess
-    if not number or excess < _LEAST_EXCESS * impact.failed:
+    if not number:
         return None
     name = "Users affected" if impact.users else "Sessions affected"
     notes = [] if impact.users else ["The logs name no users."]
     if impact.users and impact.sessions:
         notes.append(f"In {counted(impact.sessions, 'session')}.")
-    if excess < impact.failed:
+    if impact.excess is not None and impact.excess < impact.failed:
         notes.append("That includes the usual failures.")
     if not is_sampled:
         return Figure(name, f"{number:,}", notes)

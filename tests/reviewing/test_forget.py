@@ -169,7 +169,7 @@ def test_the_commands_and_the_incidents_actions_against_a_running_worker(apache,
             wait_for(lambda: web.get("/v1/results?feedback=down&trace_id=t-2").json()["results"])
             assert worker.metric("user_feedback_total", rating="down") == 1
             alert = wait_for(lambda: web.get("/v1/alerts").json()["alerts"])[0]
-            assert re.search(r"Affected +2 users", monitor("alerts", "show", alert["id"][:8]))
+            assert re.search(r"Users affected: 2\.", monitor("alerts", "show", alert["id"][:8]))
             hers = [
                 json.loads(line)["id"]
                 for line in monitor("results", "--user", "ann@example.com").splitlines()

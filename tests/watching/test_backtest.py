@@ -38,7 +38,7 @@ def test_it_prints_past_alerts_and_draws_them(tmp_path):
     assert "Results: 800. Alerts: 1 drift, 1 low_quality." in done.stderr
     chart = ElementTree.parse(tmp_path / "chart.svg").getroot()
     words = " ".join(chart.itertext())
-    for expected in ("Pass rate of 800 answers", "2. low_quality", "Fail rate", "model <script>&"):
+    for expected in ("800 outputs seen", "1. drift and low_quality", "model <script>&"):
         assert expected in words
     bands = chart.findall(".//{*}path[@class='band']")
     assert bands[0].get("d") and "expected" in words
