@@ -166,8 +166,10 @@ def _since_reported(
         return None, None
     period = Period(incident.reported + TICK, during.until)
     since = count(totals, focus, period)
-    is_long = since.whole.results > 2 * _LATEST and not focus.critical
-    return since, count_latest(totals, focus, period, _LATEST) if is_long else None
+    if focus.critical or since.whole.results <= 2 * _LATEST:
+        return since, None
+    latest = count_latest(totals, focus, period, _LATEST)
+    return since, latest if latest.whole.results >= FEW else None
 
 
 def _period_shown(incident: ReportedIncident, now: float) -> Period:

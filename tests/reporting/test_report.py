@@ -106,7 +106,7 @@ def test_a_report_from_a_file_needs_no_extra_and_keeps_logged_text_as_text(tmp_p
         command = [sys.executable, "-c", program, "report", "results.jsonl", "--since", "7d"]
         subprocess.run([*command, "-o", name], cwd=tmp_path, check=True)
         text = (tmp_path / name).read_text()
-        assert all(part in text for part in ("2,017 answers", "swift-mini", "refund, money back"))
+        assert all(part in text for part in ("of 2,017", "swift-mini", "refund, money back"))
         assert not re.search("<img|<script|<link|href=|\x1b", text)
     assert not re.search(r"\]\(|www\.|http:|(?m:^# b)", text)
 

@@ -192,7 +192,7 @@ def test_the_commands_and_the_incidents_actions_against_a_running_worker(apache,
             assert web.delete("/v1/users/bob?dry_run=true").json()["deleted"]["results"] == 30
             worker.stop()
         monitor("report", "-o", "week.md")
-        assert "30 of 30 answers failed" in (tmp_path / "week.md").read_text()
+        assert "30 of 30 judged answers failed" in (tmp_path / "week.md").read_text()
         for file in tmp_path.glob("monitor.db*"):
             file.unlink()
         assert len(monitor("results", "--trace", "t-2", "--failed").splitlines()) == 1
