@@ -69,7 +69,12 @@ async def test_all_of_a_user_goes_and_no_replay_brings_it_back(start, database_u
     assert (await replica.found(), await replica.queued()) == (["5", "4"], [])
     alert = (await replica.api.get("/v1/alerts/alert-1")).json()
     assert [example["result_id"] for example in alert["examples"]] == ["result-4"]
-    assert alert["analysis"]["whole"]["during"] == {"results": 2, "failed": 0, "rate": 0}
+    assert alert["analysis"]["whole"]["during"] == {
+        "results": 2,
+        "failed": 0,
+        "outputs": 2,
+        "rate": 0,
+    }
     trace = {"task": SECRET, "final_response": "", "metadata": {"user_id": "ann"}}
     assert (await replica.api.post("/v1/traces", json=trace)).status_code == 410
 
@@ -164,7 +169,7 @@ def test_the_commands_and_the_incidents_actions_against_a_running_worker(apache,
             wait_for(lambda: web.get("/v1/results?feedback=down&trace_id=t-2").json()["results"])
             assert worker.metric("user_feedback_total", rating="down") == 1
             alert = wait_for(lambda: web.get("/v1/alerts").json()["alerts"])[0]
-            assert re.search(r"Affected +2 users", monitor("alerts", "show", alert["id"][:8]))
+            assert re.search(r"Users affected: 2\.", monitor("alerts", "show", alert["id"][:8]))
             hers = [
                 json.loads(line)["id"]
                 for line in monitor("results", "--user", "ann@example.com").splitlines()
@@ -187,7 +192,7 @@ def test_the_commands_and_the_incidents_actions_against_a_running_worker(apache,
             assert web.delete("/v1/users/bob?dry_run=true").json()["deleted"]["results"] == 30
             worker.stop()
         monitor("report", "-o", "week.md")
-        assert "30 of 30 answers failed" in (tmp_path / "week.md").read_text()
+        assert "30 of 30 judged answers failed" in (tmp_path / "week.md").read_text()
         for file in tmp_path.glob("monitor.db*"):
             file.unlink()
         assert len(monitor("results", "--trace", "t-2", "--failed").splitlines()) == 1
