@@ -206,6 +206,8 @@ def _window_by_window(
         newest = db.scalar(sa.select(sa.func.max(position)).where(position >= low, position < high))
         if newest is None:
             break
+        if newest < oldest:  # Older results have been indexed meanwhile.
+            oldest = 0
         start = max(low, oldest, newest - width)
         # Materialised, or a limit tempts the planner to walk every row in search of a rare word.
         window = sa.select(position).where(match, position >= start, position <= newest)

@@ -85,6 +85,23 @@ async def test_pages_of_results_miss_none_and_repeat_none(replica, monkeypatch):
     assert times == sorted(times, reverse=True)
 
 
+async def test_a_search_ends_though_older_results_are_indexed_meanwhile(replica):
+    """As happens after an upgrade. PostgreSQL shows them to a search that is under way."""
+    await replica.add(answer(0, timestamp=at(-9000)), answer(1, timestamp=at(0)))
+
+    def find(db):
+        statements = itertools.count()
+
+        @sa.event.listens_for(db, "before_cursor_execute", retval=True)
+        def as_if_the_oldest_came_late(_, cursor, statement, parameters, *others):
+            assert next(statements) < 50
+            return statement.replace("min(", "max("), parameters
+
+        return search.find(db, select([], str, NOON), 10)
+
+    assert len(await replica.reviewing.database.read(find)) == 2
+
+
 @on_sqlite
 async def test_a_bad_filter_is_named(replica):
     bad = [
