@@ -15,6 +15,7 @@ class DoubtKind(StrEnum):
     WRAPPED_OUTPUT = auto()
     WRAPPED_INPUT = auto()
     GARBLED_TEXT = auto()
+    EMPTY_OUTPUT = auto()
     UNREAD_REPLY = auto()
     UNREAD_INPUT = auto()
     UNREAD_MODEL = auto()
@@ -30,6 +31,8 @@ _WORDING = {
     " Name their own field under intake.mapping.input.",
     DoubtKind.GARBLED_TEXT: "the text is full of characters that could not be decoded."
     " Save the log as UTF-8.",
+    DoubtKind.EMPTY_OUTPUT: "the output is empty, and would be judged as the product's answer."
+    " If no answer was due, leave such logs out with intake.mapping.where.",
     DoubtKind.UNREAD_REPLY: "{path} looks like the reply, but it is not what was read as the"
     " output. Name the right field under intake.mapping.output.",
     DoubtKind.UNREAD_INPUT: "there is no input, but {path} looks like one."
@@ -55,6 +58,10 @@ class Doubt:
         return _WORDING[self.kind].format(path=one_line(self.path, 160))
 
 
+def is_telling(doubted: int, records: int) -> bool:
+    return doubted >= _TELLING_SHARE * records
+
+
 def unmatched(paths: Mapping[str, str]) -> list[Doubt]:
     """Make a doubt of each path under `intake.mapping`, by its key, that found nothing."""
     kind = DoubtKind.UNMATCHED_PATH
@@ -73,8 +80,8 @@ class DoubtTally:
 
     def telling(self, records: int) -> list[Doubt]:
         """Return one doubt of each kind that is common among that many records."""
-        least = _TELLING_SHARE * records
-        return [self._first[kind] for kind, count in self._counts.items() if count >= least]
+        counts = self._counts.items()
+        return [self._first[kind] for kind, count in counts if is_telling(count, records)]
 
     def warnings(self, records: int, unmatched_paths: Mapping[str, str]) -> list[str]:
         total = counted(records, "record")

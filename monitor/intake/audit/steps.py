@@ -17,12 +17,15 @@ from monitor.intake.values import Fields
 _REMEMBERED = 10_000
 _MOST_FIELDS = 100
 _STEP_WORDS = {"span", "run", "step", "node", "observation", "stage", "phase"}
+# These name a step only beside the id of one request, and not that of a whole evaluation.
+_LESSER_STEP_WORDS = {"action", "operation", "op", "component", "agent", "event"}
+_LABEL_WORDS = _STEP_WORDS | _LESSER_STEP_WORDS | {"name", "type", "kind"}
 _REQUEST_WORDS = {"trace", "request", "run", "correlation", "execution"}
 _INNER_KINDS = {"tool", "retriever", "retrieval", "embedding", "reranker", "guardrail"}
 
 
 @dataclass(frozen=True)
-class _Layout:
+class Layout:
     """The names of a row's fields that tell of its place in a request."""
 
     parent: str | None
@@ -39,7 +42,7 @@ class StepFinder:
 
     def refusal(self, row: Fields) -> RecordError | None:
         """Return an error for a row which says itself that it is a tool's or a search's step."""
-        layout = _layout_of(row)
+        layout = layout_of(row)
         kind = layout.kind or (layout.parent and row[layout.parent] and _plain_kind(row))
         if not kind or str(row[kind]).lower() not in _INNER_KINDS:
             return None
@@ -52,7 +55,7 @@ class StepFinder:
 
     def doubt(self, row: Fields) -> Doubt | None:
         """Doubt a row if its request had a step of another name."""
-        layout = _layout_of(row)
+        layout = layout_of(row)
         step = layout.step or layout.kind or layout.parent
         if not (layout.request and step and row[layout.request]):
             return None
@@ -61,19 +64,25 @@ class StepFinder:
         return None if first == own else Doubt(DoubtKind.LIKE_STEPS, step)
 
 
+def names_a_step(name: str) -> bool:
+    """Say whether a field of this name, such as `event_type`, would label a step."""
+    words = words_in(name)
+    return bool(words) and _LABEL_WORDS.issuperset(words)
+
+
 def _plain_kind(row: Fields) -> str | None:
     return next((name for name in ("type", "kind") if name in row), None)
 
 
-def _layout_of(row: Fields) -> _Layout:
+def layout_of(row: Fields) -> Layout:
     names = tuple(row)[:_MOST_FIELDS]
     is_usual = sum(map(len, names)) < 2000  # The cache keeps its keys.
     return _layout(names if is_usual else ())
 
 
 @lru_cache(256)
-def _layout(names: tuple[str, ...]) -> _Layout:
-    parent = request = step = kind = None
+def _layout(names: tuple[str, ...]) -> Layout:
+    parent = request = step = lesser_step = kind = None
     for name in names:
         words = words_in(name)
         if not words:
@@ -88,4 +97,8 @@ def _layout(names: tuple[str, ...]) -> _Layout:
             kind = name
         elif words[0] in _STEP_WORDS - {"run"} and words[1:] in ([], ["name"]):
             step = name
-    return _Layout(parent, request, step, kind)
+        elif words[0] in _LESSER_STEP_WORDS and words[1:] in ([], ["name"], ["type"]):
+            lesser_step = name
+    if request and words_in(request)[0] != "run":
+        step = step or lesser_step
+    return Layout(parent, request, step, kind)

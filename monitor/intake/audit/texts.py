@@ -15,7 +15,8 @@ _BOOKKEEPING = re.compile(
     r"""(?:["']|\b)(?:(?:prompt|completion|input|output|total)_?tokens?(?:_?count)?|tokens_?used"""
     r"""|(?:finish|stop|done)_?reason|(?:response|usage)_?metadata|additional_kwargs|page_content"""
     r"""|latency(?:_?(?:ms|s|seconds))?|max_?tokens|intermediate_steps|source_documents"""
-    r"""|(?:trace|run|invocation)_?id|chat_history)["']?\s*[:=]"""
+    r"""|(?:trace|run|invocation|session|conversation|thread|request|message)_?s?id"""
+    r"""|chat_history)["']?\s*[:=]"""
     r"""|["']?\b(?:role|type)["']?\s*[:=]\s*["'](?:assistant|user|human|ai|model|output_text)["']"""
     r"""|["'](?:assistant|messages|parts)["']\s*:\s*(?:["']|\[\s*\{)""",
     re.IGNORECASE,
@@ -31,6 +32,8 @@ def doubts_about(record: Record, mapping: MappingSettings) -> list[Doubt]:
         doubts.append(Doubt(DoubtKind.WRAPPED_OUTPUT))
     if not mapping.input and is_wrapper(record.input or ""):
         doubts.append(Doubt(DoubtKind.WRAPPED_INPUT))
+    if not (mapping.output or record.output or record.tool_calls or record.errors):
+        doubts.append(Doubt(DoubtKind.EMPTY_OUTPUT))
     if record.output.count("\ufffd") > _MOST_UNDECODED * len(record.output):
         doubts.append(Doubt(DoubtKind.GARBLED_TEXT))
     return doubts

@@ -25,6 +25,8 @@ _STARTS = ("start_time", "startTime", "start_time_unix_nano", "startTimeUnixNano
 _ENDS = ("end_time", "endTime", "end_time_unix_nano", "endTimeUnixNano")
 _PARENTS = ("parent_id", "parent_span_id", "parentSpanId", "parentId")
 _SPAN_IDS = ("span_id", "spanId", "context.span_id")
+_OTHER_ATTRIBUTES = ("labels", "tags", "meta")
+_STEP_TEXTS = ("input", "inputs", "outputs", "result")
 _REREAD = ("attributes", "resource", "events")
 _WHOLE_VALUE = re.compile("|".join(KNOWN.unsplit_patterns))
 
@@ -38,23 +40,51 @@ def trace(fields: Fields, _: Read) -> Traced | None:
 
 
 def is_span(fields: Any) -> bool:
-    if not isinstance(fields, dict) or "name" not in fields:
+    if not _is_named_with_an_id(fields):
         return False
-    if not (first(fields, *_SPAN_IDS) or "span_id" in as_object(fields.get("context"))):
-        return False
-    is_flat_log = any(plain_name(name) in OUTPUTS for name in fields)
-    return "context.span_id" in fields or ("attributes" in fields and not is_flat_log)
+    if "context.span_id" in fields:
+        return True
+    has_attributes = "attributes" in fields or bool(_attributes_elsewhere(fields))
+    return has_attributes and not _is_flat_log(fields)
 
 
 def listed_spans(fields: Fields) -> list[Span]:
+    """Read the list `spans`, in which some may have no attributes and none need name its trace."""
     listed = fields.get("spans")
-    is_spans = isinstance(listed, list) and all(map(is_span, listed))
-    return [_span(entry) for entry in as_list(listed)] if is_spans else []
+    if not (isinstance(listed, list) and all(map(_may_be_a_span, listed))):
+        return []
+    spans = [_span(entry) for entry in listed] if any(map(is_span, listed)) else []
+    for span in spans:
+        span.trace_id = span.trace_id or hex_id(first(fields, "trace_id", "traceId"))
+    return spans
+
+
+def _may_be_a_span(fields: Any) -> bool:
+    return is_span(fields) or (_is_named_with_an_id(fields) and not _is_flat_log(fields))
+
+
+def _is_named_with_an_id(fields: Any) -> bool:
+    if not isinstance(fields, dict) or "name" not in fields:
+        return False
+    return bool(first(fields, *_SPAN_IDS)) or "span_id" in as_object(fields.get("context"))
+
+
+def _is_flat_log(fields: Fields) -> bool:
+    return any(plain_name(name) in OUTPUTS for name in fields)
+
+
+def _attributes_elsewhere(fields: Fields) -> Fields:
+    """Find attributes under another name. Only a namespace tells them from a step's tags."""
+    if "attributes" in fields or not fields.keys().isdisjoint(_STEP_TEXTS):
+        return {}
+    found = first(fields, *_OTHER_ATTRIBUTES)
+    return found if isinstance(found, dict) and re.search("[./]", "".join(found)) else {}
 
 
 def _span(fields: Fields) -> Span:
     ids = as_object(fields.get("context")) or fields
-    attributes = _flattened(attributes_in(unpacked(fields.get("attributes")))) | _flattened(
+    own = _attributes_elsewhere(fields) or attributes_in(unpacked(fields.get("attributes")))
+    attributes = _flattened(own) | _flattened(
         {name[11:]: value for name, value in fields.items() if name.startswith("attributes.")}
     )
     if fields.get("span_kind"):

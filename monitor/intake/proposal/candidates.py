@@ -1,8 +1,8 @@
 """Lists the mappings that could fit some messages, for each thing that one record could be."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
@@ -11,22 +11,25 @@ from typing import Any, NamedTuple
 from monitor.errors import RecordError
 from monitor.intake.audit.hints import Hint, hints_in
 from monitor.intake.audit.leaves import field_path
+from monitor.intake.audit.steps import layout_of, names_a_step
 from monitor.intake.mapping import Mapping
 from monitor.intake.parsed import WRONG_SHAPE
-from monitor.intake.proposal.columns import Column, Place, Shape, Table, is_word, opened
+from monitor.intake.proposal import steps
+from monitor.intake.proposal.columns import Column, Place, Shape, Table, opened
 from monitor.intake.proposal.details import detail_columns
 from monitor.intake.proposal.pairs import Pair, ranked_pairs
 from monitor.intake.recogniser import Recogniser
 from monitor.intake.settings import IntakeSettings
+from monitor.intake.spans import Span
 from monitor.intake.tracing.endings import Streams
-from monitor.intake.values import unpacked
+from monitor.intake.values import Fields, unpacked
 
 _DEFAULTS = IntakeSettings()
 _MOST_ROWS = 300
 _MOST_LISTS = 20
 _DEEPEST_LIST = 4
 _PAIRS_TRIED = 3
-_MOST_ROLES = 6
+_LABELS_TRIED = 2
 _NOT_FRESH = Hint.ASKED | Hint.ASIDE | Hint.PASSAGES
 
 
@@ -45,6 +48,8 @@ class Candidate:
     """The next most likely paths, each with its key."""
     is_a_fresh_reply: bool = False
     """Its output is prose that is named as no part of a request, such as an earlier turn."""
+    joins_steps: bool = False
+    """It makes one record of several rows, of which some may have been read as records before."""
 
     def keeping(self, *keys: str) -> "Candidate":
         return replace(self, choices={k: v for k, v in self.choices.items() if k in keys})
@@ -56,18 +61,17 @@ def candidates_for(messages: list[Any]) -> list[Candidate]:
     found: list[Candidate] = []
     spans = [span for message in messages for span in _spans_in(message)]
     if spans:
-        table = Table(spans[: 4 * _MOST_ROWS])
-        found += _exchanges(table, ranked_pairs(table, in_one_row=False), bonus=10)
-    table = Table(rows)
-    found += _exchanges(table, ranked_pairs(table), bonus=0)
-    found += _turns_by_role(table)
-    found += _turns_by_field(table)
+        found += _in_spans(spans[: 4 * _MOST_ROWS])
+    found += _exchanges(Table(rows), bonus=0)
+    found += _in_steps([row for row in rows if isinstance(row, dict)])
     for place, entries in _nested_lists(rows):
-        inner = Table(entries[:_MOST_ROWS])
+        objects = [entry for entry in entries[:_MOST_ROWS] if isinstance(entry, dict)]
         bonus = min(2, 0.7 * math.log(len(entries) / len(rows))) - 0.5
+        if _are_steps(place, objects):
+            bonus -= 4
         if any(hints_in(name) & (Hint.PASSAGES | Hint.ASIDE) for name in place.names[-1:]):
             bonus -= 3
-        for candidate in _exchanges(inner, ranked_pairs(inner), bonus):
+        for candidate in _exchanges(Table(objects), bonus):
             choices = {"records": Choice(place.path)} | candidate.choices
             found.append(replace(candidate, choices=choices))
     return sorted(found, key=lambda candidate: -candidate.score)
@@ -82,7 +86,7 @@ def details_for(messages: list[Any]) -> dict[str, Choice]:
 def logs_in(messages: list[Any]) -> Iterator[Any]:
     """Yield what a mapping's paths start at: each span, or else each row."""
     for message in messages:
-        yield from _spans_in(message) or _rows_of(message)
+        yield from [span.as_logged() for span in _spans_in(message)] or _rows_of(message)
 
 
 def _rows_of(message: Any) -> list[Any]:
@@ -91,12 +95,12 @@ def _rows_of(message: Any) -> list[Any]:
     return message if is_batch else [message]
 
 
-def _spans_in(message: Any) -> list[Any]:
+def _spans_in(message: Any) -> list[Span]:
     recogniser = Recogniser(_DEFAULTS, Mapping(_DEFAULTS.mapping, None), None, Streams())
     with suppress(RecordError, RecursionError, *WRONG_SHAPE):
         found = recogniser.read(message)
         traces = found.traces if found else []
-        return [span.as_logged() for traced in traces for span in traced.spans if not span.turn]
+        return [span for traced in traces for span in traced.spans if not span.turn]
     return []
 
 
@@ -104,76 +108,117 @@ def _choice(column: Column) -> Choice:
     return Choice(column.path, str(next(iter(column.values.values()))))
 
 
-def _exchanges(table: Table, pairs: list[Pair], bonus: float) -> Iterator[Candidate]:
+def _exchanges(
+    table: Table, bonus: float, choose: Callable[[Column], Choice] = _choice
+) -> Iterator[Candidate]:
     """Propose that each row holds an input and its output."""
+    pairs = ranked_pairs(table)
     for pair in pairs[:_PAIRS_TRIED]:
         columns = {"input": pair.input, "output": pair.output}
-        columns |= detail_columns(table, columns.values())
-        choices = {key: _choice(column) for key, column in columns.items() if column}
+        choices = {key: choose(column) for key, column in columns.items() if column}
+        details = detail_columns(table, columns.values())
+        choices |= {key: _choice(column) for key, column in details.items()}
+        columns |= details
         used = set(columns.values())
         inputs = dict.fromkeys(one.input for one in pairs if one.input and one.input not in used)
         outputs = dict.fromkeys(one.output for one in pairs if one.output not in used)
-        others = [("input", _choice(column)) for column in islice(inputs, 1)]
-        others += [("output", _choice(column)) for column in islice(outputs, 2)]
-        is_fresh = pair.output.prose > 0.5 and not pair.output.hints & _NOT_FRESH
-        is_in_the_input = pair.input is not None and pair.input.path in pair.output.path
-        yield Candidate(
-            pair.score + bonus, choices, tuple(others), is_fresh and not is_in_the_input
-        )
+        others = [("input", choose(column)) for column in islice(inputs, 1)]
+        others += [("output", choose(column)) for column in islice(outputs, 2)]
+        yield Candidate(pair.score + bonus, choices, tuple(others), _is_fresh(pair))
 
 
-def _turns_by_role(table: Table) -> Iterator[Candidate]:
-    """Propose that each row is one turn, with a field that says who speaks."""
-    texts = [c for c in table.columns if c.shape is Shape.VALUE and c.prose and not c.is_encoded]
-    for words in sorted(texts, key=lambda column: -column.prose * len(column.texts))[:2]:
-        for role in table.columns:
-            speakers = _speakers(role, words)
-            if speakers is None:
-                continue
-            is_user, is_assistant = (f"{role.path} == '{name}'" for name in speakers)
-            # The turns are scored as if each speaker's words were a column.
-            rows = [{role.texts.get(row, ""): text} for row, text in words.texts.items()]
-            apart = ranked_pairs(Table(rows), in_one_row=False)
-            score = 2.5 + (apart[0].score if apart else 0)
-            yield _turns(table, score, is_user, is_assistant, words.path, _choice(words).example)
+def _is_fresh(pair: Pair) -> bool:
+    is_in_the_input = pair.input is not None and pair.input.path in pair.output.path
+    return pair.output.prose > 0.5 and not pair.output.hints & _NOT_FRESH and not is_in_the_input
 
 
-def _speakers(role: Column, words: Column) -> tuple[str, str] | None:
-    """Return the user's label and the assistant's, if rows with two labels take turns."""
-    labels = [role.texts[row] for row in words.texts if row in role.texts]
-    if not (1 < len(set(labels)) <= _MOST_ROLES and all(map(is_word, labels))):
-        return None
-    follows = Counter((one, other) for one, other in pairwise(labels) if one != other)
-    [((first, second), count)] = follows.most_common(1)
-    if count < len(labels) / 4:
-        return None
-    is_reversed = Hint.REPLY in hints_in(first) or Hint.ASKED in hints_in(second)
-    return (second, first) if is_reversed else (first, second)
+def _in_spans(spans: list[Span]) -> Iterator[Candidate]:
+    """Propose paths that start at a span, which is named if others have the same path."""
+    requests = steps.by_trace(spans)
+    plain = Table.of_requests(requests, None)
+    named = Table.of_requests(requests, "name")
+    counts = {column.path: len(column.steps) for column in plain.columns}
+
+    def choose(column: Column) -> Choice:
+        if len(column.steps) == counts.get(column.path):
+            return _choice(column)
+        return _choice(column)._replace(path=f"{column.place.test} && {column.path} || `null`")
+
+    yield from _exchanges(named, 10, choose)
+    yield from _exchanges(plain, 9)
 
 
-def _turns_by_field(table: Table) -> Iterator[Candidate]:
-    """Propose that a request and its reply are separate rows, with different fields."""
-    for score, asked, output in ranked_pairs(table, in_one_row=False)[: 2 * _PAIRS_TRIED]:
-        if asked and asked.shape is Shape.VALUE and asked.texts.keys().isdisjoint(output.texts):
-            # Each fills at most half of the rows, which has counted against it.
-            words = f"{asked.path} || {output.path}"
-            yield _turns(table, score + 1, asked.path, output.path, words, _choice(output).example)
+def _in_steps(rows: list[Fields]) -> Iterator[Candidate]:
+    """Propose that several rows make one request, as its steps, its events or its turns."""
+    shared = steps.by_request_id(rows)
+    details = _turn_details(rows)
+    labels = steps.labelling_fields(rows)[:_LABELS_TRIED]
+    for label in [*labels, None]:
+        table = Table.of_requests(shared or steps.by_cycle(rows, label), label)
+        bonus = (2 if shared else 0) - (2 if labels and not label else 0)
+        pairs = [pair for pair in ranked_pairs(table) if _is_in_steps(pair, table, bool(shared))]
+        for pair in pairs[:_PAIRS_TRIED]:
+            choices = _step_choices(pair, details)
+            yield Candidate(pair.score + bonus, choices, (), _is_fresh(pair), joins_steps=True)
 
 
-def _turns(
-    table: Table, score: float, is_user: str, is_assistant: str, words: str, example: str
-) -> Candidate:
-    """Rename a row's fields to those of a turn, which is read without further paths."""
-    details = detail_columns(table, [])
+def _is_in_steps(pair: Pair, table: Table, share_an_id: bool) -> bool:
+    """Tell the steps of a request from rows that are each a whole exchange of some kind."""
+    _, asked, output = pair
+    if asked is None:
+        return False
+    if not asked.steps.isdisjoint(output.steps):
+        return share_an_id and bool(output.place.test)
+    each_has_both = (
+        asked.path != output.path
+        and table.has(output.place.test, asked.path)
+        and table.has(asked.place.test, output.path)
+    )
+    is_labelled_alike = bool(output.place.test) and each_has_both and not share_an_id
+    is_mostly_answered = len(asked.orders) <= 4 * len(output.orders)
+    return asked.shape is Shape.VALUE and is_mostly_answered and not is_labelled_alike
+
+
+def _step_choices(pair: Pair, details: dict[str, str]) -> dict[str, Choice]:
+    """Keep the one step that holds both texts, or else rename two steps' fields to a turn's."""
+    _, asked, output = pair
+    assert asked
+    if not asked.steps.isdisjoint(output.steps):
+        where = Choice(output.place.test)
+        return {"where": where, "input": _choice(asked), "output": _choice(output)}
+    is_user, is_assistant = (_step_test(column) for column in (asked, output))
+    words = output.path if asked.path == output.path else f"({is_user}) || {output.path}"
     fields = {"role": f"({is_user} && 'user') || ({is_assistant} && 'assistant')", "content": words}
-    for key in ("session_id", "user_id", "timestamp", "model"):
-        if key in details:
-            fields[key] = details[key].path
-    if "session_id" not in fields:
-        shared = _shared_id(table)
-        fields["session_id"] = shared.path if shared else "'all'"
-    turn = ", ".join(f"{name}: {path}" for name, path in fields.items())
-    return Candidate(score, {"records": Choice(f"{{{turn}}}", example), "where": Choice("role")})
+    turn = ", ".join(f"{name}: {path}" for name, path in (fields | details).items())
+    return {
+        "records": _choice(output)._replace(path=f"{{{turn}}}"),
+        "where": Choice("role"),
+    }
+
+
+def _step_test(column: Column) -> str:
+    return f"{column.place.test} && {column.path}" if column.place.test else column.path
+
+
+def _turn_details(rows: list[Fields]) -> dict[str, str]:
+    """Find the paths of what a turn may have beside its words. It must have a session."""
+    table = Table(list(rows))
+    columns = detail_columns(table, [])
+    found = {key: columns[key].path for key in ("user_id", "timestamp", "model") if key in columns}
+    session = columns.get("session_id")
+    if session is None or len(session.values) < 0.9 * len(rows):
+        session = _shared_id(table)
+    request = next(filter(None, (layout_of(row).request for row in rows)), None)
+    otherwise = f"{field_path('', request)} || 'all'" if request else "'all'"
+    return {"session_id": session.path if session else otherwise} | found
+
+
+def _are_steps(place: Place, entries: list[Fields]) -> bool:
+    """Say whether a list holds the steps of one request, and not a record in each entry."""
+    if any(layout_of(entry).parent for entry in entries):
+        return True
+    is_named_so = any(names_a_step(name.removesuffix("s")) for name in place.names[-1:])
+    return is_named_so and any(map(names_a_step, steps.labelling_fields(entries)))
 
 
 def _shared_id(table: Table) -> Column | None:

@@ -1,6 +1,6 @@
 """Lays logs out as a table: one column for each path, however deeply it is nested or encoded."""
 
-import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -12,14 +12,21 @@ from typing import Any, NamedTuple
 from monitor.intake.audit.hints import Hint, hints_in, is_prose
 from monitor.intake.audit.leaves import field_path
 from monitor.intake.parsed import WRONG_SHAPE
+from monitor.intake.proposal.steps import (
+    Order,
+    Request,
+    in_order,
+    label_in,
+    label_test,
+    labelling_fields,
+)
 from monitor.intake.providers.turns import last_user_text, read_turns
 from monitor.intake.values import python_literal, unpacked
 
 _DEEPEST = 8
 _MOST_FIELDS = 100
 _MOST_COLUMNS = 1500
-_MOST_LABELS = 8
-_WORD = re.compile(r"(?:[^\W\d]|[.:-]){1,40}")
+_MOST_STEPS = 300
 
 
 class Shape(Enum):
@@ -36,9 +43,12 @@ class Place(NamedTuple):
     """The fields on the way, and the labels by which an entry of a list is chosen."""
     picks: int = 0
     """How often one entry of a list is chosen on the way."""
+    test: str = ""
+    """In a table of requests, the condition that the step meets at which the path starts."""
+    order: Order = Order()
 
     def field(self, name: str) -> "Place":
-        return Place(field_path(self.path, name), (*self.names, name), self.picks)
+        return self._replace(path=field_path(self.path, name), names=(*self.names, name))
 
     def with_path(self, template: str) -> "Place":
         return self._replace(path=template.replace("$", self.path or "@", 1))
@@ -53,6 +63,9 @@ class Column:
     """By the number of the row."""
     is_encoded: bool = False
     """Its strings hold JSON, whose fields are columns too."""
+    orders: list[Order] = field(default_factory=list)
+    """One for each step that has a value. A request may have several, of which the last is kept."""
+    steps: set[int] = field(default_factory=set)
 
     @property
     def path(self) -> str:
@@ -95,10 +108,33 @@ class Column:
 class Table:
     def __init__(self, rows: list[Any]) -> None:
         self.size = len(rows)
-        self._columns: dict[str, Column] = {}
+        self._columns: dict[tuple[str, str], Column] = {}
+        self._step = 0
         for number, row in enumerate(rows):
+            self._step = number
             self._add(row, Place(), number)
-        self.columns = list(self._columns.values())
+
+    @classmethod
+    def of_requests(cls, requests: list[Request], label: str | None) -> "Table":
+        """Make a row of each request. A path has a column for each value of the field `label`."""
+        table = cls([])
+        table.size = len(requests)
+        for number, request in enumerate(requests):
+            for logged, order in request:
+                table._step += 1
+                if label is None:
+                    table._add(logged, Place(order=order), number)
+                elif name := label_in(logged, label):
+                    place = Place(names=(name,), test=label_test(label, name), order=order)
+                    table._add({**logged, label: None}, place, number)
+        return table
+
+    @property
+    def columns(self) -> list[Column]:
+        return list(self._columns.values())
+
+    def has(self, test: str, path: str) -> bool:
+        return (test, path) in self._columns
 
     def _add(self, value: Any, place: Place, row: int) -> None:
         if value in (None, "") or len(place.names) + place.picks > _DEEPEST:
@@ -131,16 +167,27 @@ class Table:
                         "\n".join(texts), place.with_path("$[*]").field(name), Shape.TEXTS, row
                     )
         picked = place._replace(picks=place.picks + 1)
-        key = _labelling_field(objects)
-        if key:
-            for label, entry in {one[key]: one for one in objects}.items():
-                test = f"{field_path('', key)} == '{label}'"
-                path = f"({place.path or '@'}[?{test}] | [-1])"
-                self._add(entry, Place(path, (*place.names, label), picked.picks), row)
+        labels = labelling_fields(objects[:_MOST_STEPS])
+        if labels:
+            self._add_steps(objects[:_MOST_STEPS], labels[0], picked, row)
             return
         if len(entries) > 1 and not asked:
             self._add(entries[0], picked.with_path("$[0]"), row)
         self._add(entries[-1], picked.with_path("$[-1]"), row)
+
+    def _add_steps(self, entries: list[Any], key: str, place: Place, row: int) -> None:
+        """Add the last entry with each label, and the first, since a loop begins with the input."""
+        by_label: defaultdict[str, Request] = defaultdict(list)
+        for step in in_order(entries):
+            if label := label_in(step.logged, key):
+                by_label[label].append(step)
+        for label, steps in by_label.items():
+            for index in (-1, 0)[: len(steps)]:
+                path = f"({place.path or '@'}[?{label_test(key, label)}] | [{index}])"
+                inner = place._replace(
+                    path=path, names=(*place.names, label), order=steps[index].order
+                )
+                self._add({**steps[index].logged, key: None}, inner, row)
 
     def _keep(
         self, value: Any, place: Place, shape: Shape, row: int, *, is_encoded: bool = False
@@ -148,11 +195,14 @@ class Table:
         if value == "":
             return
         path = place.path or "@"
-        if path not in self._columns:
+        key = (place.test, path)
+        if key not in self._columns:
             if len(self._columns) >= _MOST_COLUMNS:
                 return
-            self._columns[path] = Column(place._replace(path=path), shape, len(self._columns))
-        column = self._columns[path]
+            self._columns[key] = Column(place._replace(path=path), shape, len(self._columns))
+        column = self._columns[key]
+        column.orders.append(place.order)
+        column.steps.add(self._step)
         column.values[row] = value
         column.is_encoded = column.is_encoded or is_encoded
 
@@ -162,22 +212,8 @@ def opened(value: Any) -> Any:
     return python_literal(unpacked(value))
 
 
-def is_word(value: Any) -> bool:
-    """Say whether a value is a label such as a role. It is then safe to quote in a path."""
-    return isinstance(value, str) and bool(_WORD.fullmatch(value))
-
-
 def _last_request(entries: list[Any]) -> str | None:
     try:
         return last_user_text(read_turns(entries) or [])
     except WRONG_SHAPE:
         return None
-
-
-def _labelling_field(objects: list[dict[str, Any]]) -> str | None:
-    """Find the field, such as `role`, that says what each of a list's entries is."""
-    for name in islice(objects[0], _MOST_FIELDS) if objects else ():
-        labels = [one.get(name) for one in objects]
-        if all(map(is_word, labels)) and 1 < len(set(labels)) <= _MOST_LABELS:
-            return name
-    return None

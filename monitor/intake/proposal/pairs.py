@@ -2,18 +2,22 @@
 
 Names count most where they say something. Where they don't, the values decide: a request is
 short, often asks, and comes first, and its reply is longer, ends a sentence and repeats its words.
+Among the steps of a request, the input is in an early one and the output in a late one.
 """
 
 import math
 from statistics import fmean
 from typing import NamedTuple
 
-from monitor.intake.audit.hints import Hint, is_model_name
+from monitor.intake.audit.hints import Hint, hints_in, is_model_name
+from monitor.intake.fields.names import is_input, is_output
 from monitor.intake.proposal.columns import Column, Shape, Table
 from monitor.intake.times import looks_like_a_date
+from monitor.intake.values import plain_name
 
-_CONSIDERED = 6
+_CONSIDERED = 8
 _ROWS_COMPARED = 20
+_MANY = 8
 _QUESTION_MARKS = tuple("?？؟")
 _SENTENCE_ENDS = tuple('.!?。！？।*`)"')
 # What a hint adds to a column's score, if it is the column's own and if it is further out.
@@ -45,8 +49,8 @@ class Pair(NamedTuple):
     output: Column
 
 
-def ranked_pairs(table: Table, *, in_one_row: bool = True) -> list[Pair]:
-    """List the likely pairs, best first. `in_one_row` is false for spans, and for events."""
+def ranked_pairs(table: Table) -> list[Pair]:
+    """List the likely pairs, best first."""
     texts = [column for column in table.columns if _may_be_words(column)]
     inputs = {c: _input_score(c, table) for c in texts if c.shape is not Shape.TEXTS}
     outputs = {c: _output_score(c, table) for c in texts if c.shape is Shape.VALUE}
@@ -55,7 +59,7 @@ def ranked_pairs(table: Table, *, in_one_row: bool = True) -> list[Pair]:
         if outputs[output] >= _LEAST_ALONE:
             pairs.append(Pair(outputs[output], None, output))
         for asked in _best(inputs):
-            fit = _fit(asked, output, in_one_row)
+            fit = _fit(asked, output)
             if fit is not None and inputs[asked] > 0 and outputs[output] > 0:
                 pairs.append(Pair(inputs[asked] + outputs[output] + fit, asked, output))
     return sorted(pairs, key=lambda pair: -pair.score)
@@ -68,8 +72,19 @@ def _best(scores: dict[Column, float]) -> list[Column]:
 def _may_be_words(column: Column) -> bool:
     if not column.texts or column.share(_is_a_stamp) > 0.5:
         return False
-    is_named = column.own_hints & (Hint.ASKED | Hint.REPLY) and Hint.MEASURE not in column.own_hints
-    return bool(is_named or column.prose or column.share(_is_a_phrase) > 0.5)
+    hints = hints_in(_last_name(column))
+    if hints & (Hint.ASKED | Hint.REPLY) and Hint.MEASURE not in hints:
+        return True
+    if Hint.TEXT in hints and column.own_hints & (Hint.ASKED | Hint.REPLY):
+        return True
+    is_a_label = len(column.texts) >= _MANY and column.variety < 0.25 and column.length < 40
+    if is_a_label and column.share(_asks) < 0.5:
+        return False
+    return bool(column.prose or column.share(_is_a_phrase) > 0.5)
+
+
+def _last_name(column: Column) -> str:
+    return column.place.names[-1] if column.place.names else ""
 
 
 def _is_a_stamp(text: str) -> bool:
@@ -79,11 +94,13 @@ def _is_a_stamp(text: str) -> bool:
 
 
 def _is_a_phrase(text: str) -> bool:
-    return " " in text or text.endswith(_SENTENCE_ENDS) or text.isalpha()
+    return " " in text or text.endswith(_SENTENCE_ENDS) or (text.isalpha() and not text.isupper())
 
 
 def _input_score(column: Column, table: Table) -> float:
     score = _common_score(column, table) + _name_score(column, _AS_INPUT)
+    score += 1 if is_input(plain_name(_last_name(column))) else 0
+    score -= 3 * fmean(order.after_start for order in column.orders)
     score += 2.5 * column.share(_asks)
     score -= 0.5 * max(0, math.log(column.length / 250))
     if column.shape is Shape.TURNS:
@@ -93,6 +110,8 @@ def _input_score(column: Column, table: Table) -> float:
 
 def _output_score(column: Column, table: Table) -> float:
     score = _common_score(column, table) + _name_score(column, _AS_OUTPUT)
+    score += 1 if is_output(plain_name(_last_name(column))) else 0
+    score -= 4 * fmean(order.before_end for order in column.orders)
     score += column.share(lambda text: text.rstrip().endswith(_SENTENCE_ENDS))
     score -= 2 * column.share(lambda text: _asks(text) and len(text) < 150)
     score += 0.5 * math.log(min(column.length, 800) / 40)
@@ -105,7 +124,9 @@ def _asks(text: str) -> bool:
 
 
 def _common_score(column: Column, table: Table) -> float:
-    score = 1.5 * column.prose + 1.5 * len(column.texts) / table.size + 1.5 * column.variety
+    score = 1.5 * column.prose + 1.5 * column.variety
+    score += 1.5 + max(-3, math.log(len(column.texts) / table.size))
+    score -= math.log(len(column.orders) / len(column.values))  # A request has one of each.
     if len(column.texts) > 2 and len(set(column.texts.values())) == 1:
         score -= 2  # It is a system prompt, or a label.
     if column.is_encoded:
@@ -123,7 +144,7 @@ def _name_score(column: Column, weights: dict[Hint, tuple[float, float]]) -> flo
     return score
 
 
-def _fit(asked: Column, output: Column, in_one_row: bool) -> float | None:
+def _fit(asked: Column, output: Column) -> float | None:
     """Score how well two columns go together, or return None if they can't."""
     if asked is output or (asked.is_encoded and asked.path in output.path):
         return None
@@ -131,10 +152,7 @@ def _fit(asked: Column, output: Column, in_one_row: bool) -> float | None:
     score += 0.5 if asked.length < output.length else 0
     rows = [row for row in output.texts if row in asked.texts]
     if not rows:
-        # Each request has one reply, so the two are about equally common.
-        return (
-            None if in_one_row else score - 2 * abs(math.log(len(asked.texts) / len(output.texts)))
-        )
+        return None
     both = [(asked.texts[row], output.texts[row]) for row in rows[:_ROWS_COMPARED]]
     if fmean(one == other for one, other in both) > 0.5:
         return None

@@ -20,6 +20,8 @@ _CURED_BY_NEW_TEXTS = {
     DoubtKind.WRAPPED_INPUT,
     DoubtKind.UNREAD_REPLY,
     DoubtKind.UNREAD_INPUT,
+    DoubtKind.EMPTY_OUTPUT,
+    DoubtKind.LIKE_STEPS,
 }
 
 

@@ -8,6 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from monitor.errors import RecordError, Skipped
+from monitor.intake.audit.doubts import is_telling
+from monitor.intake.audit.texts import doubts_about
 from monitor.intake.files.rows import FileRow, entries_in
 from monitor.intake.proposal.candidates import Candidate, Choice, candidates_for, details_for
 from monitor.intake.proposal.sample import is_not_understood
@@ -18,6 +20,7 @@ from monitor.messages import Record
 _MOST_TRIED = 8
 _TEXTS = ("records", "where", "input", "output")
 _LEAST_SCORE = 5
+_NO_MAPPING = MappingSettings()
 
 
 @dataclass
@@ -36,19 +39,39 @@ class Trial:
     def answers(self) -> int:
         return sum(bool(record.output) for record in self.records)
 
+    @property
+    def sound(self) -> int:
+        """Count the records whose texts raise no doubt."""
+        return sum(not doubts_about(record, _NO_MAPPING) for record in self.records)
+
+    @property
+    def faults(self) -> int:
+        """Count the errors, and the records with doubtful texts if they are many."""
+        doubted = len(self.records) - self.sound
+        return self.errors + (doubted if is_telling(doubted, len(self.records)) else 0)
+
 
 async def propose(messages: list[Any], settings: IntakeSettings) -> Candidate | None:
     """Find a mapping for the texts of these messages, or for those of them that are refused."""
     unmapped = await try_out(messages, with_any_dates(settings), Candidate(0, {}))
-    is_mixed = unmapped.answers and unmapped.refused
-    candidates = candidates_for(unmapped.refused if is_mixed else messages)
-    for candidate in candidates[:_MOST_TRIED]:
-        if candidate.score < _LEAST_SCORE:
-            break
+    candidates = _likely(candidates_for(messages))
+    least_answers = 0
+    if unmapped.answers and unmapped.refused and unmapped.faults == unmapped.errors:
+        # The logs may be of two formats, and then the one that is read must stay read.
+        least_answers = unmapped.answers
+        first = [one for one in candidates if one.joins_steps]
+        first += [one for one in candidates_for(unmapped.refused) if not one.joins_steps]
+        candidates = _likely(first) + [one for one in candidates if not one.joins_steps]
+    for candidate in candidates:
         working = await _working_form(messages, settings, candidate)
-        if working and not (is_mixed and working[1].answers < unmapped.answers):
+        if working and (candidate.joins_steps or working[1].answers >= least_answers):
             return working[0]
     return None
+
+
+def _likely(candidates: list[Candidate]) -> list[Candidate]:
+    likely = [candidate for candidate in candidates if candidate.score >= _LEAST_SCORE]
+    return sorted(likely, key=lambda candidate: -candidate.score)[:_MOST_TRIED]
 
 
 async def propose_details(messages: list[Any], settings: IntakeSettings) -> Candidate | None:
@@ -71,13 +94,13 @@ async def _working_form(
     lenient = with_any_dates(settings)
     bare = candidate.keeping(*_TEXTS)
     trial = await try_out(messages, lenient, bare)
-    if trial.errors and "output" in bare.choices:
+    if trial.faults and "output" in bare.choices and "where" not in bare.choices:
         where = {"where": Choice(bare.choices["output"].path)}
         filtered = await try_out(messages, lenient, replace(bare, choices=bare.choices | where))
-        if filtered.errors < trial.errors and filtered.answers >= trial.answers:
+        if filtered.faults < trial.faults and filtered.sound >= trial.sound:
             bare = replace(bare, choices=bare.choices | where)
             trial = filtered
-    if trial.answers <= trial.errors or trial.unmatched:
+    if not trial.answers or trial.answers < trial.errors or trial.unmatched:
         return None
     kept = dict(bare.choices)
     for key, choice in candidate.choices.items():
