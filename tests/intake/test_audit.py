@@ -28,6 +28,7 @@ def kinds(doubts):
     [
         WRAPPED,
         json.dumps({"said": SAYS, "model": "gpt-4o-mini"}),
+        json.dumps({"said": SAYS, "session_id": "s1"}),
         str({"role": "assistant", "content": SAYS}),
         str(({"question": ASKS, "answer": SAYS}, [])),
         f"content='{SAYS}' additional_kwargs={{}}",
@@ -96,8 +97,25 @@ def test_inspect_warns_of_wrappers_and_proposes_the_path_inside(tmp_path):
     assert "    output: from_json(answer).out " in done.stderr
 
 
-def test_rows_of_one_request_with_different_steps_are_doubted(tmp_path):
-    rows = [PAIR | {"request_id": "r1", "stage": stage} for stage in ("rewrite", "write")]
+async def test_a_tool_call_hides_no_unread_reply():
+    row = {"question": ASKS, "tool_calls": [{"name": "hours"}]}
+    assert kinds((await read(row)).doubts) == []
+    told = row | {"conversation_text": f"USER: {ASKS} AGENT: {SAYS}"}
+    assert kinds((await read(told)).doubts) == ["unread_reply"]
+
+
+async def test_a_reply_inside_a_step_of_an_unknown_kind_is_never_a_skip():
+    spans = [
+        {"id": "1", "name": "desk", "output": {"words": SAYS}},
+        {"id": "2", "name": "look", "parent_id": "1"},
+    ]
+    with pytest.raises(RecordError, match="There seems to be a reply"):
+        await read({"trace_id": "t", "spans": spans}, unit="run")
+
+
+@pytest.mark.parametrize("name", ["stage", "action", "agent_name"])
+def test_rows_of_one_request_with_different_steps_are_doubted(tmp_path, name):
+    rows = [PAIR | {"request_id": "r1", name: stage} for stage in ("rewrite", "write")]
     assert "may be its inner steps" in run_here("inspect", write_lines(tmp_path, rows)).stderr
 
 

@@ -17,6 +17,17 @@ EXCHANGES = [
     ("Where do I return it?", "Return it at any of our three shops before they close."),
 ]
 PASSAGE = "The shops are open from ten until six, and bikes may be returned at any of them."
+
+
+def steps_of(asked, said):
+    return {
+        "step one": asked,
+        "step two": f"Search the shop's pages for this: {asked[:-1]}",
+        "step three": f"{PASSAGE} That may be what is meant by {asked[:9]}.",
+        "step four": said,
+    }
+
+
 SHAPES = {
     "names that say nothing": [{"k0": [""], "k1": "x7", "k2": q, "k3": a} for q, a in EXCHANGES],
     "the reply first": [{"zz": a, "yy": q} for q, a in EXCHANGES],
@@ -37,6 +48,38 @@ SHAPES = {
         for who, words in zip(("gast", "laden"), exchange, strict=True)
     ],
     "a line for each half": [row for q, a in EXCHANGES for row in ({"u": q}, {"w": a})],
+    "a rare rival": [
+        {"user_q": q, "answer": a, "repaired_answer": None if n else PASSAGE}
+        for n, (q, a) in enumerate(EXCHANGES)
+    ],
+    "events that differ only by their label": [
+        {"stage": stage, "content": words}
+        for q, a in EXCHANGES
+        for stage, words in steps_of(q, a).items()
+    ],
+    "steps that share a request's id": [
+        {"request_id": f"r{n}", "node": stage, "got": q, "gave": words}
+        for n, (q, a) in enumerate(EXCHANGES)
+        for stage, words in list(steps_of(q, a).items())[1:]
+    ],
+    "steps of requests that overlap": [
+        {"trace_id": f"t{n}", "event": stage, "text": steps_of(q, a)[stage]}
+        for stage in steps_of("", "")
+        for n, (q, a) in enumerate(EXCHANGES)
+    ],
+    "a list of steps in each log": [
+        {"events": [{"type": stage, "text": words} for stage, words in steps_of(q, a).items()]}
+        for q, a in EXCHANGES
+    ],
+    "an inner call that would be read alone": [
+        row
+        for q, a in EXCHANGES
+        for row in (
+            {"event": "received", "text": q},
+            {"event": "llm", "prompt": f"Name the topic of: {q}", "response": "rental"},
+            {"event": "final_answer", "text": a},
+        )
+    ],
     "names that YAML would take": [{"no": q, "${X}: #'": a} for q, a in EXCHANGES],
 }
 
@@ -71,6 +114,50 @@ def test_the_proposal_works_on_spans(tmp_path, name):
     assert refused.status == 1
     config = printed_config(tmp_path, refused.stderr)
     assert exchanges_in(run_here("inspect", logs, "-c", config)) == [(asked, said)]
+
+
+def test_the_proposal_takes_no_inner_span_for_the_answer(tmp_path):
+    spans = [
+        {
+            "name": stage,
+            "trace_id": f"a{n}",
+            "span_id": f"b{n}{index}",
+            "parent_id": "c1" if index else None,
+            "start_time": f"2026-01-05T10:00:0{index}Z",
+            "attributes": {"shop.output": words},
+        }
+        | ({} if index else {"span_id": "c1", "attributes": {"shop.input": words}})
+        for n, (q, a) in enumerate(EXCHANGES)
+        for index, (stage, words) in enumerate([*steps_of(q, a).items(), ("save", "saved_ok")])
+    ]
+    logs = write_lines(tmp_path, spans)
+    config = printed_config(tmp_path, run_here("inspect", logs).stderr)
+    assert exchanges_in(run_here("inspect", logs, "-c", config)) == EXCHANGES
+
+
+def test_logs_that_were_never_answered_are_doubted_and_left_out(tmp_path):
+    rows = [{"message": q, "response": said} for q, a in EXCHANGES for said in (a, "")]
+    logs = write_lines(tmp_path, rows)
+    doubted = run_here("inspect", logs)
+    assert "Warning: In 3 of 6 records, the output is empty" in doubted.stderr
+    config = printed_config(tmp_path, doubted.stderr)
+    assert exchanges_in(run_here("inspect", logs, "-c", config)) == EXCHANGES
+
+
+def test_a_structured_reply_is_proposed_before_a_label(tmp_path):
+    rows = [
+        {"row": {"size": 3}, "final_prediction": "IN_STOCK", "llm_response": {"explanation": a}}
+        for _, a in EXCHANGES
+    ]
+    assert (
+        "    output: llm_response"
+        in run_here("inspect", write_lines(tmp_path, rows)).stderr.split("Less")[0]
+    )
+
+
+def test_no_mapping_is_proposed_for_a_programs_own_log(tmp_path):
+    rows = [{"level": "INFO", "message": f"The job number {n} has begun."} for n in range(9)]
+    assert "intake:" not in run_here("inspect", write_lines(tmp_path, rows)).stderr
 
 
 def test_a_sample_value_is_masked_and_stays_in_its_comment(tmp_path):

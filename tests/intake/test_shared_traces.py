@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import zip_longest
 
 import pytest
 import yaml
@@ -96,21 +97,26 @@ async def test_litellm_gives_each_call_with_its_session_and_user():
     assert {(r.unit, r.session_id, r.user_id) for r in records} == {("call", "sess-42", "user-7")}
 
 
-@pytest.mark.parametrize("unit", ["call", "run"])
-async def test_every_reported_shape_reads_right(unit, tmp_path):
-    cases = map(json.loads, shared("formats/reported.jsonl").read_text().splitlines())
+@pytest.mark.parametrize(
+    ("name", "unit"), [("reported", "call"), ("reported", "run"), ("unseen", "run")]
+)
+async def test_every_reported_shape_reads_right(name, unit, tmp_path):
+    cases = map(json.loads, shared(f"formats/{name}.jsonl").read_text().splitlines())
     wrong = {}
     for case in (case for case in cases if not case["name"].startswith("redact")):
         (path := tmp_path / case["file_name"]).write_text(case["content"])
         settings = yaml.safe_load(case.get("config") or "{}").get("intake", {})
-        entries = await entries_in(path, **settings, unit=unit)
+        entries = await entries_in(path, **settings | {"unit": unit})
         read = [
-            entry.record.model_dump() | {"tool_names": [c.name for c in entry.record.tool_calls]}
+            entry.record.model_dump(mode="json")
+            | {"tool_names": [c.name for c in entry.record.tool_calls]}
             for entry in entries
             if entry.record
         ]
-        names = case["expect"][0] if case["expect"] else {}
-        found = [{name: record[name] for name in names} for record in read]
+        found = [
+            {key: record[key] for key in expected or ()}
+            for record, expected in zip_longest(read, case["expect"][: len(read)])
+        ]
         refused = [e for e in entries if e.problem and type(e.problem).__name__ != "Skipped"]
         if found != case["expect"] or refused or not entries:
             wrong[case["name"]] = found, [e.problem.reason for e in entries if e.problem]

@@ -302,3 +302,13 @@ async def test_the_platforms_own_figures_are_kept():
     for message in (langfuse, langsmith):
         found = await one(message, unit="run")
         assert (found.latency_seconds, found.input_tokens, found.cost_usd) == (2, 100, 0.5)
+
+
+async def test_spans_may_keep_their_attributes_under_another_name():
+    labels = {"gen_ai.operation.name": "chat", "gen_ai.prompt": "Why?", "gen_ai.completion": "So."}
+    spans = [
+        {"spanId": "1", "name": "request"},
+        {"spanId": "2", "name": "write", "parentSpanId": "1", "labels": labels},
+    ]
+    (record,) = (await read({"traceId": "a7", "spans": spans})).records
+    assert (record.input, record.output, record.trace_id) == ("Why?", "So.", "a7")

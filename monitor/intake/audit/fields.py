@@ -27,6 +27,8 @@ class _Looks(Enum):
 
     LIKE_A_MODEL = auto()
     LIKE_AN_INPUT = auto()
+    LIKE_WORDS = auto()
+    """It holds someone's words, and may hold the reply if nothing else does."""
     LIKE_A_REPLY = auto()
     LIKE_THE_MODELS_REPLY = auto()
     """It is the reply even beside a plain `answer`, which may then be the right one."""
@@ -48,9 +50,9 @@ def _doubt_of(looks: _Looks, value: str, record: Record, output_path: str) -> Do
         return DoubtKind.UNREAD_MODEL if is_lost else None
     if looks is _Looks.LIKE_AN_INPUT:
         return DoubtKind.UNREAD_INPUT if not record.input and is_prose(value) else None
-    if not (record.output or record.tool_calls):
-        return DoubtKind.UNREAD_REPLY if is_prose(value) else None
-    if looks is _Looks.LIKE_A_REPLY or Hint.BY_MODEL in hints_in(output_path):
+    if not record.output:
+        return DoubtKind.UNREAD_REPLY if is_prose(value) and value != record.input else None
+    if looks is not _Looks.LIKE_THE_MODELS_REPLY or Hint.BY_MODEL in hints_in(output_path):
         return None
     is_read = record.output[:40] in value or value[:40] in (record.logged_output or record.output)
     return DoubtKind.UNREAD_REPLY if not is_read and is_prose(value) else None
@@ -84,4 +86,6 @@ def _looks_of(dotted: str) -> _Looks | None:
         is_outermost = "." not in dotted
         is_the_models = Hint.BY_MODEL in hints and is_outermost
         return _Looks.LIKE_THE_MODELS_REPLY if is_the_models else _Looks.LIKE_A_REPLY
-    return _Looks.LIKE_AN_INPUT if Hint.ASKED in hints else None
+    if Hint.ASKED in hints:
+        return _Looks.LIKE_AN_INPUT
+    return _Looks.LIKE_WORDS if Hint.TEXT in hints and "." not in dotted else None

@@ -39,7 +39,8 @@ _WORDS = {
     " odpowiedź odpowiedz svar cevap yanıt jawaban lời ответ відповідь جواب الإجابة",
     Hint.BY_MODEL: "model llm ai gpt rag bot chatbot agent assistant generated predicted prediction"
     " pred actual final",
-    Hint.TEXT: "text content message msg value body data result parts texto contenido inhalt",
+    Hint.TEXT: "text content message msg value body data result parts texto contenido inhalt"
+    " messages conversation transcript dialog dialogue",
     Hint.REFERENCE: "expected reference references ref gold golden truth truths ideal correct"
     " target true gt label erwartet erwartete referenz esperada esperado referencia attendue"
     " attesa эталон эталонный ожидаемый",

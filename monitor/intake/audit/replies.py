@@ -14,6 +14,7 @@ from monitor.intake.spans import Span, SpanKind
 NOTHING_FOUND = (SkipReason.NO_OUTPUT, SkipReason.NOT_A_MODEL_CALL, SkipReason.CONTENT_CAPTURE_OFF)
 """The skips that say only that no reply was seen. The others name a cause that the log gave."""
 _LONGEST_NAME = 80
+_MOST_LEAVES = 50
 _NOT_REPLYING = (SpanKind.TOOL, SpanKind.RETRIEVER, SpanKind.CHECK, SpanKind.EMBEDDING)
 
 
@@ -30,13 +31,17 @@ def reply_like_attribute(span: Span, kind: SpanKind) -> str | None:
     if kind in _NOT_REPLYING:
         return None
     for name, value in span.attributes.items():
-        if isinstance(value, str) and names_a_reply(name) and is_prose(value):
+        if isinstance(value, str | dict) and names_a_reply(name) and _holds_prose(value):
             return sys.intern(name[:_LONGEST_NAME])
     for event, attributes in span.events:
         for name, value in attributes.items():
             if names_a_reply(f"{event}.{name}") and is_prose(value):
                 return sys.intern(name[:_LONGEST_NAME])
     return None
+
+
+def _holds_prose(value: Any) -> bool:
+    return any(is_prose(leaf.value) for leaf in leaves(value, _MOST_LEAVES))
 
 
 def reply_not_found(path: str | None = None) -> RecordError:

@@ -176,7 +176,8 @@ def _is_in_steps(pair: Pair, table: Table, share_an_id: bool) -> bool:
     )
     is_labelled_alike = bool(output.place.test) and each_has_both and not share_an_id
     is_mostly_answered = len(asked.orders) <= 4 * len(output.orders)
-    return asked.shape is Shape.VALUE and is_mostly_answered and not is_labelled_alike
+    are_words = asked.shape is output.shape is Shape.VALUE
+    return are_words and is_mostly_answered and not is_labelled_alike
 
 
 def _step_choices(pair: Pair, details: dict[str, str]) -> dict[str, Choice]:

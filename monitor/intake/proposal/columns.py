@@ -21,18 +21,22 @@ from monitor.intake.proposal.steps import (
     labelling_fields,
 )
 from monitor.intake.providers.turns import last_user_text, read_turns
-from monitor.intake.values import python_literal, unpacked
+from monitor.intake.values import python_literal, text, unpacked
 
 _DEEPEST = 8
 _MOST_FIELDS = 100
 _MOST_COLUMNS = 1500
 _MOST_STEPS = 300
+_LONGEST_OBJECT = 2000
+_SIDES = Hint.ASKED | Hint.REPLY
 
 
 class Shape(Enum):
     VALUE = auto()
     TEXTS = auto()
     """A list of strings, which the column holds joined."""
+    OBJECT = auto()
+    """An object that is named as a request or a reply, which the column holds as JSON."""
     TURNS = auto()
     """A conversation, of which the column holds the user's last words."""
 
@@ -102,7 +106,7 @@ class Column:
         return self.share(is_prose)
 
     def share(self, test: Callable[[str], object]) -> float:
-        return sum(bool(test(text)) for text in self.texts.values()) / len(self.values)
+        return sum(bool(test(words)) for words in self.texts.values()) / len(self.values)
 
 
 class Table:
@@ -140,6 +144,8 @@ class Table:
         if value in (None, "") or len(place.names) + place.picks > _DEEPEST:
             return
         if isinstance(value, dict):
+            if value and place.path and hints_in(place.names[-1] if place.names else "") & _SIDES:
+                self._keep(text(value)[:_LONGEST_OBJECT], place, Shape.OBJECT, row)
             for name, inner in islice(value.items(), _MOST_FIELDS):
                 self._add(inner, place.field(name), row)
         elif isinstance(value, list):

@@ -17,6 +17,7 @@ def detail_columns(table: Table, taken: Iterable[Column | None]) -> dict[str, Co
     """Return a column for each key of the mapping that one plainly fits."""
     used = set(taken)
     free = [c for c in table.columns if c not in used and Hint.ASIDE not in c.hints]
+    free = [column for column in free if column.shape is not Shape.OBJECT]
     tests: dict[str, Callable[[Column], bool]] = {
         "context": _holds_passages,
         "reference": _holds_a_reference,

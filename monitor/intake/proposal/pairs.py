@@ -6,6 +6,7 @@ Among the steps of a request, the input is in an early one and the output in a l
 """
 
 import math
+import re
 from statistics import fmean
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from monitor.intake.values import plain_name
 _CONSIDERED = 8
 _ROWS_COMPARED = 20
 _MANY = 8
+_CONSTANT = re.compile(r"[A-Z0-9_]+|[a-z0-9]+(_[a-z0-9]+)+")
 _QUESTION_MARKS = tuple("?？؟")
 _SENTENCE_ENDS = tuple('.!?。！？।*`)"')
 # What a hint adds to a column's score, if it is the column's own and if it is further out.
@@ -53,12 +55,16 @@ def ranked_pairs(table: Table) -> list[Pair]:
     """List the likely pairs, best first."""
     texts = [column for column in table.columns if _may_be_words(column)]
     inputs = {c: _input_score(c, table) for c in texts if c.shape is not Shape.TEXTS}
-    outputs = {c: _output_score(c, table) for c in texts if c.shape is Shape.VALUE}
+    outputs = {c: _output_score(c, table) for c in texts if c.shape in (Shape.VALUE, Shape.OBJECT)}
+    asking = _best(inputs)
+    for column in asking:
+        if any(_wraps(column, other) for other in asking if inputs[other] > 0):
+            inputs[column] -= 4
     pairs = []
     for output in _best(outputs):
         if outputs[output] >= _LEAST_ALONE:
             pairs.append(Pair(outputs[output], None, output))
-        for asked in _best(inputs):
+        for asked in asking:
             fit = _fit(asked, output)
             if fit is not None and inputs[asked] > 0 and outputs[output] > 0:
                 pairs.append(Pair(inputs[asked] + outputs[output] + fit, asked, output))
@@ -113,6 +119,7 @@ def _output_score(column: Column, table: Table) -> float:
     score += 1 if is_output(plain_name(_last_name(column))) else 0
     score -= 4 * fmean(order.before_end for order in column.orders)
     score += column.share(lambda text: text.rstrip().endswith(_SENTENCE_ENDS))
+    score -= 3 * column.share(_CONSTANT.fullmatch)
     score -= 2 * column.share(lambda text: _asks(text) and len(text) < 150)
     score += 0.5 * math.log(min(column.length, 800) / 40)
     score -= max(0, math.log(column.length / 2000))  # Passages are longer than replies.
@@ -131,6 +138,8 @@ def _common_score(column: Column, table: Table) -> float:
         score -= 2  # It is a system prompt, or a label.
     if column.is_encoded:
         score -= 2
+    if column.shape is Shape.OBJECT:
+        score -= 3  # Any words inside it that are named as its own come first.
     return score - 0.8 * column.place.picks - 0.1 * len(column.place.names)
 
 
@@ -146,7 +155,7 @@ def _name_score(column: Column, weights: dict[Hint, tuple[float, float]]) -> flo
 
 def _fit(asked: Column, output: Column) -> float | None:
     """Score how well two columns go together, or return None if they can't."""
-    if asked is output or (asked.is_encoded and asked.path in output.path):
+    if asked is output or _is_inside(output, asked) or _is_inside(asked, output):
         return None
     score = 1.0 if asked.position < output.position else 0
     score += 0.5 if asked.length < output.length else 0
@@ -160,6 +169,22 @@ def _fit(asked: Column, output: Column) -> float | None:
         score -= 3  # It is the whole prompt, with the request filled in.
     score += len(rows) / len(output.texts) - 1
     return score + fmean(_echo(one, other) for one, other in both)
+
+
+def _wraps(prompt: Column, other: Column) -> bool:
+    """Detect a prompt that was made by filling the words of another column into a template."""
+    if other.hints & (Hint.PASSAGES | Hint.ASIDE) or other.variety < 0.5:
+        return False
+    rows = [row for row in prompt.texts if row in other.texts][:_ROWS_COMPARED]
+    both = [(other.texts[row], prompt.texts[row]) for row in rows]
+    wrapped = [15 < len(words) < len(whole) - 15 and words in whole for words, whole in both]
+    return bool(both) and fmean(wrapped) > 0.6
+
+
+def _is_inside(inner: Column, outer: Column) -> bool:
+    has_parts = outer.is_encoded or outer.shape is Shape.OBJECT
+    names = outer.place.names
+    return has_parts and inner.place.names[: len(names)] == names
 
 
 def _echo(asked: str, answered: str) -> float:

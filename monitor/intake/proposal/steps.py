@@ -122,8 +122,8 @@ def _parent_of(row: Fields) -> Any:
 def _timed(spans: list[Span]) -> Request:
     last = max(1, len(spans) - 1)
     spans = sorted(spans, key=lambda span: (bool(span.parent_id), span.start))
-    by_end = sorted(spans[::-1], key=lambda span: (bool(span.parent_id), -span.end))
-    before_end = {id(span): index / last for index, span in enumerate(by_end)}
+    by_end = sorted(spans, key=lambda span: (not span.parent_id, span.end))
+    before_end = {id(span): (len(spans) - 1 - index) / last for index, span in enumerate(by_end)}
     return [
         Step(span.as_logged(), Order(index / last, before_end[id(span)]))
         for index, span in enumerate(spans)
