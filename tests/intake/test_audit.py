@@ -29,6 +29,7 @@ def kinds(doubts):
         WRAPPED,
         json.dumps({"said": SAYS, "model": "gpt-4o-mini"}),
         json.dumps({"said": SAYS, "session_id": "s1"}),
+        json.dumps([SAYS]),
         str({"role": "assistant", "content": SAYS}),
         str(({"question": ASKS, "answer": SAYS}, [])),
         f"content='{SAYS}' additional_kwargs={{}}",
@@ -46,6 +47,8 @@ def test_a_wrapper_is_doubted_unless_the_mapping_names_it(output):
         {"answer": SAYS, "confidence": 0.9, "sources": ["The opening hours"]},
         {"make": "Ford", "model": "Focus", "summary": "A small car for the town."},
         {"name": "Ada", "role": "engineer", "usage": "She rides it to work."},
+        [SAYS, "It closes at six on most days."],
+        ["refund"],
         [{"type": "refund", "reason": "The wheel came bent."}],
     ],
 )
@@ -97,6 +100,11 @@ def test_inspect_warns_of_wrappers_and_proposes_the_path_inside(tmp_path):
     assert "    output: from_json(answer).out " in done.stderr
 
 
+async def test_an_empty_reply_beside_an_error_is_a_failed_call():
+    reading = await read({"question": ASKS, "answer": "", "error_message": "The quota is spent."})
+    assert (reading.records, reading.skips) == ([], ["failed_call"])
+
+
 async def test_a_tool_call_hides_no_unread_reply():
     row = {"question": ASKS, "tool_calls": [{"name": "hours"}]}
     assert kinds((await read(row)).doubts) == []
@@ -135,7 +143,9 @@ def test_a_stored_conversation_is_doubted_but_a_growing_one_is_not(tmp_path):
     growing = [{"turns": turns[:end]} for end in (2, 4, 6, 8)]
     assert "Warning" not in run_here("inspect", write_lines(tmp_path, growing)).stderr
     stored = write_lines(tmp_path, [{"turns": turns}])
-    assert "set intake.mapping.records: 'turns'" in run_here("inspect", stored).stderr
+    doubted = run_here("inspect", stored).stderr
+    assert "set intake.mapping.records: 'turns'" in doubted
+    assert doubted.endswith("    records: turns\n")
     config = tmp_path / "monitor.yaml"
     config.write_text("intake: {mapping: {records: turns}}")
     done = run_here("inspect", stored, "-c", config)

@@ -57,6 +57,11 @@ SHAPES = {
         for q, a in EXCHANGES
         for stage, words in steps_of(q, a).items()
     ],
+    "events whose label is nested": [
+        {"event": {"kind": stage, "text": words}}
+        for q, a in EXCHANGES
+        for stage, words in steps_of(q, a).items()
+    ],
     "steps that share a request's id": [
         {"request_id": f"r{n}", "node": stage, "got": q, "gave": words}
         for n, (q, a) in enumerate(EXCHANGES)

@@ -9,6 +9,7 @@ from monitor.messages import Record
 
 _SEARCHED_CHARS = 4000
 _OPENS = re.compile(r"""\s*(?:\[\s*)*(?:\{\s*["']|\w+\(\w+=|content=["'])""")
+_LONE_STRING = re.compile(r'\["(?:[^"\\]++|\\.)*+"\]')
 _PRINTED_DICT = re.compile(r"[\s(\[]*\{'\w+': ")
 # A product's own JSON is about its subject. A wrapper is about the call: these are its fields.
 _BOOKKEEPING = re.compile(
@@ -41,6 +42,8 @@ def doubts_about(record: Record, mapping: MappingSettings) -> list[Doubt]:
 
 def is_wrapper(text: str) -> bool:
     """Say whether a text is JSON, or a printed object, with a call's bookkeeping around prose."""
+    if _LONE_STRING.fullmatch(text):  # As when a logger keeps the list of a response's choices
+        return is_prose(text)
     is_printed = bool(_PRINTED_DICT.match(text, 0, 200))  # A model that answers in JSON never is.
     if not (is_printed or _OPENS.match(text, 0, 200)):
         return False

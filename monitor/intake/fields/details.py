@@ -37,7 +37,7 @@ from monitor.messages import ToolCall
 _SPELLINGS = {
     "id": "custom_id id record_id request_id message_id run_id span_id uuid event_id log_id _id",
     "app": "app app_name application service service_name service.name app_id",
-    "model": "response_model model model_name provided_model_name model_id llm_model",
+    "model": "response_model model model_name provided_model_name model_id llm_model model_used",
     "session_id": "session_id conversation_id thread_id chat_id session session.id",
     "user_id": "user_id user.id end_user_id end_user enduser.id",
     "trace_id": "trace_id",

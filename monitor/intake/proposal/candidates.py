@@ -136,7 +136,7 @@ def _in_spans(spans: list[Span]) -> Iterator[Candidate]:
     """Propose paths that start at a span, which is named if others have the same path."""
     requests = steps.by_trace(spans)
     plain = Table.of_requests(requests, None)
-    named = Table.of_requests(requests, "name")
+    named = Table.of_requests(requests, ("name",))
     counts = {column.path: len(column.steps) for column in plain.columns}
 
     def choose(column: Column) -> Choice:
@@ -166,7 +166,7 @@ def _is_in_steps(pair: Pair, table: Table, share_an_id: bool) -> bool:
     """Tell the steps of a request from rows that are each a whole exchange of some kind."""
     _, asked, output = pair
     if asked is None:
-        return False
+        return bool(output.place.test) and Hint.REPLY not in hints_in(output.path)
     if not asked.steps.isdisjoint(output.steps):
         return share_an_id and bool(output.place.test)
     each_has_both = (
@@ -183,10 +183,10 @@ def _is_in_steps(pair: Pair, table: Table, share_an_id: bool) -> bool:
 def _step_choices(pair: Pair, details: dict[str, str]) -> dict[str, Choice]:
     """Keep the one step that holds both texts, or else rename two steps' fields to a turn's."""
     _, asked, output = pair
-    assert asked
-    if not asked.steps.isdisjoint(output.steps):
-        where = Choice(output.place.test)
-        return {"where": where, "input": _choice(asked), "output": _choice(output)}
+    if asked is None or not asked.steps.isdisjoint(output.steps):
+        texts = {"input": asked, "output": output}
+        choices = {key: _choice(column) for key, column in texts.items() if column}
+        return {"where": Choice(output.place.test)} | choices
     is_user, is_assistant = (_step_test(column) for column in (asked, output))
     words = output.path if asked.path == output.path else f"({is_user}) || {output.path}"
     fields = {"role": f"({is_user} && 'user') || ({is_assistant} && 'assistant')", "content": words}
@@ -219,7 +219,7 @@ def _are_steps(place: Place, entries: list[Fields]) -> bool:
     if any(layout_of(entry).parent for entry in entries):
         return True
     is_named_so = any(names_a_step(name.removesuffix("s")) for name in place.names[-1:])
-    return is_named_so and any(map(names_a_step, steps.labelling_fields(entries)))
+    return is_named_so and any(names_a_step(one[-1]) for one in steps.labelling_fields(entries))
 
 
 def _shared_id(table: Table) -> Column | None:

@@ -13,12 +13,14 @@ from monitor.intake.audit.hints import Hint, hints_in, is_prose
 from monitor.intake.audit.leaves import field_path
 from monitor.intake.parsed import WRONG_SHAPE
 from monitor.intake.proposal.steps import (
+    LabelField,
     Order,
     Request,
     in_order,
     label_in,
     label_test,
     labelling_fields,
+    without_label,
 )
 from monitor.intake.providers.turns import last_user_text, read_turns
 from monitor.intake.values import python_literal, text, unpacked
@@ -119,7 +121,7 @@ class Table:
             self._add(row, Place(), number)
 
     @classmethod
-    def of_requests(cls, requests: list[Request], label: str | None) -> "Table":
+    def of_requests(cls, requests: list[Request], label: LabelField | None) -> "Table":
         """Make a row of each request. A path has a column for each value of the field `label`."""
         table = cls([])
         table.size = len(requests)
@@ -130,7 +132,7 @@ class Table:
                     table._add(logged, Place(order=order), number)
                 elif name := label_in(logged, label):
                     place = Place(names=(name,), test=label_test(label, name), order=order)
-                    table._add({**logged, label: None}, place, number)
+                    table._add(without_label(logged, label), place, number)
         return table
 
     @property
@@ -181,7 +183,7 @@ class Table:
             self._add(entries[0], picked.with_path("$[0]"), row)
         self._add(entries[-1], picked.with_path("$[-1]"), row)
 
-    def _add_steps(self, entries: list[Any], key: str, place: Place, row: int) -> None:
+    def _add_steps(self, entries: list[Any], key: LabelField, place: Place, row: int) -> None:
         """Add the last entry with each label, and the first, since a loop begins with the input."""
         by_label: defaultdict[str, Request] = defaultdict(list)
         for step in in_order(entries):
@@ -193,7 +195,7 @@ class Table:
                 inner = place._replace(
                     path=path, names=(*place.names, label), order=steps[index].order
                 )
-                self._add({**steps[index].logged, key: None}, inner, row)
+                self._add(without_label(steps[index].logged, key), inner, row)
 
     def _keep(
         self, value: Any, place: Place, shape: Shape, row: int, *, is_encoded: bool = False

@@ -53,6 +53,8 @@ def _holds_passages(column: Column) -> bool:
 
 def _holds_a_reference(column: Column) -> bool:
     hints = column.own_hints
+    if Hint.REPLY in column.hints and Hint.REPLY not in hints:  # The sources that a reply cites
+        return False
     if Hint.REFERENCE not in hints or hints & (Hint.PASSAGES | Hint.MEASURE) or not column.texts:
         return False
     is_only_that = len(words_in(column.place.names[-1])) == 1 and column.prose > 0.5

@@ -10,7 +10,7 @@ from monitor.intake.audit.replies import NOTHING_FOUND
 from monitor.intake.audit.texts import doubts_about
 from monitor.intake.proposal.candidates import Candidate
 from monitor.intake.proposal.sample import NOT_UNDERSTOOD, Sample
-from monitor.intake.proposal.trial import propose, propose_details
+from monitor.intake.proposal.trial import propose, propose_details, propose_each_reply
 from monitor.intake.reader import Reading
 from monitor.intake.settings import IntakeSettings
 from monitor.messages import Record
@@ -59,13 +59,15 @@ class Review:
         if not (self._records or self._reasons):
             return Verdict(None, [], None)
         warnings = self._doubts.warnings(self._records, unmatched)
-        doubted = {doubt.kind for doubt in self._doubts.telling(self._records)}
+        doubted = {doubt.kind: doubt.path for doubt in self._doubts.telling(self._records)}
         is_refused = not self._reasons.keys().isdisjoint(NOT_UNDERSTOOD)
         is_all_skipped = not self._records and not self._reasons.keys().isdisjoint(NOTHING_FOUND)
         has_lost_texts = not unmatched.keys().isdisjoint(("records", "input", "output"))
         proposal = None
-        if is_refused or is_all_skipped or has_lost_texts or doubted & _CURED_BY_NEW_TEXTS:
+        if is_refused or is_all_skipped or has_lost_texts or doubted.keys() & _CURED_BY_NEW_TEXTS:
             proposal = await propose(self.sample.messages, self._settings)
+        elif turns := doubted.get(DoubtKind.EARLIER_REPLIES):
+            proposal = await propose_each_reply(self.sample.messages, self._settings, turns)
         elif DoubtKind.UNREAD_MODEL in doubted:
             proposal = await propose_details(self.sample.messages, self._settings)
         if not is_all_skipped or is_refused or has_lost_texts:

@@ -6,11 +6,12 @@ fields of the steps between them look.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from statistics import median
 from typing import Any, NamedTuple
 
-from monitor.intake.audit.leaves import field_path
+from monitor.intake.audit.leaves import Leaf
 from monitor.intake.audit.steps import layout_of, names_a_step
 from monitor.intake.spans import Span
 from monitor.intake.values import Fields
@@ -37,6 +38,8 @@ class Step(NamedTuple):
 
 
 Request = list[Step]
+LabelField = tuple[str, ...]
+"""The names on the way to a field that says what kind of step a row is."""
 
 
 def in_order(rows: list[Fields]) -> Request:
@@ -72,7 +75,7 @@ def by_request_id(rows: list[Fields]) -> list[Request]:
     return [in_order(group) for group in groups.values()]
 
 
-def by_cycle(rows: list[Fields], label: str | None) -> list[Request]:
+def by_cycle(rows: list[Fields], label: LabelField | None) -> list[Request]:
     """Begin a request wherever the first of the usual kinds of row comes again."""
     kinds = [label_in(row, label) if label else tuple(row) for row in rows]
     counts = Counter(kinds)
@@ -88,30 +91,42 @@ def by_cycle(rows: list[Fields], label: str | None) -> list[Request]:
     return [in_order(group) for group in groups]
 
 
-def labelling_fields(rows: list[Fields]) -> list[str]:
+def labelling_fields(rows: list[Fields]) -> list[LabelField]:
     """List the fields, such as `event` or `role`, that say what each row is. The best is first."""
-    names = Counter(name for row in rows for name in list(row)[:_MOST_FIELDS])
     found = []
-    for name, count in names.items():
+    for field, count in Counter(field for row in rows for field in _fields_of(row)).items():
         if count <= len(rows) / 2:
             continue
-        labels = [label_in(row, name) for row in rows if name in row]
-        kinds = set(labels) - {None}
-        if len(kinds) < 2 or labels.count(None) > len(labels) / 2:
-            continue
-        if len(kinds) <= (_MOST_LABELS if names_a_step(name) else _MOST_WORDS):
-            found.append(name)
-    return sorted(found, key=lambda name: not names_a_step(name))
+        labels = Counter(filter(None, (label_in(row, field) for row in rows)))
+        most = _MOST_LABELS if names_a_step(field[-1]) else _MOST_WORDS
+        if 1 < len(labels) <= most and labels.total() >= count / 2:
+            found.append(field)
+    return sorted(found, key=lambda field: not names_a_step(field[-1]))
 
 
-def label_in(row: Fields, name: str) -> str | None:
-    value: Any = row.get(name)
-    pattern = _LABEL if names_a_step(name) else _WORD
+def label_in(row: Fields, field: LabelField) -> str | None:
+    value: Any = row
+    for name in field:
+        value = value.get(name) if isinstance(value, dict) else None
+    pattern = _LABEL if names_a_step(field[-1]) else _WORD
     return value if isinstance(value, str) and pattern.fullmatch(value) else None
 
 
-def label_test(name: str, label: str) -> str:
-    return f"{field_path('', name)} == '{label}'"
+def label_test(field: LabelField, label: str) -> str:
+    return f"{Leaf(field, label).path} == '{label}'"
+
+
+def without_label(row: Fields, field: LabelField) -> Fields:
+    name, *inner = field
+    return row | {name: without_label(row[name], tuple(inner)) if inner else None}
+
+
+def _fields_of(row: Fields) -> Iterator[LabelField]:
+    for name, value in islice(row.items(), _MOST_FIELDS):
+        if isinstance(value, dict):
+            yield from ((name, one) for one in islice(value, _MOST_FIELDS) if names_a_step(one))
+        else:
+            yield (name,)
 
 
 def _parent_of(row: Fields) -> Any:

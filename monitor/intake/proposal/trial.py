@@ -87,6 +87,16 @@ async def propose_details(messages: list[Any], settings: IntakeSettings) -> Cand
     return Candidate(0, choices) if choices else None
 
 
+async def propose_each_reply(
+    messages: list[Any], settings: IntakeSettings, turns: str
+) -> Candidate | None:
+    """Propose the path of a transcript's turns as the list of records, if that gives more."""
+    candidate = Candidate(0, {"records": Choice(turns)})
+    before = await try_out(messages, settings, Candidate(0, {}))
+    after = await try_out(messages, settings, candidate)
+    return candidate if after.answers > before.answers and after.errors <= before.errors else None
+
+
 async def _working_form(
     messages: list[Any], settings: IntakeSettings, candidate: Candidate
 ) -> tuple[Candidate, Trial] | None:

@@ -6,6 +6,8 @@ from monitor.intake.values import Fields, first, text
 
 WITHHELD = ("__REDACTED__", "redacted-by-litellm")
 """What OpenInference and LiteLLM log in place of a text."""
+# A flat log's fields come here under their plain names.
+_ERRORS = ("error", "error_message", "errormessage", "errorCode", "errorcode", "exception")
 _FAILED = re.compile("error(ed)?|fail(ed|ure)|cancell?ed|expired|timeout")
 
 
@@ -16,7 +18,7 @@ def is_withheld(words: str) -> bool:
 
 def has_failed(fields: Fields) -> bool:
     """Say whether a log with no reply shows a failure. Beside a reply, it may be a verdict."""
-    error = first(fields, "error", "error_message", "errorCode", "exception")
+    error = first(fields, *_ERRORS)
     has_error = bool(error) and text(error).lower() not in ("none", "null", "false", "0")
     state = text(first(fields, "status", "type")).lower()
     return has_error or has_error_status(fields) or bool(_FAILED.fullmatch(state))
