@@ -17,6 +17,7 @@ MAX_DEPTH = 254  # As many levels of nesting as orjson writes.
 
 _SURROGATE_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.I)
 PRINTED_DICT = re.compile(r"\s*(?:\[\s*)?\{\s*'")
+_MAY_BE_PRINTED = re.compile(r"\s*+(?:[{\[]|\w++\(\w++=)")
 _LONGEST_LITERAL = 200_000  # Python's parser takes a few hundred bytes for each value.
 _LITERAL_PARTS = re.compile(
     r"""(?P<string>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(?P<gap>\s++(?=['"]))?|\bnan\b""", re.S
@@ -99,17 +100,29 @@ def decoded(value: Any) -> Any:
 
 
 def python_literal(value: Any) -> Any:
-    """Return the dict or list that a string holds as Python prints it, or else the value itself."""
+    """Return the dict or list that a string holds as Python prints it, or else the value itself.
+
+    A printed object, such as `Message(content='Hi')`, becomes a dict of its fields.
+    """
     if not (isinstance(value, str) and len(value) <= _LONGEST_LITERAL):
         return value
-    if not value.lstrip().startswith(("{", "[")):
+    if not _MAY_BE_PRINTED.match(value):
         return value
     try:
         with warnings.catch_warnings(action="ignore"):
-            literal = ast.literal_eval(_LITERAL_PARTS.sub(_repaired_part, value.strip()))
+            tree = ast.parse(_LITERAL_PARTS.sub(_repaired_part, value.strip()), mode="eval")
+        literal = ast.literal_eval(_ObjectsAsDicts().visit(tree))
         return parse_json(json.dumps(literal, default=str))
     except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError, RecordError):
         return value
+
+
+class _ObjectsAsDicts(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        if node.args:  # As in datetime.date(2026, 1, 5)
+            return ast.Constant(ast.unparse(node))
+        names: list[ast.expr | None] = [ast.Constant(field.arg) for field in node.keywords]
+        return ast.Dict(names, [self.visit(field.value) for field in node.keywords])
 
 
 def _repaired_part(match: re.Match[str]) -> str:

@@ -62,6 +62,18 @@ SHAPES = {
         for q, a in EXCHANGES
         for stage, words in steps_of(q, a).items()
     ],
+    "a chat among a program's own lines": [
+        {"event": "started"},
+        *(
+            row
+            for q, a in EXCHANGES
+            for row in (
+                {"event": "user_message", "user_name": "Ada", "text": q},
+                {"event": "cache_miss"},
+                {"event": "agent_response", "user_name": "Ada", "text": a},
+            )
+        ),
+    ],
     "steps that share a request's id": [
         {"request_id": f"r{n}", "node": stage, "got": q, "gave": words}
         for n, (q, a) in enumerate(EXCHANGES)
@@ -134,6 +146,30 @@ def test_the_proposal_takes_no_inner_span_for_the_answer(tmp_path):
         | ({} if index else {"span_id": "c1", "attributes": {"shop.input": words}})
         for n, (q, a) in enumerate(EXCHANGES)
         for index, (stage, words) in enumerate([*steps_of(q, a).items(), ("save", "saved_ok")])
+    ]
+    logs = write_lines(tmp_path, spans)
+    config = printed_config(tmp_path, run_here("inspect", logs).stderr)
+    assert exchanges_in(run_here("inspect", logs, "-c", config)) == EXCHANGES
+
+
+def test_the_proposal_opens_printed_objects(tmp_path):
+    state = "{{'messages': [Human(content={!r}), AI(content={!r}, at=date(2026, 1, 5))]}}".format
+    logs = write_lines(tmp_path, [{"input": q, "output": state(q, a)} for q, a in EXCHANGES])
+    config = printed_config(tmp_path, run_here("inspect", logs).stderr)
+    assert exchanges_in(run_here("inspect", logs, "-c", config)) == EXCHANGES
+
+
+def test_a_wrapper_that_cannot_be_opened_is_not_proposed(tmp_path):
+    rows = [{"input": q, "output": f"{{'role': <Role.AI>, 'said': {a!r}}}"} for q, a in EXCHANGES]
+    doubted = run_here("inspect", write_lines(tmp_path, rows)).stderr
+    assert ("Warning:" in doubted, "intake:" in doubted) == (True, False)
+
+
+def test_each_mapped_root_of_one_trace_is_a_request(tmp_path):
+    spans = [
+        {"name": "turn", "trace_id": "a1", "span_id": f"b{n + 1}", "attributes": texts}
+        for n, (q, a) in enumerate(EXCHANGES)
+        for texts in [{"shop.question": q, "shop.answer": a}]
     ]
     logs = write_lines(tmp_path, spans)
     config = printed_config(tmp_path, run_here("inspect", logs).stderr)

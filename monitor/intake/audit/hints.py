@@ -52,9 +52,9 @@ _WORDS = {
     " comment comments note notes system tool tools function description template schema history"
     " http db rpc headers guardrail embedding embeddings rerank reranker moderation",
     Hint.COPY: "preview snippet truncated raw draft original previous prev rewritten rewrite"
-    " translated summary",
+    " translated summary baseline non",
     Hint.MEASURE: "id ids type format mime tokens token length count time status code score"
-    " role url path file files version mode language category",
+    " role url path file files version mode language category name",
 }
 # These scripts put no space between words.
 _PARTS = {

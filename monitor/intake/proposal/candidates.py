@@ -151,14 +151,13 @@ def _in_spans(spans: list[Span]) -> Iterator[Candidate]:
 def _in_steps(rows: list[Fields]) -> Iterator[Candidate]:
     """Propose that several rows make one request, as its steps, its events or its turns."""
     shared = steps.by_request_id(rows)
-    details = _turn_details(rows)
     labels = steps.labelling_fields(rows)[:_LABELS_TRIED]
     for label in [*labels, None]:
         table = Table.of_requests(shared or steps.by_cycle(rows, label), label)
         bonus = (2 if shared else 0) - (2 if labels and not label else 0)
         pairs = [pair for pair in ranked_pairs(table) if _is_in_steps(pair, table, bool(shared))]
         for pair in pairs[:_PAIRS_TRIED]:
-            choices = _step_choices(pair, details)
+            choices = _step_choices(pair, table)
             yield Candidate(pair.score + bonus, choices, (), _is_fresh(pair), joins_steps=True)
 
 
@@ -175,12 +174,12 @@ def _is_in_steps(pair: Pair, table: Table, share_an_id: bool) -> bool:
         and table.has(asked.place.test, output.path)
     )
     is_labelled_alike = bool(output.place.test) and each_has_both and not share_an_id
-    is_mostly_answered = len(asked.orders) <= 4 * len(output.orders)
+    is_mostly_answered = len(asked.steps) <= 4 * len(output.steps)
     are_words = asked.shape is output.shape is Shape.VALUE
     return are_words and is_mostly_answered and not is_labelled_alike
 
 
-def _step_choices(pair: Pair, details: dict[str, str]) -> dict[str, Choice]:
+def _step_choices(pair: Pair, table: Table) -> dict[str, Choice]:
     """Keep the one step that holds both texts, or else rename two steps' fields to a turn's."""
     _, asked, output = pair
     if asked is None or not asked.steps.isdisjoint(output.steps):
@@ -190,6 +189,7 @@ def _step_choices(pair: Pair, details: dict[str, str]) -> dict[str, Choice]:
     is_user, is_assistant = (_step_test(column) for column in (asked, output))
     words = output.path if asked.path == output.path else f"({is_user}) || {output.path}"
     fields = {"role": f"({is_user} && 'user') || ({is_assistant} && 'assistant')", "content": words}
+    details = _turn_details([table.logs[step] for step in sorted(asked.steps | output.steps)])
     turn = ", ".join(f"{name}: {path}" for name, path in (fields | details).items())
     return {
         "records": _choice(output)._replace(path=f"{{{turn}}}"),

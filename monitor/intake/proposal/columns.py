@@ -69,9 +69,12 @@ class Column:
     """By the number of the row."""
     is_encoded: bool = False
     """Its strings hold JSON, whose fields are columns too."""
-    orders: list[Order] = field(default_factory=list)
-    """One for each step that has a value. A request may have several, of which the last is kept."""
+    orders: dict[int, Order] = field(default_factory=dict)
+    """By the number of the row. Of a request's steps, the one nearest to each end counts."""
     steps: set[int] = field(default_factory=set)
+    """The numbers of the logs that hold a value."""
+    distinct: set[tuple[int, Any]] = field(default_factory=set)
+    """Each row's values. A request may have several, of which `values` keeps the last."""
 
     @property
     def path(self) -> str:
@@ -115,9 +118,9 @@ class Table:
     def __init__(self, rows: list[Any]) -> None:
         self.size = len(rows)
         self._columns: dict[tuple[str, str], Column] = {}
-        self._step = 0
+        self.logs: list[Any] = []
         for number, row in enumerate(rows):
-            self._step = number
+            self.logs.append(row)
             self._add(row, Place(), number)
 
     @classmethod
@@ -127,7 +130,7 @@ class Table:
         table.size = len(requests)
         for number, request in enumerate(requests):
             for logged, order in request:
-                table._step += 1
+                table.logs.append(logged)
                 if label is None:
                     table._add(logged, Place(order=order), number)
                 elif name := label_in(logged, label):
@@ -209,8 +212,9 @@ class Table:
                 return
             self._columns[key] = Column(place._replace(path=path), shape, len(self._columns))
         column = self._columns[key]
-        column.orders.append(place.order)
-        column.steps.add(self._step)
+        column.orders[row] = Order(*map(min, place.order, column.orders.get(row, place.order)))
+        column.distinct.add((row, value))
+        column.steps.add(len(self.logs) - 1)
         column.values[row] = value
         column.is_encoded = column.is_encoded or is_encoded
 

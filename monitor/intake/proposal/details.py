@@ -8,6 +8,7 @@ from monitor.intake.proposal.columns import Column, Shape, Table
 from monitor.intake.times import looks_like_a_date
 
 _LEAST_PASSAGE_CHARS = 40
+_NOT_A_REFERENCE = Hint.PASSAGES | Hint.MEASURE | Hint.BY_MODEL
 _SESSION_WORDS = {"session", "conversation", "conv", "thread", "chat", "dialog", "dialogue"}
 _USER_WORDS = {"user", "customer", "uid"}
 _ID = re.compile(r"[\w.@:|+-]{1,128}")
@@ -55,7 +56,7 @@ def _holds_a_reference(column: Column) -> bool:
     hints = column.own_hints
     if Hint.REPLY in column.hints and Hint.REPLY not in hints:  # The sources that a reply cites
         return False
-    if Hint.REFERENCE not in hints or hints & (Hint.PASSAGES | Hint.MEASURE) or not column.texts:
+    if Hint.REFERENCE not in hints or hints & _NOT_A_REFERENCE or not column.texts:
         return False
     is_only_that = len(words_in(column.place.names[-1])) == 1 and column.prose > 0.5
     return not column.place.picks and (Hint.REPLY in hints or is_only_that)

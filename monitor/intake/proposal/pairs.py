@@ -90,7 +90,7 @@ def _may_be_words(column: Column) -> bool:
 
 
 def _last_name(column: Column) -> str:
-    return column.place.names[-1] if column.place.names else ""
+    return column.place.names[-1].rpartition(".")[2] if column.place.names else ""
 
 
 def _is_a_stamp(text: str) -> bool:
@@ -106,7 +106,7 @@ def _is_a_phrase(text: str) -> bool:
 def _input_score(column: Column, table: Table) -> float:
     score = _common_score(column, table) + _name_score(column, _AS_INPUT)
     score += 1 if is_input(plain_name(_last_name(column))) else 0
-    score -= 3 * fmean(order.after_start for order in column.orders)
+    score -= 3 * fmean(order.after_start for order in column.orders.values())
     score += 2.5 * column.share(_asks)
     score -= 0.5 * max(0, math.log(column.length / 250))
     if column.shape is Shape.TURNS:
@@ -117,7 +117,7 @@ def _input_score(column: Column, table: Table) -> float:
 def _output_score(column: Column, table: Table) -> float:
     score = _common_score(column, table) + _name_score(column, _AS_OUTPUT)
     score += 1 if is_output(plain_name(_last_name(column))) else 0
-    score -= 4 * fmean(order.before_end for order in column.orders)
+    score -= 4 * fmean(order.before_end for order in column.orders.values())
     score += column.share(lambda text: text.rstrip().endswith(_SENTENCE_ENDS))
     score -= 3 * column.share(_CONSTANT.fullmatch)
     score -= 2 * column.share(lambda text: _asks(text) and len(text) < 150)
@@ -133,7 +133,7 @@ def _asks(text: str) -> bool:
 def _common_score(column: Column, table: Table) -> float:
     score = 1.5 * column.prose + 1.5 * column.variety
     score += 1.5 + max(-3, math.log(len(column.texts) / table.size))
-    score -= math.log(len(column.orders) / len(column.values))  # A request has one of each.
+    score -= math.log(len(column.distinct) / len(column.values))  # A request has one of each.
     if len(column.texts) > 2 and len(set(column.texts.values())) == 1:
         score -= 2  # It is a system prompt, or a label.
     if column.is_encoded:

@@ -11,8 +11,10 @@ from itertools import islice
 from statistics import median
 from typing import Any, NamedTuple
 
+from monitor.intake.audit.hints import Hint, hints_in
 from monitor.intake.audit.leaves import Leaf
 from monitor.intake.audit.steps import layout_of, names_a_step
+from monitor.intake.runs.requests import tops_of
 from monitor.intake.spans import Span
 from monitor.intake.values import Fields
 
@@ -60,7 +62,7 @@ def by_trace(spans: Iterable[Span]) -> list[Request]:
     traces: defaultdict[str, list[Span]] = defaultdict(list)
     for span in spans:
         traces[span.trace_id].append(span)
-    return [_timed(trace) for trace in traces.values()]
+    return [_timed(tree) for trace in traces.values() for tree in _trees_in(trace)]
 
 
 def by_request_id(rows: list[Fields]) -> list[Request]:
@@ -76,13 +78,15 @@ def by_request_id(rows: list[Fields]) -> list[Request]:
 
 
 def by_cycle(rows: list[Fields], label: LabelField | None) -> list[Request]:
-    """Begin a request wherever the first of the usual kinds of row comes again."""
+    """Begin a request at each row that is labelled as one, or else at the first usual kind."""
     kinds = [label_in(row, label) if label else tuple(row) for row in rows]
     counts = Counter(kinds)
     if len(counts) < 2:
         return []
     usual = median(counts.values())
-    opening = next(kind for kind in kinds if counts[kind] >= usual / 2)
+    usual_kinds = [kind for kind, count in counts.items() if count >= usual / 2]
+    asking = (kind for kind in usual_kinds if isinstance(kind, str) and _names_a_request(kind))
+    opening = next(asking, usual_kinds[0])
     groups: list[list[Fields]] = []
     for row, kind in zip(rows, kinds, strict=True):
         if kind == opening or not groups:
@@ -121,6 +125,10 @@ def without_label(row: Fields, field: LabelField) -> Fields:
     return row | {name: without_label(row[name], tuple(inner)) if inner else None}
 
 
+def _names_a_request(label: str) -> bool:
+    return hints_in(label) & ~Hint.TEXT == Hint.ASKED
+
+
 def _fields_of(row: Fields) -> Iterator[LabelField]:
     for name, value in islice(row.items(), _MOST_FIELDS):
         if isinstance(value, dict):
@@ -132,6 +140,18 @@ def _fields_of(row: Fields) -> Iterator[LabelField]:
 def _parent_of(row: Fields) -> Any:
     name = layout_of(row).parent
     return row[name] if name else None
+
+
+def _trees_in(trace: list[Span]) -> list[list[Span]]:
+    """Split a trace that has a root for each of several requests."""
+    roots = {span.span_id for span in trace if not span.parent_id}
+    if not 1 < len(roots) <= len(trace) / 2:
+        return [trace]
+    top_of = tops_of(trace)
+    trees: defaultdict[str, list[Span]] = defaultdict(list)
+    for span in trace:
+        trees[top_of[span.span_id]].append(span)
+    return list(trees.values())
 
 
 def _timed(spans: list[Span]) -> Request:

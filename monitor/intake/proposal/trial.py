@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from monitor.errors import RecordError, Skipped
 from monitor.intake.audit.doubts import is_telling
-from monitor.intake.audit.texts import doubts_about
+from monitor.intake.audit.texts import doubts_about, is_wrapper
 from monitor.intake.files.rows import FileRow, entries_in
 from monitor.intake.proposal.candidates import Candidate, Choice, candidates_for, details_for
 from monitor.intake.proposal.sample import is_not_understood
@@ -43,6 +43,10 @@ class Trial:
     def sound(self) -> int:
         """Count the records whose texts raise no doubt."""
         return sum(not doubts_about(record, _NO_MAPPING) for record in self.records)
+
+    @property
+    def is_wrapped(self) -> bool:
+        return sum(is_wrapper(record.output) for record in self.records) > len(self.records) / 2
 
     @property
     def faults(self) -> int:
@@ -110,7 +114,7 @@ async def _working_form(
         if filtered.faults < trial.faults and filtered.sound >= trial.sound:
             bare = replace(bare, choices=bare.choices | where)
             trial = filtered
-    if not trial.answers or trial.answers < trial.errors or trial.unmatched:
+    if not trial.answers or trial.is_wrapped or trial.answers < trial.errors or trial.unmatched:
         return None
     kept = dict(bare.choices)
     for key, choice in candidate.choices.items():

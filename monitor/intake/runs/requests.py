@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from monitor.intake.runs.habits import Parts, parts_of
 from monitor.intake.runs.steps import Step
-from monitor.intake.spans import SpanKind, TurnKind
+from monitor.intake.spans import Span, SpanKind, TurnKind
 
 ANSWERING = (SpanKind.MODEL, SpanKind.AGENT, SpanKind.TRACE)
 """The kinds of step that show a request to the product."""
@@ -131,7 +131,7 @@ def history_in(steps: list[Step]) -> list[Step]:
     return [step for step in steps if step.turn != TurnKind.TOOL_USE][-_HISTORY_TURNS:]
 
 
-def tops_of(steps: list[Step]) -> dict[str, str]:
+def tops_of(steps: list[Step] | list[Span]) -> dict[str, str]:
     """Map each span's id to that of the outermost span around it that has come."""
     ids = {step.span_id for step in steps}
     parents = {

@@ -98,6 +98,7 @@ def pack(span: Span, default_app: str, mapping: Mapping | None = None) -> Step:
         "reference": given.reference,
     }
     own = {name: value for name, value in metadata.items() if not name.startswith(_NOT_TAGS)}
+    mapped = mapping.details_in(span.as_logged()) if mapping else {}
     fields = {
         "name": span.name,
         "parent_id": span.parent_id,
@@ -114,7 +115,7 @@ def pack(span: Span, default_app: str, mapping: Mapping | None = None) -> Step:
         "usage": usage is not NO_USAGE and kind != SpanKind.EMBEDDING and usage.known(),
         "response_id": _response_id(span) if kind == SpanKind.MODEL or span.turn else None,
         "cancelled": span.cancelled,
-        "mapped": mapping and mapping.details_in(span.as_logged()),
+        "mapped": mapped,
     }
     fields = {name: value for name, value in fields.items() if value}
     if error is not None:
@@ -133,7 +134,7 @@ def pack(span: Span, default_app: str, mapping: Mapping | None = None) -> Step:
         parent_id=span.parent_id,
         start=span.start,
         end=span.end,
-        kind=kind or (SpanKind.RETRIEVER if passages else kind),
+        kind=kind or _apparent_kind(passages, mapped),
         app=sys.intern(app or default_app),
         has_output=is_root and not _OUTPUTS.isdisjoint(span.attributes),
         has_failed=error is not None,
@@ -143,6 +144,13 @@ def pack(span: Span, default_app: str, mapping: Mapping | None = None) -> Step:
         unfinished_among=span.unfinished_among,
         reply_like=reply_like_attribute(span, kind),
     )
+
+
+def _apparent_kind(passages: list[str], mapped: Fields) -> SpanKind:
+    """Tell what a span of no known kind did from what was found in it."""
+    if passages:
+        return SpanKind.RETRIEVER
+    return SpanKind.AGENT if "output" in mapped else SpanKind.OTHER
 
 
 def _response_id(span: Span) -> str | None:
