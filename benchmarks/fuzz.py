@@ -1,22 +1,29 @@
 """Fuzzes the readers with atheris: `python -m benchmarks.fuzz FAMILY SECONDS [SEED_FILE]...`.
 
-A family is json, otlp, bytes, table or reply. Each line of a .jsonl seed file is one seed. Anything
-but a RecordError is a finding, and so is an input that takes 512 MiB or 20 seconds.
+A family is json, steps, otlp, bytes, table, sheet or reply. Each line of a .jsonl seed file is one
+seed. Anything but an error of our own is a finding, and so is an input that takes 512 MiB or 20
+seconds.
 """
 
 import asyncio
 import gzip
+import io
 import json
 import random
 import sys
 import tempfile
+import zipfile
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 import atheris
+import openpyxl
 
 with atheris.instrument_imports(include=["monitor.intake", "monitor.llm", "monitor.judging.reply"]):
     from monitor.intake.files.rows import read_entries
+    from monitor.intake.proposal.printing import as_yaml
+    from monitor.intake.proposal.review import Review
     from monitor.intake.reader import Intake
     from monitor.intake.runs.assemble import assemble_run
     from monitor.intake.settings import IntakeSettings
@@ -30,9 +37,37 @@ from tests.support.scripted_judge import verdict
 
 INTAKES = [Intake(IntakeSettings(unit=unit)) for unit in ("call", "run")]
 ODD = [None, True, -1, 1e308, 2**70, "", "\ud83d", "[", "{}", "data: {}", [], [[]], {}, [None]]
-LOOP, FOLDER, RUBRIC = asyncio.new_event_loop(), Path(tempfile.mkdtemp()), make_rubric()
+LOOP = asyncio.new_event_loop()
+FOLDER = Path(tempfile.mkdtemp())
+RUBRIC = make_rubric()
 LINES = (ROOT / "examples/logs.jsonl").read_bytes().splitlines()
 STREAM = b'data: {"choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}]}\n\ndata: [DONE]'
+ASKS = "Can I rent a bike on Monday?"
+SAYS = "Yes, the shop opens at ten."
+STEPS = [
+    [
+        {"id": "1", "parent_id": None, "type": "chain", "name": "desk", "input": ASKS},
+        {"id": "2", "parent_id": "1", "type": "llm", "name": "write", "output": SAYS},
+    ],
+    [
+        {"event": "llm_start", "run_id": "1", "prompts": [ASKS]},
+        {"event": "llm_end", "run_id": "1", "response": SAYS, "latency_ms": "1,234.5"},
+    ],
+    [
+        {"session_id": "1", "role": "user", "content": ASKS},
+        {"session_id": "1", "role": "assistant", "content": SAYS},
+    ],
+    [
+        {"trace_id": "1", "step": {"kind": "received"}, "words": ASKS},
+        {"trace_id": "1", "step": {"kind": "sent"}, "words": SAYS},
+    ],
+    [
+        {"name": "desk", "trace_id": "a", "span_id": "1", "attributes": {"shop.asked": ASKS}},
+        {"name": "say", "trace_id": "a", "span_id": "2", "parent_id": "1", "labels": {"a.a": SAYS}},
+    ],
+    [{"events": [{"type": "in", "text": ASKS}, {"type": "out", "text": SAYS}]}],
+    [{"question": ASKS, "answer": f"{{'messages': [Said(content={SAYS!r})]}}"}],
+]
 
 
 def message(data):
@@ -44,14 +79,50 @@ def message(data):
                 record.model_dump_json()
 
 
-def table(data):
-    async def read():
-        async for _ in read_entries(str(file), INTAKES[0]):
-            pass
+def file_of(data):
+    """Read a file as `inspect` does: under the audit, and with a proposal if one is due."""
 
-    (file := FOLDER / "logs.csv").write_bytes(data)
+    async def read():
+        settings = IntakeSettings()
+        intake = Intake(settings)
+        review = Review(settings)
+        async for entry in read_entries(str(file), intake, review.note_message):
+            if entry.record:
+                review.note_record(entry.record)
+            else:
+                review.note_problem(entry.problem.reason)
+        proposal = (await review.verdict({})).proposal
+        if proposal:
+            as_yaml(proposal, str)
+
+    file = FOLDER / "logs"
+    file.write_bytes(data)
     with suppress(MonitorError):
         LOOP.run_until_complete(read())
+
+
+def workbook_parts():
+    book = openpyxl.Workbook()
+    book.active.append(["timestamp", "question", "answer", "tokens"])
+    book.active.append([datetime(2026, 1, 2), ASKS, SAYS, 1.5])  # noqa: DTZ001
+    saved = io.BytesIO()
+    book.save(saved)
+    with zipfile.ZipFile(saved) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+PARTS = workbook_parts()
+
+
+def sheet(data):
+    """Read a workbook in which one part is the data, since a changed archive fails its checksum."""
+    name, _, content = data.partition(b"\0")
+    name = name.decode(errors="replace")
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for part, usual in PARTS.items():
+            archive.writestr(part, content if part == name else usual)
+    file_of(packed.getvalue() if name in PARTS else b"PK\3\4" + content)
 
 
 def reply(data):
@@ -80,9 +151,11 @@ def mutate_json(data, most, seed):
 
 FAMILIES = {
     "json": (message, LINES),
+    "steps": (file_of, [json.dumps(rows).encode() for rows in STEPS]),
     "otlp": (message, [many_spans(1), many_spans(3)]),
     "bytes": (message, [STREAM, gzip.compress(LINES[0]), LINES[0].decode().encode("utf-16")]),
-    "table": (table, [b'input,output,context,timestamp\nWhy?,"So, yes","[\'a\']",2026-01-02\n']),
+    "table": (file_of, [b'input,output,context,timestamp\nWhy?,"So, yes","[\'a\']",2026-01-02\n']),
+    "sheet": (sheet, [name.encode() + b"\0" + part for name, part in PARTS.items()]),
     "reply": (reply, [f'<think>{{"a":1,}}</think>{verdict(right=3)}\0{verdict(right=5)}'.encode()]),
 }
 
@@ -95,6 +168,6 @@ if __name__ == "__main__":
     for number, seed in enumerate(seeds):
         (corpus / str(number)).write_bytes(seed)
     limits = [f"-max_total_time={seconds}", "-rss_limit_mb=512", "-timeout=20", "-max_len=20000"]
-    options = {"custom_mutator": mutate_json} if family == "json" else {}
+    options = {"custom_mutator": mutate_json} if family in ("json", "steps") else {}
     atheris.Setup([family, str(corpus), *limits, f"-artifact_prefix={FOLDER}/"], target, **options)
     atheris.Fuzz()

@@ -54,18 +54,18 @@ def parse_json(source: str) -> Any:
         if PRINTED_DICT.match(source):
             raise printed_dict() from None
         cause = error.msg.removesuffix(" at")
-        raise invalid_json(f"{cause} at character {error.pos + 1}") from None
+        raise invalid_json(f"{cause} at character {error.pos + 1}", error) from None
 
 
 def _integer(digits: str) -> int | str:
     return int(digits) if len(digits) < 19 else digits
 
 
-def invalid_json(cause: str) -> RecordError:
-    return RecordError(
-        "invalid_json",
-        f"It is not valid JSON: {cause}. Check whether the logger has cut off its end.",
-    )
+def invalid_json(cause: str, error: json.JSONDecodeError | None = None) -> RecordError:
+    advice = "Check whether the logger has cut off its end."
+    if error and error.doc.startswith(("/", "#", "`", "}", "]"), error.pos):
+        advice = "Leave out comments, code fences, and any comma before a closing bracket."
+    return RecordError("invalid_json", f"It is not valid JSON: {cause}. {advice}")
 
 
 def printed_dict() -> RecordError:

@@ -127,3 +127,25 @@ async def test_the_figures_outlive_the_text_and_change_no_id(tmp_path):
 )
 async def test_a_stopped_stream_and_a_ranking_are_no_answers(message, reason):
     assert (await read(message)).skips == [reason]
+
+
+@pytest.mark.parametrize(
+    ("written", "milliseconds"),
+    [
+        ("1,234.5", 1234.5),
+        ("1.234,5", 1234.5),
+        ("0,125", 0.125),
+        ("1.2E+03", 1200),
+        ("1,234", None),
+    ],
+)
+async def test_a_time_is_read_as_a_spreadsheet_shows_it_unless_it_is_ambiguous(
+    written, milliseconds
+):
+    record = await one(PAIR | {"latency_ms": written})
+    assert record.latency_seconds == (milliseconds and milliseconds / 1000)
+
+
+@pytest.mark.parametrize("written", ["1,202", "1.202", "1\xa0202", "1202.0"])
+async def test_a_count_may_have_its_thousands_set_apart(written):
+    assert (await one(PAIR | {"prompt_tokens": written})).input_tokens == 1202

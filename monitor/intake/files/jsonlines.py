@@ -112,7 +112,7 @@ def _problem(error: Exception, source: str, position: int, line: int) -> RecordE
     if PRINTED_DICT.match(source, position):
         return printed_dict()
     line += source.count("\n", position, min(error.pos, len(source.rstrip())))
-    return invalid_json(f"{error.msg.removesuffix(' at')} on line {line}")
+    return invalid_json(f"{error.msg.removesuffix(' at')} on line {line}", error)
 
 
 def _next_entry(source: str, position: int) -> int:

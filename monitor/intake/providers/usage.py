@@ -62,7 +62,11 @@ _GROUPS: dict[str, dict[str, str]] = {
     "costs": {"total": "cost"},
     "group": {},
 }
-_WITH_UNIT = re.compile(r"(\$?)(\d{1,12}(?:\.\d{1,20})?(?:e-\d\d?)?) ?(ms|s|secs?|seconds)?")
+_WITH_UNIT = re.compile(r"(\$?)(\d{1,12}(?:\.\d{1,20})?(?:[eE][+-]?\d\d?)?) ?(ms|s|secs?|seconds)?")
+# Numbers as a spreadsheet shows them. 1,234 could be either of the last two, unless it is a count.
+_GROUPED_COUNT = re.compile(r"[1-9]\d{0,2}(?:[,.\s]\d{3})+")
+_DECIMAL_POINT = re.compile(r"\$?[1-9]\d{0,2}(?:[,\s]\d{3})+\.\d+")
+_DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)\d+(?:[.\s]\d{3})*,\d+")
 _READ_FROM = {
     "latency_seconds": ("seconds", "ms", "time", "model_seconds", "model_ms"),
     "input_tokens": ("prompt", "input"),
@@ -178,11 +182,19 @@ def _steps(value: Any) -> int | None:
 
 def _number(value: Any) -> float | None:
     if isinstance(value, str):
-        match = _WITH_UNIT.fullmatch(value.strip())
+        match = _WITH_UNIT.fullmatch(_with_plain_digits(value.strip()))
         value = float(match[2]) if match else None
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     return value if 0 <= value <= _LARGEST * 1000 else None
+
+
+def _with_plain_digits(written: str) -> str:
+    if _DECIMAL_POINT.fullmatch(written):
+        return re.sub(r"[,\s]", "", written)
+    if _DECIMAL_COMMA.fullmatch(written):
+        return re.sub(r"[.\s]", "", written).replace(",", ".")
+    return written
 
 
 def _scaled(value: Any, per_second: float) -> float | None:
@@ -191,6 +203,8 @@ def _scaled(value: Any, per_second: float) -> float | None:
 
 
 def _count(value: Any) -> int | None:
+    if isinstance(value, str) and _GROUPED_COUNT.fullmatch(value):
+        value = re.sub(r"\D", "", value)
     number = _number(value)
     return None if number is None or number > _LARGEST else round(number)
 
