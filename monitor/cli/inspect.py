@@ -39,7 +39,7 @@ def inspect(
     run = FileRun(file, settings)
     redactor = Redactor(settings.privacy)
     formats: Counter[str | None] = Counter()
-    explanation = Explanation()
+    explanation = Explanation(settings.intake.mapping)
     logs = AuditedFile(file, settings, explanation.note_message if explain else None)
 
     async def work() -> None:

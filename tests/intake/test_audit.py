@@ -171,3 +171,12 @@ def test_explain_says_where_fields_came_from_and_what_was_left(tmp_path):
     read_part, unread = done.stderr.split("Left unread:\n")
     assert ["output", "answer"] in [line.split() for line in read_part.splitlines()]
     assert unread == "  desk.remark  # Write to [EMAIL] about it\n"
+
+
+def test_explain_names_the_mapped_one_of_two_fields_with_the_same_words(tmp_path):
+    config = tmp_path / "monitor.yaml"
+    config.write_text("intake: {mapping: {records: '{role: who, content: said, session_id: n}'}}")
+    turns = [("user", ASKS), ("assistant", SAYS)]
+    rows = [{"n": "1", "who": who, "copy": words, "said": words} for who, words in turns]
+    done = run_here("inspect", write_lines(tmp_path, rows), "-c", config, "--explain")
+    assert ["output", "said"] in [line.split() for line in done.stderr.splitlines()]

@@ -18,6 +18,7 @@ from monitor.intake.proposal.candidates import logs_in
 from monitor.intake.proposal.columns import opened
 from monitor.intake.proposal.printing import Mask, shown
 from monitor.intake.reader import Reading
+from monitor.intake.settings import MappingSettings
 from monitor.intake.times import looks_like_a_date, parse_timestamp
 from monitor.messages import Record
 
@@ -29,7 +30,8 @@ _INDEX = re.compile(r"\[\d+\]")
 
 
 class Explanation:
-    def __init__(self) -> None:
+    def __init__(self, mapping: MappingSettings) -> None:
+        self._mapping = mapping
         self._origins: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._records: list[Record] = []
 
@@ -61,12 +63,22 @@ class Explanation:
                 unread.setdefault(path, value)
         lines = ["Where each field came from:"] if values else []
         for name in values:
-            paths = self._origins[name] or found[name]
+            paths = self._origins[name] or self._mapped(name, found[name])
             where = ", ".join(one_line(path, 120) for path, _ in paths.most_common(2))
             lines.append(f"  {name:16} {where or 'not one field: a default, or worked out'}")
         read.update(path for name in values for path in self._origins[name])
         left = {path: value for path, value in unread.items() if path not in read}
         return lines + _unread_lines(left, mask)
+
+    def _mapped(self, name: str, holders: Counter[str]) -> Counter[str]:
+        """Of the paths that hold a field's values, keep those that the mapping names, if any."""
+        written = f"{getattr(self._mapping, name, None) or ''} {self._mapping.records or ''}"
+        named = (
+            path
+            for path in holders
+            if re.search(rf"(?<![\w.]){re.escape(path)}(?![\w.:])", written)
+        )
+        return Counter({path: holders[path] for path in named}) or holders
 
     def _values_by_field(self) -> dict[str, set[Any]]:
         values: dict[str, set[Any]] = {name: set() for name in Record.model_fields}

@@ -45,6 +45,8 @@ def shown(text: str, mask: Mask) -> str:
 
 def _line(key: str, choice: Choice, mask: Mask | None) -> str:
     line = f"{key}: {_scalar(choice.path)}"
+    if key == "where":
+        return f"{line}  # No other log is judged."
     return f"{line}  # {shown(choice.example, mask)}" if mask and choice.example else line
 
 
