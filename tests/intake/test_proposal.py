@@ -185,6 +185,17 @@ def test_logs_that_were_never_answered_are_doubted_and_left_out(tmp_path):
     assert exchanges_in(run_here("inspect", logs, "-c", config)) == EXCHANGES
 
 
+def test_steps_with_no_request_id_are_doubted_by_their_names(tmp_path):
+    rows = [
+        {"agent": agent, "input": q, "output": output}
+        for q, a in EXCHANGES
+        for agent, output in (("retriever", {"docs": [PASSAGE]}), ("writer", {"answer": a}))
+    ]
+    logs = write_lines(tmp_path, rows)
+    config = printed_config(tmp_path, run_here("inspect", logs).stderr)
+    assert exchanges_in(run_here("inspect", logs, "-c", config)) == EXCHANGES
+
+
 def test_a_structured_reply_is_proposed_before_a_label(tmp_path):
     rows = [
         {"row": {"size": 3}, "final_prediction": "IN_STOCK", "llm_response": {"explanation": a}}

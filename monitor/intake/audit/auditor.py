@@ -37,7 +37,7 @@ class Auditor:
         refusal = self._steps.refusal(logged)
         if refusal:
             raise refusal
-        doubt = self._steps.doubt(logged)
+        doubt = self._steps.doubt(logged, record.output)
         return [*doubts, doubt] if doubt else doubts
 
     def take_false_skips(self, skips: list[SkipReason], message: Any) -> list[RecordError]:

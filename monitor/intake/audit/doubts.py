@@ -41,7 +41,7 @@ _WORDING = {
     " Name it under intake.mapping.model.",
     DoubtKind.EARLIER_REPLIES: "only the last reply of a conversation is read, and the earlier ones"
     " were never logged by themselves. To judge each, set intake.mapping.records: '{path}'.",
-    DoubtKind.LIKE_STEPS: "the request has other records too, each with another {path}, so these"
+    DoubtKind.LIKE_STEPS: "the field {path} seems to name one step of a request, so these"
     " may be its inner steps. Keep only the answers with intake.mapping.where.",
     DoubtKind.UNMATCHED_PATH: "{path} matched nothing. Correct the path, or remove it.",
 }

@@ -34,6 +34,8 @@ class Layout:
     """It names the step, as `node` does."""
     kind: str | None
     """It says what kind of step this is, as `span_type` does."""
+    label: str | None
+    """It may name the step, as `agent` does."""
 
 
 class StepFinder:
@@ -53,9 +55,11 @@ class StepFinder:
             " intake.mapping.where.",
         )
 
-    def doubt(self, row: Fields) -> Doubt | None:
-        """Doubt a row if its request had a step of another name."""
+    def doubt(self, row: Fields, output: str) -> Doubt | None:
+        """Doubt a row that is a search's data, or whose request had a step of another name."""
         layout = layout_of(row)
+        if layout.label and output.startswith(("{", "[")) and _names_inner_work(row[layout.label]):
+            return Doubt(DoubtKind.LIKE_STEPS, layout.label)
         step = layout.step or layout.kind or layout.parent
         if not (layout.request and step and row[layout.request]):
             return None
@@ -68,6 +72,10 @@ def names_a_step(name: str) -> bool:
     """Say whether a field of this name, such as `event_type`, would label a step."""
     words = words_in(name)
     return bool(words) and _LABEL_WORDS.issuperset(words)
+
+
+def _names_inner_work(label: object) -> bool:
+    return isinstance(label, str) and not _INNER_KINDS.isdisjoint(words_in(label))
 
 
 def _plain_kind(row: Fields) -> str | None:
@@ -101,4 +109,4 @@ def _layout(names: tuple[str, ...]) -> Layout:
             lesser_step = name
     if request and words_in(request)[0] != "run":
         step = step or lesser_step
-    return Layout(parent, request, step, kind)
+    return Layout(parent, request, step, kind, step or lesser_step)
