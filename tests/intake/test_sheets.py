@@ -81,12 +81,6 @@ async def test_python_dicts_are_named_as_the_cause(tmp_path):
     assert all("Python dict" in problem and "cut" not in problem for problem in problems)
 
 
-async def test_a_row_of_totals_is_no_answer(tmp_path):
-    rows = [["Id", "Question", "Answer", "Tokens"], [1, "Why?", "", 7], ["Total", "", "", 7]]
-    entries = await entries_in(workbook(tmp_path / "a.xlsx", Log=rows))
-    assert (entries[0].record.output, entries[1].problem.reason) == ("", "no_output")
-
-
 @pytest.mark.parametrize("line", ["// The log of March", "```json", '{"input": "Why?",}'])
 def test_loose_json_is_not_blamed_on_a_cut(tmp_path, line):
     (path := tmp_path / "a.jsonl").write_text(f'{line}\n{{"input": "Why?", "output": "So."}}\n')

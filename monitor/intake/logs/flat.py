@@ -111,8 +111,6 @@ def exchange(named: Fields, asked: Prompt | None, items: list[Item] | None) -> P
     name = "flat" if is_bare_text else "request and response"
     if head and _shows_failure(named, head.reply):
         items = skip(SkipReason.FAILED_CALL)
-    elif head and head.reply.is_empty and prompt.input == "" and not (turns or details.tool_calls):
-        items = skip(SkipReason.NO_OUTPUT)  # Nothing was asked either, as in a sheet's totals.
     elif items is None:
         name = "transcript" if turns else "flat"
         items = _without_output(named, turns, details)
