@@ -10,6 +10,7 @@ import gzip
 import io
 import json
 import random
+import re
 import sys
 import tempfile
 import zipfile
@@ -112,17 +113,17 @@ def workbook_parts():
 
 
 PARTS = workbook_parts()
+CHANGED = ["xl/worksheets/sheet1.xml", "xl/styles.xml", "xl/workbook.xml"]
 
 
 def sheet(data):
-    """Read a workbook in which one part is the data, since a changed archive fails its checksum."""
-    name, _, content = data.partition(b"\0")
-    name = name.decode(errors="replace")
+    """Read a workbook with the data as its parts, since a changed archive fails its checksum."""
+    changed = dict(zip(CHANGED, data.split(b"\0"), strict=False))
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
-        for part, usual in PARTS.items():
-            archive.writestr(part, content if part == name else usual)
-    file_of(packed.getvalue() if name in PARTS else b"PK\3\4" + content)
+        for name, part in (PARTS | changed).items():
+            archive.writestr(name, part)
+    file_of(packed.getvalue())
 
 
 def reply(data):
@@ -149,13 +150,26 @@ def mutate_json(data, most, seed):
     return atheris.Mutate(data, most)
 
 
+def mutate_xml(data, most, seed):
+    """Change one attribute's value or one text of an XML seed, for the same reason."""
+    draw = random.Random(seed)
+    places = list(re.finditer(rb'(?<==")(?!http)[^"]*|(?<=>)[^<\0]+', data))
+    if not places or draw.random() < 0.1:
+        return atheris.Mutate(data, most)
+    start, end = draw.choice(places).span()
+    odd = draw.choice([b"", b"-1", b"1e308", b"9" * 20, b"XFD1048576", b"b", b"d", b"e", b"s"])
+    value = draw.choice([odd, draw.choice(places)[0], atheris.Mutate(data[start:end] or b"0", 99)])
+    return (data[:start] + value + data[end:])[:most]
+
+
+MUTATORS = {"json": mutate_json, "steps": mutate_json, "sheet": mutate_xml}
 FAMILIES = {
     "json": (message, LINES),
     "steps": (file_of, [json.dumps(rows).encode() for rows in STEPS]),
     "otlp": (message, [many_spans(1), many_spans(3)]),
     "bytes": (message, [STREAM, gzip.compress(LINES[0]), LINES[0].decode().encode("utf-16")]),
     "table": (file_of, [b'input,output,context,timestamp\nWhy?,"So, yes","[\'a\']",2026-01-02\n']),
-    "sheet": (sheet, [name.encode() + b"\0" + part for name, part in PARTS.items()]),
+    "sheet": (sheet, [b"\0".join(PARTS[name] for name in CHANGED)]),
     "reply": (reply, [f'<think>{{"a":1,}}</think>{verdict(right=3)}\0{verdict(right=5)}'.encode()]),
 }
 
@@ -168,6 +182,6 @@ if __name__ == "__main__":
     for number, seed in enumerate(seeds):
         (corpus / str(number)).write_bytes(seed)
     limits = [f"-max_total_time={seconds}", "-rss_limit_mb=512", "-timeout=20", "-max_len=20000"]
-    options = {"custom_mutator": mutate_json} if family in ("json", "steps") else {}
+    options = {"custom_mutator": MUTATORS[family]} if family in MUTATORS else {}
     atheris.Setup([family, str(corpus), *limits, f"-artifact_prefix={FOLDER}/"], target, **options)
     atheris.Fuzz()
