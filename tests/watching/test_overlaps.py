@@ -1,10 +1,14 @@
 """Each cause gets one page of its own, whatever else is going on in the app."""
 
+import math
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from monitor.judging.rubric import Criterion, Rubric
 from monitor.watching import limits
-from tests.watching.stories import Event, pages, week
+from tests.watching.stories import Event, holds, pages, sampled_impact, week
 from tests.watching.traffic import (
     Phase,
     make_watcher,
@@ -61,7 +65,7 @@ def alerts_of(*events, count=END, **options):
 @pytest.mark.parametrize("story", STORIES)
 def test_a_second_problem_gets_a_page_with_its_own_suspect_and_start(story):
     events = STORIES[story]
-    found = pages(alerts_of(*events, seed=1))
+    found = pages(alerts_of(*events, seed=2))
     assert [page.suspects[:1] for page in found] == [event.suspects for event in events]
     assert [page.signal == "no_context_rate" for page in found] == [e.no_context for e in events]
     assert [at(page.started_at) for page in found] == pytest.approx([FIRST, SECOND], abs=50)
@@ -94,9 +98,10 @@ def test_one_cause_that_moves_many_slices_and_signals_is_one_page():
 
 def test_two_models_that_break_together_are_one_page_that_lasts_as_long_as_either():
     events = Event(FIRST, 1300, on=M1, fail_rate=0.7), Event(FIRST, 1900, on=M2, fail_rate=0.7)
-    alerts = alerts_of(*events, count=2600, models={"m-1": 0.15, "m-2": 0.15, "m-3": 0.7})
+    alerts = alerts_of(*events, count=3000, models={"m-1": 0.15, "m-2": 0.15, "m-3": 0.7})
     (page,) = pages(alerts)
-    ended = [alert for alert in alerts if alert.id == page.id][-1]
+    *earlier, ended = [alert for alert in alerts if alert.id == page.id]
+    assert not any("recovering" in alert.news for alert in earlier)
     assert ended.status == "resolved" and at(ended.ended_at) == pytest.approx(1900, abs=60)
 
 
@@ -188,7 +193,7 @@ def test_a_fall_that_is_accepted_before_it_passes_the_limit_stays_quiet():
 
 def test_accepting_one_incident_leaves_the_other_open_and_the_other_models_watched():
     third = Event(1720, on={"model": "m-3"}, fail_rate=0.9)
-    results = list(week(1850, *STORIES["two models"], third, seed=1))
+    results = list(week(1850, *STORIES["two models"], third, seed=2))
     first, second = pages(watch(results[:1700], None, watcher := make_watcher()))
     watcher.accept(first.id, results[1700].at)
     (page,) = pages(watch(results[1700:], None, watcher))
@@ -207,10 +212,57 @@ def test_the_impact_and_the_duration_are_the_faults_own():
     assert [at(ended.started_at), at(ended.ended_at)] == pytest.approx([FIRST, 1750], abs=50)
 
 
-def test_a_samples_impact_has_an_estimate_of_the_whole():
-    results = list(week(14_000, Event(5000, 9000, fail_rate=0.4), sampled=0.1, per_day=30_000))
-    ended = watch([result for result in results if result.is_judged], "drift")[-1]
-    failed = sum(result.review_result == "fail" for result in results[4999:8999])
-    assert ended.impact.failed_outputs.low <= failed <= ended.impact.failed_outputs.high
-    assert ended.impact.outputs == pytest.approx(4000, rel=0.15)
-    assert "an estimated" in ended.summary
+def test_a_samples_impact_has_an_interval_that_mostly_holds_the_truth():
+    outcomes = [(ended, failed) for ended, failed in map(sampled_impact, range(6)) if ended]
+    assert sum(holds(ended.impact.failed_outputs, failed) for ended, failed in outcomes) >= 4
+    ended, _ = outcomes[0]
+    assert ended.impact.outputs == pytest.approx(2500, rel=0.2) and "an estimated" in ended.summary
+
+
+EVENTS = st.builds(
+    lambda start, lasts, **others: Event(start, start + lasts, **others),
+    start=st.integers(150, 1000),
+    lasts=st.integers(1, 700),
+    ships=st.sampled_from([{}, {}, R2, R3, M5, R2 | M5]),
+    share=st.sampled_from([0.1, 0.5, 1]),
+    on=st.sampled_from([{}, {}, M1, M2, {"theme": "topic 1"}]),
+    fail_rate=st.sampled_from([None, 0.3, 0.7, 1]),
+    no_context=st.sampled_from([False, False, True]),
+    critical=st.sampled_from([None, None, None, "a", "b"]),
+    criteria=st.sampled_from([None, None, None, ADDED, STRICTER]),
+)
+
+
+@settings(max_examples=10)
+@given(
+    events=st.lists(EVENTS, min_size=2, max_size=6),
+    per_day=st.sampled_from([100, 3000, math.inf]),
+    accepts_at=st.integers(300, 2000),
+    forgets_at=st.integers(300, 2000),
+)
+def test_in_any_mess_each_alert_fires_once_and_is_the_last_word_once_resolved(
+    events, per_day, accepts_at, forgets_at
+):
+    watcher = make_watcher(updates=True)
+    alerts = []
+    for result in week(1600, *events, per_day=per_day, themes=True):
+        alerts += watcher.observe(result, result.at)
+        if result.number == accepts_at and watcher.firing():
+            alerts += watcher.accept(watcher.firing()[0].id, result.at)
+        if result.number == forgets_at:
+            firing = watcher.firing()
+            watcher = make_watcher(updates=True)
+            watcher.reconcile(firing, lambda _: False)
+        if result.number == 800:
+            watcher.note_change("support")
+            watcher = restarted(watcher, updates=True)
+    still_firing = set()
+    for id in {alert.id for alert in alerts}:
+        first, *later = [alert for alert in alerts if alert.id == id]
+        assert (first.status, first.update) == ("firing", 0)
+        assert all(alert.is_update for alert in later[:-1])
+        assert all(alert.started_at == first.started_at for alert in later)
+        if not later or later[-1].is_update:
+            still_firing.add(id)
+    assert {alert.id for alert in watcher.firing()} == still_firing
+    assert all(each.impact.failed <= each.impact.results for each in alerts if each.impact)

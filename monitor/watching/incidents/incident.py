@@ -11,7 +11,7 @@ from monitor.explain.summary import as_resolution, as_update, impact_in_words, w
 from monitor.messages import Alert
 from monitor.model.observation import Change, Observation
 from monitor.model.slices import WHOLE, Slice
-from monitor.model.subjects import Subject
+from monitor.model.subjects import Family, Subject, family_of
 from monitor.privacy.tombstones import without_keywords
 from monitor.watching.incidents.course import Course, Latest
 
@@ -49,7 +49,7 @@ class Incident:
     def is_firing(self) -> bool:
         return not (self.held or self.accepted)
 
-    def follow(self, latest: Latest, *, is_own: bool, updates: bool) -> list[Alert]:
+    def follow(self, latest: Latest, *, updates: bool) -> list[Alert]:
         """Add a result to its course, and return an update if there is news."""
         if self.change is None:
             return []
@@ -58,7 +58,11 @@ class Incident:
             rows = latest.window.observations
             self.course = Course.start(self.change, suspects, rows, latest.recent)
             return []
-        news = self.course.add(latest, is_own=is_own, may_tell=updates and self.is_firing)
+        news = self.course.add(
+            latest,
+            may_tell=updates and self.is_firing,
+            may_recover=self._shows_every_subject(self.change),
+        )
         if news is None:
             return []
         level = self.course.level or self.change.after
@@ -75,6 +79,7 @@ class Incident:
         """Take the figures of the slice that it has turned out to be in, for its later messages."""
         if self.course:
             course.updated_at = self.course.updated_at
+            course.joined = self.course.joined
         self.change = change
         self.course = course
         self.alert = self.alert.model_copy(update=figures_of(change, course.suspects))
@@ -119,6 +124,15 @@ class Incident:
         slope = min((change.after - change.before) / (middle * (1 - middle)), _MAX_SLOPE)
         self.confirmation += slope * (fresh.values[change.signal] - middle)
         return self.release() if self.confirmation >= _CONFIRMED else []
+
+    def _shows_every_subject(self, change: Change) -> bool:
+        """Say whether the level that the alert reports stands for all of the incident."""
+        family = family_of(change.signal)
+        return all(
+            each.family is family and change.where in (WHOLE, each.where)
+            for each in self.subjects
+            if each.family is not Family.STYLE
+        )
 
     def _latest(self) -> Alert:
         """Return the alert with the number of its last update, and the suspects found since."""
