@@ -28,6 +28,8 @@ def kinds(doubts):
     [
         WRAPPED,
         json.dumps({"said": SAYS, "model": "gpt-4o-mini"}),
+        json.dumps({"said": SAYS, "session_id": "s1"}),
+        json.dumps([SAYS]),
         str({"role": "assistant", "content": SAYS}),
         str(({"question": ASKS, "answer": SAYS}, [])),
         f"content='{SAYS}' additional_kwargs={{}}",
@@ -45,6 +47,8 @@ def test_a_wrapper_is_doubted_unless_the_mapping_names_it(output):
         {"answer": SAYS, "confidence": 0.9, "sources": ["The opening hours"]},
         {"make": "Ford", "model": "Focus", "summary": "A small car for the town."},
         {"name": "Ada", "role": "engineer", "usage": "She rides it to work."},
+        [SAYS, "It closes at six on most days."],
+        ["refund"],
         [{"type": "refund", "reason": "The wheel came bent."}],
     ],
 )
@@ -96,8 +100,30 @@ def test_inspect_warns_of_wrappers_and_proposes_the_path_inside(tmp_path):
     assert "    output: from_json(answer).out " in done.stderr
 
 
-def test_rows_of_one_request_with_different_steps_are_doubted(tmp_path):
-    rows = [PAIR | {"request_id": "r1", "stage": stage} for stage in ("rewrite", "write")]
+async def test_an_empty_reply_beside_an_error_is_a_failed_call():
+    reading = await read({"question": ASKS, "answer": "", "error_message": "The quota is spent."})
+    assert (reading.records, reading.skips) == ([], ["failed_call"])
+
+
+async def test_a_tool_call_hides_no_unread_reply():
+    row = {"question": ASKS, "tool_calls": [{"name": "hours"}]}
+    assert kinds((await read(row)).doubts) == []
+    told = row | {"conversation_text": f"USER: {ASKS} AGENT: {SAYS}"}
+    assert kinds((await read(told)).doubts) == ["unread_reply"]
+
+
+async def test_a_reply_inside_a_step_of_an_unknown_kind_is_never_a_skip():
+    spans = [
+        {"id": "1", "name": "desk", "output": {"words": SAYS}},
+        {"id": "2", "name": "look", "parent_id": "1"},
+    ]
+    with pytest.raises(RecordError, match="There seems to be a reply"):
+        await read({"trace_id": "t", "spans": spans}, unit="run")
+
+
+@pytest.mark.parametrize("name", ["stage", "action", "agent_name"])
+def test_rows_of_one_request_with_different_steps_are_doubted(tmp_path, name):
+    rows = [PAIR | {"request_id": "r1", name: stage} for stage in ("rewrite", "write")]
     assert "may be its inner steps" in run_here("inspect", write_lines(tmp_path, rows)).stderr
 
 
@@ -117,7 +143,9 @@ def test_a_stored_conversation_is_doubted_but_a_growing_one_is_not(tmp_path):
     growing = [{"turns": turns[:end]} for end in (2, 4, 6, 8)]
     assert "Warning" not in run_here("inspect", write_lines(tmp_path, growing)).stderr
     stored = write_lines(tmp_path, [{"turns": turns}])
-    assert "set intake.mapping.records: 'turns'" in run_here("inspect", stored).stderr
+    doubted = run_here("inspect", stored).stderr
+    assert "set intake.mapping.records: 'turns'" in doubted
+    assert doubted.endswith("    records: turns\n")
     config = tmp_path / "monitor.yaml"
     config.write_text("intake: {mapping: {records: turns}}")
     done = run_here("inspect", stored, "-c", config)
@@ -143,3 +171,12 @@ def test_explain_says_where_fields_came_from_and_what_was_left(tmp_path):
     read_part, unread = done.stderr.split("Left unread:\n")
     assert ["output", "answer"] in [line.split() for line in read_part.splitlines()]
     assert unread == "  desk.remark  # Write to [EMAIL] about it\n"
+
+
+def test_explain_names_the_mapped_one_of_two_fields_with_the_same_words(tmp_path):
+    config = tmp_path / "monitor.yaml"
+    config.write_text("intake: {mapping: {records: '{role: who, content: said, session_id: n}'}}")
+    turns = [("user", ASKS), ("assistant", SAYS)]
+    rows = [{"n": "1", "who": who, "copy": words, "said": words} for who, words in turns]
+    done = run_here("inspect", write_lines(tmp_path, rows), "-c", config, "--explain")
+    assert ["output", "said"] in [line.split() for line in done.stderr.splitlines()]

@@ -39,7 +39,8 @@ _WORDS = {
     " odpowiedź odpowiedz svar cevap yanıt jawaban lời ответ відповідь جواب الإجابة",
     Hint.BY_MODEL: "model llm ai gpt rag bot chatbot agent assistant generated predicted prediction"
     " pred actual final",
-    Hint.TEXT: "text content message msg value body data result parts texto contenido inhalt",
+    Hint.TEXT: "text content message msg value body data result parts texto contenido inhalt"
+    " messages conversation transcript dialog dialogue",
     Hint.REFERENCE: "expected reference references ref gold golden truth truths ideal correct"
     " target true gt label erwartet erwartete referenz esperada esperado referencia attendue"
     " attesa эталон эталонный ожидаемый",
@@ -51,9 +52,9 @@ _WORDS = {
     " comment comments note notes system tool tools function description template schema history"
     " http db rpc headers guardrail embedding embeddings rerank reranker moderation",
     Hint.COPY: "preview snippet truncated raw draft original previous prev rewritten rewrite"
-    " translated summary",
+    " translated summary baseline non",
     Hint.MEASURE: "id ids type format mime tokens token length count time status code score"
-    " role url path file files version mode language category",
+    " role url path file files version mode language category name",
 }
 # These scripts put no space between words.
 _PARTS = {

@@ -9,13 +9,15 @@ from monitor.messages import Record
 
 _SEARCHED_CHARS = 4000
 _OPENS = re.compile(r"""\s*(?:\[\s*)*(?:\{\s*["']|\w+\(\w+=|content=["'])""")
+_LONE_STRING = re.compile(r'\["(?:[^"\\]++|\\.)*+"\]')
 _PRINTED_DICT = re.compile(r"[\s(\[]*\{'\w+': ")
 # A product's own JSON is about its subject. A wrapper is about the call: these are its fields.
 _BOOKKEEPING = re.compile(
     r"""(?:["']|\b)(?:(?:prompt|completion|input|output|total)_?tokens?(?:_?count)?|tokens_?used"""
     r"""|(?:finish|stop|done)_?reason|(?:response|usage)_?metadata|additional_kwargs|page_content"""
     r"""|latency(?:_?(?:ms|s|seconds))?|max_?tokens|intermediate_steps|source_documents"""
-    r"""|(?:trace|run|invocation)_?id|chat_history)["']?\s*[:=]"""
+    r"""|(?:trace|run|invocation|session|conversation|thread|request|message)_?s?id"""
+    r"""|chat_history)["']?\s*[:=]"""
     r"""|["']?\b(?:role|type)["']?\s*[:=]\s*["'](?:assistant|user|human|ai|model|output_text)["']"""
     r"""|["'](?:assistant|messages|parts)["']\s*:\s*(?:["']|\[\s*\{)""",
     re.IGNORECASE,
@@ -31,6 +33,8 @@ def doubts_about(record: Record, mapping: MappingSettings) -> list[Doubt]:
         doubts.append(Doubt(DoubtKind.WRAPPED_OUTPUT))
     if not mapping.input and is_wrapper(record.input or ""):
         doubts.append(Doubt(DoubtKind.WRAPPED_INPUT))
+    if not (mapping.output or record.output or record.tool_calls or record.errors):
+        doubts.append(Doubt(DoubtKind.EMPTY_OUTPUT))
     if record.output.count("\ufffd") > _MOST_UNDECODED * len(record.output):
         doubts.append(Doubt(DoubtKind.GARBLED_TEXT))
     return doubts
@@ -38,6 +42,8 @@ def doubts_about(record: Record, mapping: MappingSettings) -> list[Doubt]:
 
 def is_wrapper(text: str) -> bool:
     """Say whether a text is JSON, or a printed object, with a call's bookkeeping around prose."""
+    if _LONE_STRING.fullmatch(text):  # As when a logger keeps the list of a response's choices
+        return is_prose(text)
     is_printed = bool(_PRINTED_DICT.match(text, 0, 200))  # A model that answers in JSON never is.
     if not (is_printed or _OPENS.match(text, 0, 200)):
         return False

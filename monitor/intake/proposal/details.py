@@ -8,6 +8,7 @@ from monitor.intake.proposal.columns import Column, Shape, Table
 from monitor.intake.times import looks_like_a_date
 
 _LEAST_PASSAGE_CHARS = 40
+_NOT_A_REFERENCE = Hint.PASSAGES | Hint.MEASURE | Hint.BY_MODEL
 _SESSION_WORDS = {"session", "conversation", "conv", "thread", "chat", "dialog", "dialogue"}
 _USER_WORDS = {"user", "customer", "uid"}
 _ID = re.compile(r"[\w.@:|+-]{1,128}")
@@ -17,6 +18,7 @@ def detail_columns(table: Table, taken: Iterable[Column | None]) -> dict[str, Co
     """Return a column for each key of the mapping that one plainly fits."""
     used = set(taken)
     free = [c for c in table.columns if c not in used and Hint.ASIDE not in c.hints]
+    free = [column for column in free if column.shape is not Shape.OBJECT]
     tests: dict[str, Callable[[Column], bool]] = {
         "context": _holds_passages,
         "reference": _holds_a_reference,
@@ -52,7 +54,9 @@ def _holds_passages(column: Column) -> bool:
 
 def _holds_a_reference(column: Column) -> bool:
     hints = column.own_hints
-    if Hint.REFERENCE not in hints or hints & (Hint.PASSAGES | Hint.MEASURE) or not column.texts:
+    if Hint.REPLY in column.hints and Hint.REPLY not in hints:  # The sources that a reply cites
+        return False
+    if Hint.REFERENCE not in hints or hints & _NOT_A_REFERENCE or not column.texts:
         return False
     is_only_that = len(words_in(column.place.names[-1])) == 1 and column.prose > 0.5
     return not column.place.picks and (Hint.REPLY in hints or is_only_that)
