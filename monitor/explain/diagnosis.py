@@ -42,7 +42,7 @@ def diagnosed(
     alert = with_details(
         alert,
         surged_theme(before, during),
-        keywords.sentence if keywords else None,
+        keywords.in_words(_outcomes(during)) if keywords else None,
         grown_cause(in_slice(before, change.where), in_slice(during, change.where)),
     )
     if not (keywords or suspects_theme):
@@ -55,8 +55,11 @@ def diagnosed(
 
 
 def _keywords(rows: list[Asked], failed_earlier: list[Question]) -> Keywords | None:
-    outcomes = [(row.question, bool(row.failure)) for row in rows if row.question.text]
-    return find_keywords(outcomes, failed_earlier)
+    return find_keywords(_outcomes(rows), failed_earlier)
+
+
+def _outcomes(rows: list[Asked]) -> list[tuple[Question, bool]]:
+    return [(row.question, bool(row.failure)) for row in rows if row.question.text]
 
 
 def _typical_failures(rows: list[Asked], suspects: list[Slice]) -> list[Example]:

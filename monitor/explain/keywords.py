@@ -23,11 +23,27 @@ _LEAST_Z = 1.3
 _TURNS_PER_SESSION = 3  # A session's turns share their words and their luck.
 _MIN_EARLIER = 30
 _GROWN = 1.25
+_MIN_OTHERS = 5
 
 
 class Keywords(NamedTuple):
     words: list[str]
-    sentence: str
+    term: str
+    """The first word, as `terms_of` gives it."""
+
+    def in_words(self, outcomes: Sequence[tuple[Question, bool]]) -> str | None:
+        """Say how these questions fared with the first word, and without it if enough lack it."""
+        inside: list[bool] = []
+        outside: list[bool] = []
+        for question, failed in outcomes:
+            side = inside if self.term in terms_of(question.text) else outside
+            side.append(failed)
+        if not inside:
+            return None
+        sentence = f'Questions with "{self.words[0]}" failed {sum(inside):,} of {len(inside):,}'
+        if len(outside) < _MIN_OTHERS:
+            return f"{sentence}."
+        return f"{sentence}, against {sum(outside):,} of {len(outside):,} others."
 
 
 class _Row(NamedTuple):
@@ -90,14 +106,7 @@ def find_keywords(
     by_stem = _Table([row._replace(terms=_stems(row.terms)) for row in counted])
     if not _tells_apart(by_stem, by_stem.news([_stems(terms) for terms in earlier])):
         return None
-    words = quotable_words(best, failing, _MOST)
-    inside = [row.failed for row in rows if best[0] in row.terms]
-    outside = [row.failed for row in rows if best[0] not in row.terms]
-    sentence = (
-        f'Questions with "{words[0]}" failed {sum(inside):,} of {len(inside):,},'
-        f" against {sum(outside):,} of {len(outside):,} others."
-    )
-    return Keywords(words, sentence)
+    return Keywords(quotable_words(best, failing, _MOST), best[0])
 
 
 def _latest_turns(rows: Sequence[_Row]) -> list[_Row]:

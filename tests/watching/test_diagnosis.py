@@ -29,7 +29,7 @@ def test_an_alert_names_the_failing_words_with_true_counts_and_examples():
     alert = first_alert(log, watcher=watcher)
     assert set(alert.keywords) == set(KINDS["refund"].split())
     so_far = [each for each in log if each.at <= alert.at]
-    during = so_far[-max(50, sum(each.at >= alert.started_at for each in so_far)) :]
+    during = [each for each in so_far if each.at >= alert.started_at]
     counts = []
     for inside in (True, False):
         part = [each for each in during if ("refund" in each.record.input) == inside]
