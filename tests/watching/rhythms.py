@@ -72,7 +72,7 @@ def stream(shape, start, end, per_day=3000, seed=0):
     It yields one stand-in for a Result again and again, which is far cheaper than making each.
     A seed fixes each day's luck, so a stream can be taken up at any hour with another shape.
     """
-    rng, result = random.Random(f"{seed} {start}"), _stand_in()
+    rng, result = random.Random(f"{seed} {start}"), stand_in()
     chance, record, midnight = rng.random, result.record, MONDAY.timestamp()
     for step in range(round(start / _STEP), round(end / _STEP)):
         hour = step * _STEP + 1e-9
@@ -120,7 +120,7 @@ def _luck(seed, day, memory):
     return memory * _luck(seed, day - 1, memory) + math.sqrt(1 - memory**2) * fresh
 
 
-def _stand_in():
+def stand_in():
     nothing = dict.fromkeys(["model", "session_id", "user_id", "trace_id"])
     record = SimpleNamespace(id="r", app="support", output="", tags={}, errors=(), **nothing)
     return SimpleNamespace(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from monitor.common.clock import hour_number
 from monitor.model.moments import Moments
 from monitor.model.signals import Signal
 from monitor.model.slices import Slice
@@ -130,6 +131,7 @@ class Series:
             return None
         lesson = Lesson(
             now=hour,
+            in_doubt_since=self._in_doubt_since(),
             ended=alarms.ended,
             open=alarms.open,
             level=self.baseline.mean,
@@ -192,6 +194,12 @@ class Series:
         break_even = max(null.break_even(size), self.mean(low) + margin) - usual
         caution = 1 + max(0.0, math.log10(evidence.run_weight / _LONG_RUN)) / 2
         return evidence.cusum(weight, total, size * null.gain / caution, break_even)
+
+    def _in_doubt_since(self) -> int | None:
+        """Return the hour since which the test has been gathering evidence of a rise, if it has."""
+        if self.evidence.alarmed or not self.evidence.run_weight:
+            return None
+        return hour_number(self.evidence.run_since)
 
     def _null(
         self, signal: Signal, context: DriftContext, shift: float, slack: float = 0.0

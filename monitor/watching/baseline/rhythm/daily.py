@@ -106,7 +106,7 @@ def calm_hours_level(span: Hours, noise: Noise) -> float | None:
     calm = span.without({hour for hour in every if hour % DAY_HOURS in worse or hour < onset})
     if not (calm.weight and peaks.weight):
         return None
-    error = math.sqrt(noise.at(calm.mean) / calm.weight + noise.at(peaks.mean) / peaks.weight)
+    error = math.sqrt(noise.at(span.mean) * (1 / calm.weight + 1 / peaks.weight))
     if peaks.mean - calm.mean < _Z_PEAK * error or calm.mean > _CALM_SHARE * peaks.mean:
         return None
     day_start = next(hour for hour in range(DAY_HOURS) if hour not in worse)

@@ -35,6 +35,13 @@ class Hours:
     def mean(self) -> float:
         return sum(self.totals) / self.weight
 
+    def every(self) -> range:
+        return range(self.first, self.first + len(self.weights))
+
+    def sums_of(self, stretch):
+        places = slice(stretch[0] - self.first, stretch[-1] + 1 - self.first)
+        return sum(self.weights[places]), sum(self.totals[places])
+
     def with_results(self) -> list[int]:
         return [self.first + place for place, weight in enumerate(self.weights) if weight]
 

@@ -21,6 +21,7 @@ class Lesson(NamedTuple):
     """Holds what a signal's history has to be read against."""
 
     now: int
+    in_doubt_since: int | None
     ended: list[HourSpan]
     open: list[HourSpan]
     level: float

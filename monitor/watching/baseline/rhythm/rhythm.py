@@ -79,6 +79,8 @@ class Rhythm:
         """Fit the history again. Return the level if it should replace the running baseline."""
         self._forget_before((lesson.now // DAY_HOURS - _DAYS_KEPT) * DAY_HOURS)
         hours = self._hours(lesson.now)
+        if lesson.in_doubt_since is not None:
+            hours = hours.without(set(range(lesson.in_doubt_since, lesson.now + DAY_HOURS)))
         if not 0 < sum(hours.totals) < hours.weight:
             return None
         residuals = hours.minus(self.shifts).minus([lesson.level])
@@ -108,13 +110,14 @@ class Rhythm:
             self.days -= 1
             return None
         found, normal = _fit_before_any_rise(normal, hours.without(alarmed.implausible), lesson)
+        had_pattern = bool(self.shifts)
         self.shifts = [round(shift, 5) for shift in found.shifts] if any(found.shifts) else []
         self.trough = min(self.shifts, default=0.0)
         self.spread = found.spread
         self.level = found.level
         self.days = days
         self.bad_hours = _bad_hours(found, normal, Noise(found.level, lesson.variance))
-        if self.shifts or self.spread or alarmed.any_recurred or found.rise:
+        if had_pattern or self.shifts or self.spread or alarmed.any_recurred or found.rise:
             return LearntLevel(found.level, normal.weight, explained=frozenset(alarmed.nightly))
         return None
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from monitor.common.clock import DAY_HOURS
 from monitor.watching.baseline.rhythm.hours import MIN_DAY_WEIGHT, Day, Hours, Noise
 
+_MIN_STEPS = 6
 _CLIP = 9  # A squared z-score is cut at this.
 _MEDIAN_SQUARE = 0.455  # The median of a squared z-score.
 _Z_SPREAD = 2.5  # A spread must be this significant.
@@ -37,7 +38,7 @@ def day_variance(days: list[Day], noise: Noise) -> float:
     It comes from clipped differences between nearby days, to which a lasting change adds little.
     """
     steps = len(days) - 1
-    if steps < 2:
+    if steps < _MIN_STEPS:
         return 0.0
     lags = range(1, min(3, 1 + steps // _ENOUGH_DAYS) + 1)
     pairs = [pair for lag in lags for pair in zip(days, days[lag:], strict=False)]
