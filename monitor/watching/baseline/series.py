@@ -1,7 +1,7 @@
 """Holds the baseline of one signal in one slice, and sets its test against that baseline."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from monitor.common.clock import hour_number
 from monitor.model.moments import Moments
 from monitor.model.signals import Signal
 from monitor.model.slices import Slice
+from monitor.model.subjects import Family, Subject
 from monitor.watching.baseline.rhythm.lesson import AlarmHours, LearntLevel, Lesson
 from monitor.watching.baseline.rhythm.rhythm import NO_SHIFT, Rhythm, Shift
 from monitor.watching.settings import DriftSettings
@@ -44,6 +45,8 @@ class DriftContext(NamedTuple):
     max_fail_rate: float = 1.0
     boosts: Mapping[Slice, float] | None = None
     """How many times more a slice is sampled than the rest."""
+    accounted: Mapping[Family, Sequence[Subject]] | None = None
+    """For each family, the subjects of the open incident that accounts for this result."""
 
 
 @dataclass(slots=True)
