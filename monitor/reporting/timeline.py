@@ -17,8 +17,7 @@ from monitor.common.clock import (
 from monitor.common.stats import rate_interval
 from monitor.store.facets import ANSWERS, Facet, Tally, Totals, in_range
 from monitor.store.incident import ReportedIncident
-from monitor.watching.baseline.rhythm.hours import Hours
-from monitor.watching.baseline.rhythm.seasonality import Fit, fit
+from monitor.watching.baseline.rhythm import Fit, Hours, fit
 
 _STEPS = (
     *(n * MINUTE_SECONDS for n in (1, 5, 15, 30)),
@@ -151,7 +150,7 @@ def _fit_usual(
         return None
     if not 0 < normal.mean < 1:
         return Fit(normal.mean, [], [0.0] * WEEK_HOURS, 0)
-    return fit(normal, normal, last, None)
+    return fit(normal, normal, None)
 
 
 def _expected(usual: Fit | None, step: Period, results: int) -> tuple[float, float] | None:

@@ -7,7 +7,7 @@ import pytest
 
 from monitor.model.signals import FAIL
 from monitor.model.slices import WHOLE
-from monitor.watching.baseline.rhythm.rhythm import Rhythm
+from monitor.watching.baseline.rhythm import Rhythm
 from tests.watching.rhythms import (
     BATCH,
     FLAT,

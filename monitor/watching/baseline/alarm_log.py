@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from monitor.model.signals import Signal
-from monitor.watching.baseline.rhythm.lesson import AlarmHours, HourSpan
+from monitor.watching.baseline.rhythm import AlarmHours, HourSpan
 
 _MAX_SPANS = 100
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 from itertools import groupby
-from statistics import fmean, median
+from statistics import fmean
 from typing import NamedTuple
 
 from monitor.common.clock import DAY_HOURS
 from monitor.model.signals import FAIL, PIPELINE, Signal
 from monitor.watching.baseline.detector import DriftDetector
-from monitor.watching.baseline.rhythm.rhythm import Rhythm
+from monitor.watching.baseline.rhythm import Rhythm
 
 
 class DailyPeak(NamedTuple):
@@ -20,7 +20,7 @@ class DailyPeak(NamedTuple):
     @classmethod
     def of(cls, signal: Signal, rhythm: Rhythm) -> "DailyPeak":
         day = range(DAY_HOURS)
-        levels = [rhythm.level + median(rhythm.shifts[hour::DAY_HOURS]) for hour in day]
+        levels = rhythm.daily_levels()
         bad = fmean(levels[hour] for hour in rhythm.bad_hours)
         rest = fmean(levels[hour] for hour in day if hour not in rhythm.bad_hours)
         return cls(signal, rhythm.bad_hours, bad, max(0.0, rest))

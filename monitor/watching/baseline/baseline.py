@@ -9,7 +9,7 @@ from monitor.model.signals import FAIL, NO_CONTEXT, Signal
 from monitor.model.slices import WHOLE, Slice
 from monitor.model.subjects import Family, family_of
 from monitor.watching.baseline.batch import BATCH, HourRun
-from monitor.watching.baseline.rhythm.rhythm import NO_SHIFT, Shift
+from monitor.watching.baseline.rhythm import NO_SHIFT, Shift
 from monitor.watching.baseline.series import DriftContext, Series
 from monitor.watching.baseline.slices import SliceState, make_space
 from monitor.watching.baseline.thresholds import Allowance

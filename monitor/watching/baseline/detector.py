@@ -16,8 +16,7 @@ from monitor.watching.baseline.alarm_log import AlarmLog
 from monitor.watching.baseline.baseline import MIN_BASELINE, SLICE_WARM_UP, Baseline
 from monitor.watching.baseline.batch import BATCH, Batch, Pending
 from monitor.watching.baseline.definitions import Definitions
-from monitor.watching.baseline.rhythm.lesson import LearntLevel
-from monitor.watching.baseline.rhythm.rhythm import Rhythm
+from monitor.watching.baseline.rhythm import LearntLevel, Rhythm
 from monitor.watching.baseline.series import DriftContext, Series
 from monitor.watching.baseline.slices import SliceState
 from monitor.watching.baseline.thresholds import OTHER_SIGNALS

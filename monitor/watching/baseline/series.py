@@ -10,8 +10,14 @@ from monitor.model.moments import Moments
 from monitor.model.signals import Signal
 from monitor.model.slices import Slice
 from monitor.model.subjects import Family, Subject
-from monitor.watching.baseline.rhythm.lesson import AlarmHours, LearntLevel, Lesson
-from monitor.watching.baseline.rhythm.rhythm import NO_SHIFT, Rhythm, Shift
+from monitor.watching.baseline.rhythm import (
+    NO_SHIFT,
+    AlarmHours,
+    LearntLevel,
+    Lesson,
+    Rhythm,
+    Shift,
+)
 from monitor.watching.settings import DriftSettings
 from monitor.watching.stats.evidence import NullHypothesis, ShiryaevRoberts
 
@@ -90,15 +96,11 @@ class Series:
         return settings.min_change
 
     def own_shift(self, signal: Signal, hour: int) -> Shift:
-        """Return what the rhythm expects. A rate's good hours shrink if the whole rate has."""
-        if not (self.rhythm and self.rhythm.shifts):
+        """Return what its own rhythm expects in an hour."""
+        if not self.rhythm:
             return NO_SHIFT
-        shift = self.rhythm.shift(hour)
-        learnt_at = self.rhythm.level
-        if signal.is_rate and shift.low < 0 and self.baseline.weight and learnt_at > 0:
-            scale = min(1.0, self.mean() / learnt_at)
-            return Shift(*(max(each, each * scale) for each in shift))
-        return shift
+        rate = self.mean() if signal.is_rate and self.baseline.weight else None
+        return self.rhythm.expected(hour, rate)
 
     def shift_beside(self, whole: "Series | None", signal: Signal, hour: int) -> Shift:
         """Return a slice's shift. It may or may not share the app's rhythm, so both must pass."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from monitor.messages import Alert
 from monitor.model.moments import moving_mean
-from monitor.watching.baseline.traffic_history import TrafficHistory
+from monitor.watching.baseline.rhythm import VolumeRhythm
 from monitor.watching.rules.events import Tick
 from monitor.watching.rules.rule import Checkup, Recovery, Rule, Symptom
 from monitor.watching.settings import WatchSettings
@@ -31,7 +31,7 @@ class NoTraffic(Rule):
     skipped_since_scored: int = 0
     thinned_at: float = 0.0
     """When the budget, which has an alert of its own, last explained a lack of results."""
-    history: TrafficHistory = field(default_factory=TrafficHistory)
+    history: VolumeRhythm = field(default_factory=VolumeRhythm)
 
     def on_counts(self, app: AppState, new: Counts, settings: WatchSettings) -> None:
         self.skipped_since_scored += new.skipped
@@ -42,7 +42,7 @@ class NoTraffic(Rule):
         if not self._is_quiet_time(new.at):  # Or each weekend would slow Monday's alert.
             memory = max(1.0, min(app.throughput.scored, _GAP_MEMORY) / new.scored)
             self.usual_gap = moving_mean(self.usual_gap, gap / new.scored, memory)
-        self.history.add(new.scored, new.at, self.last_scored)
+        self.history.record(new.scored, new.at, self.last_scored)
         incident = self.incident(app)
         if incident and incident.accepted:
             self.accepted_gap = max(self.accepted_gap, gap)
@@ -90,8 +90,10 @@ class NoTraffic(Rule):
 
     def _is_quiet_time(self, now: float) -> bool:
         """Say whether the silence is long for this app, and yet usual for these hours."""
-        is_long = now - self.last_scored > max(_MIN_QUIET, _USUAL_GAPS * self.usual_gap)
-        return is_long and self.history.usually_fewer(_USUAL_GAPS, self.last_scored, now)
+        if now - self.last_scored <= max(_MIN_QUIET, _USUAL_GAPS * self.usual_gap):
+            return False
+        expected = self.history.expected(self.last_scored, now)
+        return expected is not None and expected < _USUAL_GAPS
 
 
 def _check_readable(tick: Tick) -> Checkup:

@@ -1,5 +1,34 @@
-"""Learns a signal's nights, weekends and bad days from four weeks of hourly totals.
+"""Learns an app's nights, weekends and bad days from its last four weeks.
+
+This is the whole interface, and import-linter keeps other code out of the modules behind it.
+
+- `Rhythm` says what a signal usually is in some hour, and `VolumeRhythm` how many records usually
+  come. Each is told what happened with `record`, and is asked what is usual with `expected`.
+- `fit` gives the same rhythm for a history that is kept elsewhere, such as a report's.
 
 Hours count from the Unix epoch. No time zone is known: the hour at which the app's own day begins
 is found from the data.
+
+A comment that starts with "Needed by" names the case of `benchmarks.drift` (a shape and its results
+a day), or the test, that gets worse without the rule. It vouches for the rule, not for its digits.
 """
+
+from monitor.watching.baseline.rhythm.hours import Hours
+from monitor.watching.baseline.rhythm.lesson import AlarmHours, HourSpan, LearntLevel, Lesson
+from monitor.watching.baseline.rhythm.rhythm import NO_SHIFT, Rhythm, Shift
+from monitor.watching.baseline.rhythm.seasonality import Fit, fit
+from monitor.watching.baseline.rhythm.volume import VolumeRhythm
+
+__all__ = [
+    "NO_SHIFT",
+    "AlarmHours",
+    "Fit",
+    "HourSpan",
+    "Hours",
+    "LearntLevel",
+    "Lesson",
+    "Rhythm",
+    "Shift",
+    "VolumeRhythm",
+    "fit",
+]

@@ -2,14 +2,13 @@
 
 import math
 from itertools import accumulate, pairwise
-from statistics import median
 from typing import NamedTuple
 
 from monitor.common.clock import DAY_HOURS
 from monitor.watching.baseline.rhythm.hours import Hours, Noise
 
 _DISTINCT = 14.0  # The squared z-score at which neighbouring hours differ.
-_RECENT = 2 * DAY_HOURS  # A new nightly pattern is taken from these, without waiting for more.
+# The rest say what a daily peak is. Needed by `together` at 3,000.
 _MIN_CALM_HOURS = 6  # A daily peak leaves at least so many calm hours.
 _MOST_DAYS = 0.7  # It comes on more than this share of the days.
 _Z_PEAK = 4.5  # It stands this clear of the calm hours.
@@ -33,7 +32,10 @@ class _Segment(NamedTuple):
 
 
 def find_day_start(hours: Hours) -> int:
-    """Return the hour in UTC at which cutting the history into days explains most of it."""
+    """Return the hour in UTC at which cutting the history into days explains most of it.
+
+    Needed by `weekends` at 3,000.
+    """
     weights = [0.0, *accumulate(hours.weights)]
     totals = [0.0, *accumulate(hours.totals)]
 
@@ -62,12 +64,9 @@ def daily_pattern(hours: Hours, noise: Noise) -> list[float]:
         """Return the squared z-score between a segment and the one before it, round the clock."""
         earlier = segments[place - 1]
         later = segments[place]
-        smaller = earlier if earlier.weight < later.weight else later
         pooled = (earlier.total + later.total) / (earlier.weight + later.weight)
-        # The smaller one's own variance counts too, or three rare events would be a pattern.
-        variance = (noise.at(pooled) + noise.at(smaller.mean)) / 2
         difference = earlier.mean - later.mean
-        return difference**2 / (variance * (1 / earlier.weight + 1 / later.weight))
+        return difference**2 / (noise.at(pooled) * (1 / earlier.weight + 1 / later.weight))
 
     contrasts = [contrast(place) for place in range(len(segments))]
     while len(segments) > 1 and min(contrasts) < _DISTINCT:
@@ -83,29 +82,20 @@ def daily_pattern(hours: Hours, noise: Noise) -> list[float]:
     return [means.get(hour, 0.0) for hour in range(DAY_HOURS)]
 
 
-def recent_rises(left: Hours, now: int, noise: Noise) -> list[float]:
-    """Return what the last two days add to the daily pattern, as when the clocks have changed."""
-    start = max(0, now - _RECENT - left.first)
-    midnight = start - start % DAY_HOURS
-    recent = Hours(left.first + midnight, left.weights[midnight:], left.totals[midnight:])
-    means = daily_pattern(recent.without(set(range(recent.first, now - _RECENT))), noise)
-    usual = median(means)
-    return [max(0.0, mean - usual) for mean in means]
-
-
 def calm_hours_level(span: Hours, noise: Noise) -> float | None:
     """Return the mean of the better hours, if the same hours were worse on each day of a span."""
     means = daily_pattern(span, noise)
     worse = {hour for hour in range(DAY_HOURS) if means[hour] > (min(means) + max(means)) / 2}
     if not 0 < len(worse) <= DAY_HOURS - _MIN_CALM_HOURS:
         return None
-    every = range(span.first, span.first + len(span.weights))
+    every = span.every()
     peaks = span.without({hour for hour in every if hour % DAY_HOURS not in worse})
     # Only a return to normal counts. A regression has good hours too, before it begins.
     onset = min(peaks.with_results(), default=0)
     calm = span.without({hour for hour in every if hour % DAY_HOURS in worse or hour < onset})
     if not (calm.weight and peaks.weight):
         return None
+    # The variance is pooled, or a few calm results with no failure would seem certain.
     error = math.sqrt(noise.at(span.mean) * (1 / calm.weight + 1 / peaks.weight))
     if peaks.mean - calm.mean < _Z_PEAK * error or calm.mean > _CALM_SHARE * peaks.mean:
         return None

@@ -7,9 +7,10 @@ from statistics import median
 from typing import NamedTuple
 
 from monitor.common.clock import DAY_HOURS
+from monitor.model.moments import Moments
 
 MIN_DAY_WEIGHT = 20  # A day counts from this weight.
-_MIN_DAY_SHARE = 0.1  # And from this share of the median day's.
+_MIN_DAY_SHARE = 0.1  # And from this share of the median day's. Needed by `evenings` at 3,000.
 _MIN_VARIANCE = 1e-6
 
 
@@ -38,9 +39,10 @@ class Hours:
     def every(self) -> range:
         return range(self.first, self.first + len(self.weights))
 
-    def sums_of(self, stretch):
+    def sums_of(self, stretch: list[int]) -> Moments:
+        """Return the weight and the total of some consecutive hours."""
         places = slice(stretch[0] - self.first, stretch[-1] + 1 - self.first)
-        return sum(self.weights[places]), sum(self.totals[places])
+        return Moments(sum(self.weights[places]), sum(self.totals[places]))
 
     def with_results(self) -> list[int]:
         return [self.first + place for place, weight in enumerate(self.weights) if weight]
@@ -53,6 +55,9 @@ class Hours:
                 kept.weights[place] = 0.0
                 kept.totals[place] = 0.0
         return kept
+
+    def before(self, hour: int) -> "Hours":
+        return self.without(set(range(hour, self.every().stop)))
 
     def minus(self, pattern: list[float]) -> "Hours":
         """Subtract a repeating pattern that is indexed by the hour modulo its length."""

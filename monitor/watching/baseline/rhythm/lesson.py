@@ -21,7 +21,7 @@ class Lesson(NamedTuple):
     """Holds what a signal's history has to be read against."""
 
     now: int
-    in_doubt_since: int | None
+    in_doubt_since: int | None  # The test is gathering evidence of a rise from this hour on.
     ended: list[HourSpan]
     open: list[HourSpan]
     level: float

@@ -21,7 +21,9 @@ _DAYS_TRUSTED = 14  # So many make a full fit.
 _PACKED_HOUR = Struct("<2f")  # A weight and a total.
 _PACKED_DAY = Struct(f"<{2 * DAY_HOURS}f")
 _EMPTY_DAY = bytes(_PACKED_DAY.size)
-_LEAST_RISE = 4  # Times the least fix, so twice `min_change`. Runs of bad days are usually smaller.
+# A lasting rise is this many times the least fix, so twice `min_change`. Runs of bad days are
+# usually smaller. Needed by `evenings` at 3,000 and 50,000.
+_LEAST_RISE = 4
 _SPREAD_WHILE_RISEN = 0.4  # The share of the spread that days in a lasting rise are allowed.
 _BAD_HOUR_FACTOR = 2
 _DAYS_TO_ANNOUNCE = 3
@@ -31,6 +33,7 @@ class Shift(NamedTuple):
     """Says how far from its baseline a signal is expected to be in some hour.
 
     `low` and `high` cover the hours on either side too, since jobs run late and clocks change.
+    Needed by the change of clocks, and by `office` at 50,000.
     """
 
     low: float = 0.0
@@ -65,11 +68,18 @@ class Rhythm:
         if len(self.history) > _DAYS_KEPT + 1:
             del self.history[min(self.history)]
 
-    def shift(self, hour: int) -> Shift:
+    def expected(self, hour: int, rate: float | None = None) -> Shift:
+        """Return an hour's shift. Given the `rate` now, its good hours shrink if the whole has."""
         if not self.shifts:
             return NO_SHIFT
         near = [self.shifts[(hour + step) % WEEK_HOURS] for step in (-1, 0, 1)]
+        if rate is not None and min(near) < 0 and rate < self.level:
+            near = [max(each, each * rate / self.level) for each in near]
         return Shift(min(near), near[1], max(near))
+
+    def daily_levels(self) -> list[float]:
+        """Return the usual level in each hour of the day in UTC."""
+        return [self.level + median(self.shifts[hour::DAY_HOURS]) for hour in range(DAY_HOURS)]
 
     def patterns_only(self) -> "Rhythm":
         """Return a copy with no history, for a baseline that starts again at another level."""
@@ -79,12 +89,12 @@ class Rhythm:
         """Fit the history again. Return the level if it should replace the running baseline."""
         self._forget_before((lesson.now // DAY_HOURS - _DAYS_KEPT) * DAY_HOURS)
         hours = self._hours(lesson.now)
-        if lesson.in_doubt_since is not None:
-            hours = hours.without(set(range(lesson.in_doubt_since, lesson.now + DAY_HOURS)))
+        if lesson.in_doubt_since is not None:  # Needed by `first-week`.
+            hours = hours.before(lesson.in_doubt_since)
         if not 0 < sum(hours.totals) < hours.weight:
             return None
         residuals = hours.minus(self.shifts).minus([lesson.level])
-        alarmed = sort_alarmed_hours(residuals, lesson, self.spread, is_trusted=self.trusted)
+        alarmed = sort_alarmed_hours(residuals, lesson, self.spread)
         normal = hours.without(alarmed.abnormal)
         if normal.weight < MIN_WEIGHT:
             return None
@@ -93,7 +103,7 @@ class Rhythm:
             fixed_since = find_fix(normal.minus(self.shifts), lesson, self.spread)
         if fixed_since is None:
             return self._refit(hours, alarmed, lesson)
-        self._refit(hours.without(set(range(fixed_since, lesson.now + DAY_HOURS))), alarmed, lesson)
+        self._refit(hours.before(fixed_since), alarmed, lesson)
         self._forget_before(fixed_since)
         fixed = normal.without(set(range(normal.first, fixed_since)))
         mean = max(fixed.minus(self.shifts).mean, fixed.mean / 2)
@@ -102,8 +112,8 @@ class Rhythm:
     def _refit(self, hours: Hours, alarmed: SortedHours, lesson: Lesson) -> LearntLevel | None:
         normal = hours.without(alarmed.abnormal)
         days = len({hour // DAY_HOURS for hour in normal.with_results()})
-        # A short history replaces a longer one's patterns only once those have caused false alarms.
-        has_enough = days >= min(self.days, _DAYS_TRUSTED) or alarmed.any_recurred
+        # A short history does not replace a longer one's patterns. Needed by `evenings` at 3,000.
+        has_enough = days >= min(self.days, _DAYS_TRUSTED)
         if not has_enough and lesson.open:
             return None
         if not has_enough and (self.shifts or self.spread):
@@ -117,7 +127,7 @@ class Rhythm:
         self.level = found.level
         self.days = days
         self.bad_hours = _bad_hours(found, normal, Noise(found.level, lesson.variance))
-        if had_pattern or self.shifts or self.spread or alarmed.any_recurred or found.rise:
+        if had_pattern or self.shifts or self.spread or alarmed.nightly or found.rise:
             return LearntLevel(found.level, normal.weight, explained=frozenset(alarmed.nightly))
         return None
 
@@ -143,12 +153,11 @@ def _fit_before_any_rise(normal: Hours, plausible: Hours, lesson: Lesson) -> tup
     A rise that hides in the spread of single days would otherwise be learnt day by day. So its
     days teach nothing, and since they are no run of luck, less of the spread is allowed them.
     """
-    found = fit(normal, plausible, lesson.now, lesson.variance)
+    found = fit(normal, plausible, lesson.variance)
     if not found.rise or found.rise.size < _LEAST_RISE * lesson.min_change:
         return found._replace(rise=None), normal
-    risen = set(range(found.rise.since, lesson.now + DAY_HOURS))
-    normal = normal.without(risen)
-    earlier = fit(normal, plausible.without(risen), lesson.now, lesson.variance)
+    normal = normal.before(found.rise.since)
+    earlier = fit(normal, plausible.before(found.rise.since), lesson.variance)
     spread = earlier.spread * (1 if lesson.open else _SPREAD_WHILE_RISEN)
     return earlier._replace(spread=spread, rise=found.rise), normal
 

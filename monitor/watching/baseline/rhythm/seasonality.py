@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from monitor.common.clock import DAY_HOURS, WEEK_HOURS
-from monitor.watching.baseline.rhythm.daily import daily_pattern, find_day_start, recent_rises
+from monitor.watching.baseline.rhythm.daily import daily_pattern, find_day_start
 from monitor.watching.baseline.rhythm.hours import Hours, Noise, weekday
 from monitor.watching.baseline.rhythm.one_offs import one_off_hours
 from monitor.watching.baseline.rhythm.spread import (
@@ -31,42 +31,34 @@ class Fit(NamedTuple):
     rise: Rise | None = None
 
 
-def fit(normal: Hours, plausible: Hours, now: int, variance: float | None) -> Fit:
+def fit(normal: Hours, plausible: Hours, variance: float | None) -> Fit:
     """Fit the patterns and the level to the `normal` hours, and the spread to the `plausible`."""
     noise = Noise(normal.mean, variance)
     hours = normal.minus([noise.level])
     day_start = find_day_start(hours.minus(hours.hourly_means()))
-    centred = _centred(hours, day_start)
-    daily = daily_pattern(centred, noise)
-    one_offs = one_off_hours(centred, daily, noise)
+    one_offs = one_off_hours(hours, daily_pattern(hours, noise), noise)
     usual = hours.without(one_offs)
-    if one_offs:
-        daily = daily_pattern(_centred(usual, day_start), noise)
+
+    daily = daily_pattern(usual, noise)
     offsets = weekday_offsets(usual.minus(daily).days(day_start), noise)
     shifts = [
         daily[hour % DAY_HOURS] + offsets[weekday(_noon(hour, day_start))]
         for hour in range(WEEK_HOURS)
     ]
+    # A weekly job is a one-off among the days, so it is looked for in all the hours.
     left = hours.minus(shifts).minus_day_means(day_start)
     shifts = list(map(add, shifts, weekly_hours(left, noise)))
 
     variance_of_days = day_variance(plausible.minus(shifts).days(day_start), noise)
     days = normal.without(one_offs).minus(shifts).days(day_start)
     precisions = precisions_of(days, variance_of_days, noise)
-    recent = [0.0] * 24
     return Fit(
         level=fmean([day.mean for day in days], precisions) if days else noise.level,
-        daily=list(map(add, daily, recent)),
-        shifts=[shift + recent[hour % DAY_HOURS] for hour, shift in enumerate(shifts)],
+        daily=daily,
+        shifts=shifts,
         spread=math.sqrt(variance_of_days + hour_variance(left, noise)),
         rise=lasting_rise(days, precisions, day_start),
     )
-
-
-def _centred(hours: Hours, day_start: int) -> Hours:
-    """Take out each day's own luck, so that a bad day is no pattern of the hours that it covers."""
-    rough = hours.hourly_means()
-    return hours.minus(rough).minus_day_means(day_start).minus([-shift for shift in rough])
 
 
 def _noon(hour: int, day_start: int) -> int:

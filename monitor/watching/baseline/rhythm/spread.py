@@ -7,17 +7,22 @@ from typing import NamedTuple
 from monitor.common.clock import DAY_HOURS
 from monitor.watching.baseline.rhythm.hours import MIN_DAY_WEIGHT, Day, Hours, Noise
 
-_MIN_STEPS = 6
-_CLIP = 9  # A squared z-score is cut at this.
+_MIN_DAYS = 7  # Fewer days are no spread. Needed by `first-week`.
+_CLIP = 9  # A squared z-score is cut at this. Needed by `office` at 300.
 _MEDIAN_SQUARE = 0.455  # The median of a squared z-score.
-_Z_SPREAD = 2.5  # A spread must be this significant.
-_FEW_DAYS = 2.5  # It is widened by this much, divided by the number of days.
-_ENOUGH_DAYS = 6  # From then on, a few large differences are a change rather than a spread.
+_Z_SPREAD = 2.5  # A spread must be this significant. Needed by `office` and `wave` at 300.
+# It is widened by this much, divided by the number of days. Needed by `together` at 3,000.
+_FEW_DAYS = 2.5
+# Days this far apart are compared, since bad days come in runs. Needed by `evenings` at 3,000.
+_MOST_LAG = 3
+_DAYS_A_LAG = 6
+# Needed by `test_hours_that_vary_have_a_spread`.
 _OVERDISPERSED = 1.8  # The ratio of variances from which hours have a spread.
 _MIN_EVENTS = 5  # In an hour, for it to tell of that.
-# A lasting rise has this many days, and this z-score.
+# A lasting rise has this many days, after so many others, and this z-score.
 _FEWEST_RISEN = 3
 _MOST_RISEN = 14
+_DAYS_BEFORE = 6
 _Z_RISEN = 3.0
 
 
@@ -37,20 +42,20 @@ def day_variance(days: list[Day], noise: Noise) -> float:
 
     It comes from clipped differences between nearby days, to which a lasting change adds little.
     """
-    steps = len(days) - 1
-    if steps < _MIN_STEPS:
+    if len(days) < _MIN_DAYS:
         return 0.0
-    lags = range(1, min(3, 1 + steps // _ENOUGH_DAYS) + 1)
+    steps = len(days) - 1
+    lags = range(1, min(_MOST_LAG, 1 + steps // _DAYS_A_LAG) + 1)
     pairs = [pair for lag in lags for pair in zip(days, days[lag:], strict=False)]
     squares = [(first.mean - second.mean) ** 2 for first, second in pairs]
     sampling = noise.at() * fmean([1 / first.weight + 1 / second.weight for first, second in pairs])
     most = _CLIP * max(median_low(squares) / _MEDIAN_SQUARE, sampling)
     observed = fmean([min(square, most) for square in squares])
     typical = fmean([square for square in squares if square < most])
-    tested = typical if steps >= _ENOUGH_DAYS else observed
-    if tested < sampling * (1 + _Z_SPREAD * math.sqrt(3 / steps)):
+    # A few large differences are a change rather than a spread.
+    if typical < sampling * (1 + _Z_SPREAD * math.sqrt(3 / steps)):
         return 0.0
-    return (observed - sampling) / 2 * (1 + _FEW_DAYS / max(steps, 4)) ** 2
+    return (observed - sampling) / 2 * (1 + _FEW_DAYS / steps) ** 2
 
 
 def hour_variance(left: Hours, noise: Noise) -> float:
@@ -70,12 +75,11 @@ def lasting_rise(days: list[Day], precisions: list[float], day_start: int) -> Ri
     means = [day.mean for day in days]
     start_from_midnight = (day_start + DAY_HOURS // 2) % DAY_HOURS - DAY_HOURS // 2
     by_z_score = {}
-    for count in range(_FEWEST_RISEN, min(_MOST_RISEN, len(days) - _ENOUGH_DAYS) + 1):
+    for count in range(_FEWEST_RISEN, min(_MOST_RISEN, len(days) - _DAYS_BEFORE) + 1):
         before = fmean(means[:-count], precisions[:-count])
         size = fmean(means[-count:], precisions[-count:]) - before
         error = math.sqrt(1 / sum(precisions[:-count]) + 1 / sum(precisions[-count:]))
-        # By the median too, so that one very bad day is no rise.
-        if size > _Z_RISEN * error and median_low(means[-count:]) - before > size / 2:
+        if size > _Z_RISEN * error:
             since = days[-count].number * DAY_HOURS + start_from_midnight
             by_z_score[size / error] = Rise(since, size)
     return by_z_score[max(by_z_score)] if by_z_score else None

@@ -9,17 +9,16 @@ from monitor.watching.baseline.rhythm.hours import Day, Hours, Noise, weekday
 from monitor.watching.baseline.rhythm.spread import day_variance, precisions_of
 
 # The z-scores for one hour of the week: over all weeks, and in each of the last two.
+# Needed by `evenings` at 3,000 and 50,000.
 _Z_WEEKLY_HOUR = 4.0
 _Z_EACH_WEEK = 1.5
-_T_WORSE_WEEKEND = 2.5
-_T_BETTER_WEEKEND = 3.5
-_T_WEEKDAYS = 4.5
+_T_WEEKEND = 2.5  # Needed by `together` at 300.
+_T_WEEKDAYS = 4.5  # Needed by `office` at 3,000 and 50,000.
 _SATURDAY_AND_SUNDAY = {5, 6}
 _WEEKENDS = (_SATURDAY_AND_SUNDAY, {4, 5})
 _RUNS_OF_WEEKDAYS = [
     {(first + step) % 7 for step in range(length)} for length in (1, 2, 3) for first in range(7)
 ]
-_MOST_RUNS = 2
 _MIN_DAYS = 4
 
 
@@ -34,26 +33,18 @@ class _Run(NamedTuple):
 
 
 def weekday_offsets(days: list[Day], noise: Noise) -> list[float]:
-    """Return the offset for each weekday, from up to two runs of weekdays that differ."""
-    offsets = [0.0] * 7
-    if len(days) < _MIN_DAYS:
-        return offsets
+    """Return the offset for each weekday, from the run of weekdays that differs most clearly."""
+    run = _clearest_run(days, noise) if len(days) >= _MIN_DAYS else None
+    if run is None:
+        return [0.0] * 7
+    return [run.size * ((each in run.weekdays) - run.share) for each in range(7)]
+
+
+def _clearest_run(days: list[Day], noise: Noise) -> _Run | None:
     spread = day_variance(days, noise)
     precisions = precisions_of(days, spread, noise)
     weekdays = [weekday(day.number * DAY_HOURS) for day in days]
-    for _ in range(_MOST_RUNS):
-        means = [day.mean - offsets[each] for day, each in zip(days, weekdays, strict=True)]
-        run = _clearest_run(weekdays, means, precisions, spread)
-        if run is None:
-            break
-        for each in range(7):
-            offsets[each] += run.size * (1 - run.share if each in run.weekdays else -run.share)
-    return offsets
-
-
-def _clearest_run(
-    weekdays: list[int], means: list[float], precisions: list[float], spread: float
-) -> _Run | None:
+    means = [day.mean for day in days]
     centre = fmean(means, precisions)
     everything = sum(precisions)
     weights = [0.0] * 7
@@ -74,15 +65,15 @@ def _clearest_run(
         size = total / weight / (1 - share)
         unexplained = max((squares - size * total) / (len(means) - 2), sampling)
         t_squared = size * total / unexplained
-        if t_squared > _least_t(run, size, weekdays) ** 2:
+        if t_squared > _least_t(run, weekdays) ** 2:
             found.append(_Run(t_squared, run == _SATURDAY_AND_SUNDAY, size, share, run))
     return max(found, default=None)
 
 
-def _least_t(run: set[int], size: float, weekdays: list[int]) -> float:
+def _least_t(run: set[int], weekdays: list[int]) -> float:
     """A weekend is expected to differ. Other weekdays must each have been seen twice."""
     if run in _WEEKENDS:
-        return _T_WORSE_WEEKEND if size > 0 else _T_BETTER_WEEKEND
+        return _T_WEEKEND
     return _T_WEEKDAYS if all(weekdays.count(each) > 1 for each in run) else math.inf
 
 

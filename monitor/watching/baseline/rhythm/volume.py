@@ -23,11 +23,11 @@ _WEEKEND = range(_DAY_BINS + 10 * _HOUR_BINS, 4 * _DAY_BINS + 12 * _HOUR_BINS)
 
 
 @dataclass(slots=True)
-class TrafficHistory:
+class VolumeRhythm:
     first: int = 0  # The number of the first bin.
     counts: bytes = b""  # The records scored in each bin.
 
-    def add(self, count: int, at: float, previous: float) -> None:
+    def record(self, count: int, at: float, previous: float) -> None:
         """Count records at a Unix time. Nothing was scored since the time `previous`."""
         now = int(at // _BIN_SECONDS)
         silent_from = int(previous // _BIN_SECONDS) + 1
@@ -41,22 +41,24 @@ class TrafficHistory:
         self.counts = bytes(counts[-_KEPT * _BIN_BYTES :])
         self.first += (len(counts) - len(self.counts)) // _BIN_BYTES
 
-    def usually_fewer(self, count: float, since: float, until: float) -> bool:
-        """Say whether these hours usually bring fewer than `count` records. False if not known.
+    def expected(self, since: float, until: float) -> float | None:
+        """Return how many records usually come between two Unix times, or None if it's not known.
 
         The same hours of earlier weeks decide, and until there are two of those, earlier days.
         """
         start = since / _BIN_SECONDS
         end = until / _BIN_SECONDS
         if not self.counts or end - start > _LONGEST_QUIET:
-            return False
+            return None
         weeks = sorted(self._earlier(start, end, _WEEK_BINS, most=4))
         if len(weeks) > 1:
-            return weeks[1] < count  # Not the lowest, which may have been an outage.
-        if weeks and weeks[0] < count and int(end) % _WEEK_BINS in _WEEKEND:
-            return True
+            return weeks[1]  # Not the lowest, which may have been an outage.
         days = self._earlier(start, end, _DAY_BINS, most=7)
-        return bool(days) and median_high(days) < count
+        if not days:
+            return None
+        if weeks and int(end) % _WEEK_BINS in _WEEKEND:  # One quiet weekend is enough.
+            return min(weeks[0], median_high(days))
+        return median_high(days)
 
     def _earlier(self, start: float, end: float, period: int, most: int) -> list[float]:
         """Count the records in each earlier period, give or take an hour for a change of clocks."""
