@@ -20,7 +20,7 @@ from monitor.watching.baseline.series import DriftContext
 from monitor.watching.settings import WatchSettings
 from monitor.watching.stats.repeats import Repeats
 from tests.watching import rhythms
-from tests.watching.rhythms import Shape, is_weekend, pages, stream
+from tests.watching.rhythms import Shape, pages, stream
 from tests.watching.traffic import make_watcher, watch
 
 WEEK, LEARNING = 168, 14 * 24
@@ -43,13 +43,8 @@ SHAPES = {
     "random-days": rhythms.RANDOM_DAYS,
     "retries": rhythms.RETRIES,
     "together": rhythms.EVERYTHING,
-    # The method was not tuned on the next two, and only in one limit on the last.
     "wave": Shape(lambda h: 0.11 + 0.05 * _wave(h, 3), lambda h: 1 + 0.7 * _wave(h, 14)),
-    "office": Shape(
-        lambda h: 0.09 + 0.04 * (h % WEEK < 24) + 0.06 * (12 <= h % 24 < 13.5),
-        lambda h: 3.5 * (8.5 <= h % 24 < 18 and not is_weekend(h)),
-        spread=0.015,
-    ),
+    "office": rhythms.OFFICE,
     "evenings": Shape(_evenings, spread=0.01, memory=0.6),
 }
 CLOCKS_CHANGE_IN = ("nights", "batch", "together")
@@ -59,7 +54,9 @@ class FailRateOnly:
     """Stands in for the watcher with its drift test of the fail rate alone, at a third the cost."""
 
     def __init__(self):
-        self.drift, self.repeats, self.settings = DriftDetector(), Repeats(), WatchSettings()
+        self.drift = DriftDetector()
+        self.repeats = Repeats()
+        self.settings = WatchSettings()
         self.per_day = self.clock = 0.0
         self.count, self.seen = 0, Observation(0.0, "", 1.0, {}, ())
         self.values = {"pass": PackedFloats({FAIL: 0.0}), "fail": PackedFloats({FAIL: 1.0})}
@@ -138,6 +135,13 @@ def _try_a_rise(watcher, adwin, results, outcome, *, for_a_week):
     outcome.still_firing += [ours < math.inf and not resolved] * for_a_week
 
 
+def _followed_for_a_week(per_day):
+    """Say which of a stream's 16 rises are followed. In heavy traffic, a week is costly."""
+    if per_day <= 500:
+        return range(16)
+    return (7, 12) if per_day <= 5000 else (7,)
+
+
 def one_stream(options, case):
     from river.drift import ADWIN
 
@@ -149,13 +153,13 @@ def one_stream(options, case):
     traffic = partial(stream, per_day=options.per_day, seed=seed)
     outcome.early, _ = _run(watcher, adwin, traffic(shape, start, hour := start + LEARNING))
     end = hour + round(options.months / options.cold_starts * 30 * 24)
-    is_cheap = options.per_day <= 5000  # A week on each copy would cost more than the stream.
+    followed = _followed_for_a_week(options.per_day)
     for index, stop in enumerate([*sorted(rng.sample(range(hour, end), 15)), end]):
         ours, theirs = _run(watcher, adwin, traffic(shape, hour, hour := stop))
         outcome.late, outcome.adwin = outcome.late + ours, outcome.adwin + theirs
         if not watcher.firing():
             risen = traffic(shape.plus(0.1, hour + zone), hour, hour + 3 * WEEK)
-            for_a_week = index == 7 or (is_cheap and index == 12)
+            for_a_week = index in followed
             _try_a_rise(*_copy((watcher, adwin)), risen, outcome, for_a_week=for_a_week)
     if name in CLOCKS_CHANGE_IN:
         moved = shape.but(zone=lambda _: zone + (1 if case[1] % 2 else -1))

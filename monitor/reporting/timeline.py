@@ -150,7 +150,7 @@ def _fit_usual(
         return None
     if not 0 < normal.mean < 1:
         return Fit(normal.mean, [], [0.0] * WEEK_HOURS, 0)
-    return fit(normal, normal, None)
+    return fit(normal, normal, last, None)
 
 
 def _expected(usual: Fit | None, step: Period, results: int) -> tuple[float, float] | None:

@@ -61,6 +61,11 @@ BATCH = _with_batch(lambda h: 0.05)
 WEEKENDS = Shape(lambda h: 0.14 if is_weekend(h) else 0.08)
 RANDOM_DAYS = Shape(spread=0.02)
 RETRIES = Shape(lambda h: 0.07, retries_a_day=2)
+OFFICE = Shape(
+    lambda h: 0.09 + 0.04 * (h % 168 < 24) + 0.06 * (12 <= h % 24 < 13.5),
+    lambda h: 3.5 * (8.5 <= h % 24 < 18 and not is_weekend(h)),
+    spread=0.015,
+)
 EVERYTHING = _with_batch(lambda h: 0.05 + 0.07 * is_night(h) + 0.06 * is_weekend(h)).but(
     spread=0.02, retries_a_day=2
 )

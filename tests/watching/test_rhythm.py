@@ -1,17 +1,21 @@
 """What recurs and ends is learnt, and what stays is not."""
 
 import pickle
+import random
 from functools import cache
 
 import pytest
 
 from monitor.model.signals import FAIL
 from monitor.model.slices import WHOLE
-from monitor.watching.baseline.rhythm import Rhythm
+from monitor.watching.baseline.rhythm import Hours, Rhythm, fit
+from monitor.watching.baseline.rhythm.daily import calm_hours_level
+from monitor.watching.baseline.rhythm.hours import Noise
 from tests.watching.rhythms import (
     BATCH,
     FLAT,
     MONDAY,
+    OFFICE,
     RANDOM_DAYS,
     Shape,
     hour_of,
@@ -80,6 +84,71 @@ def test_a_lasting_rise_that_one_day_could_hide_still_pages():
     (alert,) = pages(run(watcher, shape.plus(0.09, start), start, start + 10 * DAY, 400))
     assert (alert.kind, alert.baseline) == ("drift", pytest.approx(0.1, abs=0.025))
     assert [firing.id for firing in watcher.firing()] == [alert.id]
+
+
+@pytest.mark.parametrize("night", [0, 2, 5])
+def test_one_bad_night_is_no_rhythm(night):
+    start = night * DAY + 22
+    shape = Shape(lambda hour: 0.04).plus(0.18, start, start + 8)
+    watcher = make_watcher()
+    alerts = run(watcher, shape, 6, start + 3 * DAY)
+    assert [alert for alert in alerts if alert.severity == "info"] == []
+    assert expected(watcher, start + 3 * DAY + 4) == pytest.approx(0.04, abs=0.02)
+    again = shape.plus(0.18, start + 3 * DAY, start + 3 * DAY + 8)
+    assert pages(run(watcher, again, start + 3 * DAY, start + 4 * DAY))
+
+
+def test_a_night_that_becomes_bad_pages_twice_and_is_then_a_rhythm():
+    watcher, _ = learnt(Shape(lambda hour: 0.04), 6, 3 * DAY + 6)
+    alerts = run(watcher, BAD_NIGHTS, 3 * DAY + 6, 8 * DAY + 6, 1200)
+    assert [(hour_of(alert.at) - 6) // DAY for alert in pages(alerts)] == [3, 4]
+
+
+def test_a_rise_that_is_being_tested_when_the_rhythm_is_fitted_is_not_learnt():
+    watcher, _ = learnt(FLAT, 0, 3 * DAY - 4, 3000)
+    risen = Shape(lambda hour: 0.14)
+    (alert,) = pages(run(watcher, risen, 3 * DAY - 4, 4 * DAY, 3000))
+    assert alert.baseline == pytest.approx(0.1, abs=0.01)
+
+
+def history(rate, days, per_hour):
+    """Hourly totals with no sampling noise, unless `rate` adds some."""
+    hours = range(days * DAY)
+    return Hours(0, [per_hour] * len(hours), [per_hour * rate(hour) for hour in hours])
+
+
+def fitted(hours):
+    return fit(hours, hours, len(hours.weights), None)
+
+
+@pytest.mark.parametrize("days", [2, 3, 9, 20])
+def test_one_bad_night_that_raised_no_alarm_leaves_no_pattern(days):
+    found = fitted(history(lambda hour: 0.4 if 22 <= hour < 30 else 0.05, days, 100))
+    assert max(found.shifts) - min(found.shifts) < 0.005
+
+
+def test_a_few_days_are_no_spread():
+    def rate(hour):
+        return (0.08, 0.12, 0.1)[hour // DAY % 3]
+
+    assert fitted(history(rate, 5, 100)).spread == 0
+    assert fitted(history(rate, 12, 100)).spread > 0.01
+
+
+def test_hours_that_vary_have_a_spread():
+    rng = random.Random(0)
+    found = fitted(history(lambda hour: rng.gauss(0.1, 0.02), 14, 2000))
+    assert found.spread == pytest.approx(0.02, abs=0.005)
+
+
+def test_chance_makes_no_pattern_in_light_traffic():
+    rng = random.Random(0)
+
+    def rate(hour):
+        return sum(rng.random() < 0.04 for _ in range(12)) / 12
+
+    with_pattern = sum(any(fitted(history(rate, 3, 12)).daily) for _ in range(200))
+    assert with_pattern <= 8
 
 
 def test_an_incident_that_happened_once_pages_again_at_the_same_hour():
@@ -175,6 +244,20 @@ def test_a_restart_changes_nothing():
     alerts = run(watcher, shape, start, start + 2 * DAY)
     assert run(successor, shape, start, start + 2 * DAY) == alerts != []
     assert successor.app("support").judgings == watcher.app("support").judgings
+
+
+def test_an_alert_does_not_resolve_while_light_traffic_stays_bad():
+    watcher, _ = learnt(OFFICE, 0, 3 * WEEK, 300)
+    alerts = run(watcher, OFFICE.plus(0.1, 3 * WEEK), 3 * WEEK, 6 * WEEK, 300)
+    assert [alert.status for alert in alerts if alert.kind == "drift"] == ["firing"]
+
+
+def test_a_few_results_with_no_failure_are_no_return_to_normal():
+    # Two office days at 20%, against a normal of 8%. The first hour of each has three passes.
+    weights = [{8: 3}.get(hour % DAY, 40 * (9 <= hour % DAY < 18)) for hour in range(3 * DAY)]
+    totals = [0.2 * weight * (weight > 3) for weight in weights]
+    span = Hours(0, weights, totals).minus([0.08])
+    assert calm_hours_level(span, Noise(0.08, None)) is None
 
 
 def test_the_history_is_bounded():

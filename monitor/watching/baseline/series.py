@@ -27,8 +27,11 @@ _PRIOR_ONES = 2  # And the pseudo-counts.
 _MIN_PER_DAY = 1000
 _SLACK_DAYS = 0.25
 _SLACK_ERRORS = 2
-_SLACK_SPREADS = 1.7  # The day-to-day spreads that are added to the baseline.
-_LEAST_SPREADS = 2.8  # A smaller rise is never evidence.
+# The day-to-day spreads that are added to the baseline. Needed by `random-days` and `office`.
+_SLACK_SPREADS = 1.7
+_LEAST_SPREADS = 2.8  # A smaller rise is never evidence. Needed by `evenings` at 50,000.
+# From this share of the threshold, a rise is kept out of the rhythm. Needed by `first-week`.
+_IN_DOUBT = 0.01
 # Recovery is tested at a share of the incident's log odds ratio, kept within these bounds.
 _RECOVERY_SHARE = 0.7
 _MIN_RECOVERY_SIZE = 0.3
@@ -202,9 +205,10 @@ class Series:
 
     def _in_doubt_since(self) -> int | None:
         """Return the hour since which the test has been gathering evidence of a rise, if it has."""
-        if self.evidence.alarmed or not self.evidence.run_weight:
+        evidence = self.evidence
+        if evidence.alarmed or evidence.ratio < _IN_DOUBT or not evidence.run_weight:
             return None
-        return hour_number(self.evidence.run_since)
+        return hour_number(evidence.run_since)
 
     def _null(
         self, signal: Signal, context: DriftContext, shift: float, slack: float = 0.0

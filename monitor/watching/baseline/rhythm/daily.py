@@ -64,9 +64,13 @@ def daily_pattern(hours: Hours, noise: Noise) -> list[float]:
         """Return the squared z-score between a segment and the one before it, round the clock."""
         earlier = segments[place - 1]
         later = segments[place]
+        smaller = earlier if earlier.weight < later.weight else later
         pooled = (earlier.total + later.total) / (earlier.weight + later.weight)
+        # The smaller one's own variance counts too, or three rare events would be a pattern.
+        # Needed by `test_chance_makes_no_pattern_in_light_traffic`.
+        variance = (noise.at(pooled) + noise.at(smaller.mean)) / 2
         difference = earlier.mean - later.mean
-        return difference**2 / (noise.at(pooled) * (1 / earlier.weight + 1 / later.weight))
+        return difference**2 / (variance * (1 / earlier.weight + 1 / later.weight))
 
     contrasts = [contrast(place) for place in range(len(segments))]
     while len(segments) > 1 and min(contrasts) < _DISTINCT:

@@ -59,6 +59,9 @@ class Hours:
     def before(self, hour: int) -> "Hours":
         return self.without(set(range(hour, self.every().stop)))
 
+    def since(self, hour: int) -> "Hours":
+        return self.without(set(range(self.first, hour)))
+
     def minus(self, pattern: list[float]) -> "Hours":
         """Subtract a repeating pattern that is indexed by the hour modulo its length."""
         if not pattern:

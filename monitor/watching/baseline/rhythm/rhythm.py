@@ -105,7 +105,7 @@ class Rhythm:
             return self._refit(hours, alarmed, lesson)
         self._refit(hours.before(fixed_since), alarmed, lesson)
         self._forget_before(fixed_since)
-        fixed = normal.without(set(range(normal.first, fixed_since)))
+        fixed = normal.since(fixed_since)
         mean = max(fixed.minus(self.shifts).mean, fixed.mean / 2)
         return LearntLevel(mean, fixed.weight, fixed=True)
 
@@ -153,11 +153,11 @@ def _fit_before_any_rise(normal: Hours, plausible: Hours, lesson: Lesson) -> tup
     A rise that hides in the spread of single days would otherwise be learnt day by day. So its
     days teach nothing, and since they are no run of luck, less of the spread is allowed them.
     """
-    found = fit(normal, plausible, lesson.variance)
+    found = fit(normal, plausible, lesson.now, lesson.variance)
     if not found.rise or found.rise.size < _LEAST_RISE * lesson.min_change:
         return found._replace(rise=None), normal
     normal = normal.before(found.rise.since)
-    earlier = fit(normal, plausible.before(found.rise.since), lesson.variance)
+    earlier = fit(normal, plausible.before(found.rise.since), lesson.now, lesson.variance)
     spread = earlier.spread * (1 if lesson.open else _SPREAD_WHILE_RISEN)
     return earlier._replace(spread=spread, rise=found.rise), normal
 

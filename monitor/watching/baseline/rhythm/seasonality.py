@@ -12,7 +12,7 @@ from typing import NamedTuple
 from monitor.common.clock import DAY_HOURS, WEEK_HOURS
 from monitor.watching.baseline.rhythm.daily import daily_pattern, find_day_start
 from monitor.watching.baseline.rhythm.hours import Hours, Noise, weekday
-from monitor.watching.baseline.rhythm.one_offs import one_off_hours
+from monitor.watching.baseline.rhythm.recurrence import one_off_hours, recent_rises
 from monitor.watching.baseline.rhythm.spread import (
     Rise,
     day_variance,
@@ -31,12 +31,12 @@ class Fit(NamedTuple):
     rise: Rise | None = None
 
 
-def fit(normal: Hours, plausible: Hours, variance: float | None) -> Fit:
+def fit(normal: Hours, plausible: Hours, now: int, variance: float | None) -> Fit:
     """Fit the patterns and the level to the `normal` hours, and the spread to the `plausible`."""
     noise = Noise(normal.mean, variance)
     hours = normal.minus([noise.level])
     day_start = find_day_start(hours.minus(hours.hourly_means()))
-    one_offs = one_off_hours(hours, daily_pattern(hours, noise), noise)
+    one_offs = one_off_hours(hours, noise)
     usual = hours.without(one_offs)
 
     daily = daily_pattern(usual, noise)
@@ -52,10 +52,11 @@ def fit(normal: Hours, plausible: Hours, variance: float | None) -> Fit:
     variance_of_days = day_variance(plausible.minus(shifts).days(day_start), noise)
     days = normal.without(one_offs).minus(shifts).days(day_start)
     precisions = precisions_of(days, variance_of_days, noise)
+    recent = recent_rises(hours.minus(shifts), now, noise)
     return Fit(
         level=fmean([day.mean for day in days], precisions) if days else noise.level,
-        daily=daily,
-        shifts=shifts,
+        daily=list(map(add, daily, recent)),
+        shifts=[shift + recent[hour % DAY_HOURS] for hour, shift in enumerate(shifts)],
         spread=math.sqrt(variance_of_days + hour_variance(left, noise)),
         rise=lasting_rise(days, precisions, day_start),
     )
