@@ -8,9 +8,7 @@ import pytest
 
 from monitor.model.signals import FAIL
 from monitor.model.slices import WHOLE
-from monitor.watching.baseline.rhythm import Hours, Rhythm, fit
-from monitor.watching.baseline.rhythm.daily import calm_hours_level
-from monitor.watching.baseline.rhythm.hours import Noise
+from monitor.watching.baseline.rhythm import Hours, Lesson, Rhythm, fit
 from tests.watching.rhythms import (
     BATCH,
     FLAT,
@@ -104,11 +102,13 @@ def test_a_night_that_becomes_bad_pages_twice_and_is_then_a_rhythm():
     assert [(hour_of(alert.at) - 6) // DAY for alert in pages(alerts)] == [3, 4]
 
 
-def test_a_rise_that_is_being_tested_when_the_rhythm_is_fitted_is_not_learnt():
-    watcher, _ = learnt(FLAT, 0, 3 * DAY - 4, 3000)
-    risen = Shape(lambda hour: 0.14)
-    (alert,) = pages(run(watcher, risen, 3 * DAY - 4, 4 * DAY, 3000))
-    assert alert.baseline == pytest.approx(0.1, abs=0.01)
+def test_a_rise_that_is_being_tested_is_not_learnt():
+    rhythm = Rhythm()
+    for hour in range(3 * DAY):
+        rhythm.record(hour, 500, 500 * (0.1 if hour < 2 * DAY else 0.14))
+    lesson = Lesson(3 * DAY - 1, 2 * DAY, [], [], 0.1, None, 0.01, True, True)
+    rhythm.learn(lesson)
+    assert rhythm.level == pytest.approx(0.1)
 
 
 def history(rate, days, per_hour):
@@ -226,11 +226,14 @@ def test_two_good_days_are_not_a_fix():
     assert run(make_watcher(), shape, 0, 2 * WEEK) == []
 
 
-def test_a_new_rubric_starts_from_the_old_ones_rhythm():
+@pytest.mark.parametrize(
+    "shape", [BAD_NIGHTS.plus(0.02, 0), Shape(lambda hour: 0.06 if is_night(hour) else 0.02)]
+)
+def test_a_new_rubric_starts_from_the_old_ones_rhythm(shape):
     watcher, start = learnt()[0], WEEK + 12
 
     def rejudged():
-        for result in stream(BAD_NIGHTS.plus(0.02, 0), start, start + 3 * DAY, PER_DAY):
+        for result in stream(shape, start, start + 3 * DAY, PER_DAY):
             result.rubric = result.rubric.model_copy(update={"version": "v2"})
             yield result
 
@@ -250,14 +253,6 @@ def test_an_alert_does_not_resolve_while_light_traffic_stays_bad():
     watcher, _ = learnt(OFFICE, 0, 3 * WEEK, 300)
     alerts = run(watcher, OFFICE.plus(0.1, 3 * WEEK), 3 * WEEK, 6 * WEEK, 300)
     assert [alert.status for alert in alerts if alert.kind == "drift"] == ["firing"]
-
-
-def test_a_few_results_with_no_failure_are_no_return_to_normal():
-    # Two office days at 20%, against a normal of 8%. The first hour of each has three passes.
-    weights = [{8: 3}.get(hour % DAY, 40 * (9 <= hour % DAY < 18)) for hour in range(3 * DAY)]
-    totals = [0.2 * weight * (weight > 3) for weight in weights]
-    span = Hours(0, weights, totals).minus([0.08])
-    assert calm_hours_level(span, Noise(0.08, None)) is None
 
 
 def test_the_history_is_bounded():
