@@ -54,7 +54,7 @@ class Baseline:
         if series is None:
             return None
         rhythmic = series if series.has_pattern else self.whole.series.get(signal, series)
-        shift = rhythmic.own_shift(signal, hour_number(at))
+        shift = rhythmic.own_shift(hour_number(at))
         return series.mean(self._within_limit(where, signal, shift).usual)
 
     def successor(self, keeps: Callable[[Slice, Signal], bool]) -> "Baseline":
@@ -157,8 +157,8 @@ class Baseline:
     def _shift(self, where: Slice, signal: Signal, hour: int) -> Shift:
         series = self.slices[where].series[signal]
         if where == WHOLE:
-            return series.own_shift(signal, hour)
-        return series.shift_beside(self.whole.series.get(signal), signal, hour)
+            return series.own_shift(hour)
+        return series.shift_beside(self.whole.series.get(signal), hour)
 
     def _within_limit(self, where: Slice, signal: Signal, shift: Shift) -> Shift:
         """Cut a shift so that no rhythm excuses an hour over the limit, unless the whole app is."""

@@ -39,7 +39,9 @@ _MAX_RECOVERY_SIZE = 0.9
 _NORMAL_SHARE = 0.75  # A level within this share of `min_change` always counts as normal.
 _RECOVERED_RISE = 1 / 3  # A rare event is back to normal when so little of its rise is left.
 _NORMAL_ERRORS = 1.5  # So is a level within this many errors of a baseline from too few days.
-_LONG_RUN = 3000  # An alarm that has lasted longer than this takes more evidence to end.
+# An alarm that has lasted longer than this takes more evidence to end.
+# Needed by a rise of 6 points in `random-days` at 3,000.
+_LONG_RUN = 3000
 
 
 class DriftContext(NamedTuple):
@@ -98,19 +100,16 @@ class Series:
             return min(settings.min_change, self.mean())
         return settings.min_change
 
-    def own_shift(self, signal: Signal, hour: int) -> Shift:
+    def own_shift(self, hour: int) -> Shift:
         """Return what its own rhythm expects in an hour."""
-        if not self.rhythm:
-            return NO_SHIFT
-        rate = self.mean() if signal.is_rate and self.baseline.weight else None
-        return self.rhythm.expected(hour, rate)
+        return self.rhythm.expected(hour) if self.rhythm else NO_SHIFT
 
-    def shift_beside(self, whole: "Series | None", signal: Signal, hour: int) -> Shift:
+    def shift_beside(self, whole: "Series | None", hour: int) -> Shift:
         """Return a slice's shift. It may or may not share the app's rhythm, so both must pass."""
-        own = self.own_shift(signal, hour)
+        own = self.own_shift(hour)
         if not (whole and whole.rhythm) or (self.rhythm and self.rhythm.trusted):
             return own
-        app = whole.own_shift(signal, hour)
+        app = whole.own_shift(hour)
         trough = self.rhythm.trough if self.rhythm else 0.0
         low = own.low if self.has_pattern else max(0.0, app.low)
         return Shift(low, own.usual, max(own.high, trough + app.high - whole.rhythm.trough))
@@ -190,6 +189,7 @@ class Series:
         null = self._null(signal, context, low)
         run = evidence.run_level
         # The first results overstate an incident, and it has good days too.
+        # Needed by a rise of 6 points in `office` at 300.
         error = math.sqrt(self.variance(signal, run - self.baseline.mean) / evidence.run_weight)
         run -= error + _LEAST_SPREADS * self.spread
         size = _RECOVERY_SHARE * null.log_odds_ratio(run + low)
@@ -221,5 +221,8 @@ class Series:
         return NullHypothesis.of(mean, variance, margin + slack)
 
     def _error_of_days(self, per_day: float) -> float:
-        """Return the standard error that the baseline has because its days differed."""
+        """Return the standard error that the baseline has because its days differed.
+
+        Needed by `together` at 3,000 and `evenings` at 50,000.
+        """
         return self.spread / math.sqrt(max(1.0, self.baseline.weight / max(per_day, 1.0)))

@@ -100,6 +100,7 @@ def calm_hours_level(span: Hours, noise: Noise) -> float | None:
     if not (calm.weight and peaks.weight):
         return None
     # The variance is pooled, or a few calm results with no failure would seem certain.
+    # Needed by `office` at 300, whose alert would resolve while its cause goes on.
     error = math.sqrt(noise.at(span.mean) * (1 / calm.weight + 1 / peaks.weight))
     if peaks.mean - calm.mean < _Z_PEAK * error or calm.mean > _CALM_SHARE * peaks.mean:
         return None

@@ -24,7 +24,6 @@ _EMPTY_DAY = bytes(_PACKED_DAY.size)
 # A lasting rise is this many times the least fix, so twice `min_change`. Runs of bad days are
 # usually smaller. Needed by `evenings` at 3,000 and 50,000.
 _LEAST_RISE = 4
-_SPREAD_WHILE_RISEN = 0.4  # The share of the spread that days in a lasting rise are allowed.
 _BAD_HOUR_FACTOR = 2
 _DAYS_TO_ANNOUNCE = 3
 
@@ -68,13 +67,10 @@ class Rhythm:
         if len(self.history) > _DAYS_KEPT + 1:
             del self.history[min(self.history)]
 
-    def expected(self, hour: int, rate: float | None = None) -> Shift:
-        """Return an hour's shift. Given the `rate` now, its good hours shrink if the whole has."""
+    def expected(self, hour: int) -> Shift:
         if not self.shifts:
             return NO_SHIFT
         near = [self.shifts[(hour + step) % WEEK_HOURS] for step in (-1, 0, 1)]
-        if rate is not None and min(near) < 0 and rate < self.level:
-            near = [max(each, each * rate / self.level) for each in near]
         return Shift(min(near), near[1], max(near))
 
     def daily_levels(self) -> list[float]:
@@ -151,15 +147,14 @@ def _fit_before_any_rise(normal: Hours, plausible: Hours, lesson: Lesson) -> tup
     """Return the fit and the hours that it rests on, which leave out a rise that is going on.
 
     A rise that hides in the spread of single days would otherwise be learnt day by day. So its
-    days teach nothing, and since they are no run of luck, less of the spread is allowed them.
+    days teach nothing. Needed by a rise of 6 points in `random-days` at 3,000.
     """
     found = fit(normal, plausible, lesson.now, lesson.variance)
     if not found.rise or found.rise.size < _LEAST_RISE * lesson.min_change:
         return found._replace(rise=None), normal
     normal = normal.before(found.rise.since)
     earlier = fit(normal, plausible.before(found.rise.since), lesson.now, lesson.variance)
-    spread = earlier.spread * (1 if lesson.open else _SPREAD_WHILE_RISEN)
-    return earlier._replace(spread=spread, rise=found.rise), normal
+    return earlier._replace(rise=found.rise), normal
 
 
 def _bad_hours(found: Fit, normal: Hours, noise: Noise) -> list[int]:
