@@ -18,8 +18,7 @@ from monitor.common.stats import rate_interval
 from monitor.store.facets import ANSWERS, Tally, in_range
 from monitor.store.incident import ReportedIncident
 from monitor.store.totals import Totals
-from monitor.watching.baseline.rhythm.hours import Hours
-from monitor.watching.baseline.rhythm.seasonality import Fit, fit
+from monitor.watching.baseline.rhythm import Fit, Hours, fit
 
 _STEPS = (
     *(n * MINUTE_SECONDS for n in (1, 5, 15, 30)),

@@ -61,6 +61,11 @@ BATCH = _with_batch(lambda h: 0.05)
 WEEKENDS = Shape(lambda h: 0.14 if is_weekend(h) else 0.08)
 RANDOM_DAYS = Shape(spread=0.02)
 RETRIES = Shape(lambda h: 0.07, retries_a_day=2)
+OFFICE = Shape(
+    lambda h: 0.09 + 0.04 * (h % 168 < 24) + 0.06 * (12 <= h % 24 < 13.5),
+    lambda h: 3.5 * (8.5 <= h % 24 < 18 and not is_weekend(h)),
+    spread=0.015,
+)
 EVERYTHING = _with_batch(lambda h: 0.05 + 0.07 * is_night(h) + 0.06 * is_weekend(h)).but(
     spread=0.02, retries_a_day=2
 )
@@ -72,7 +77,7 @@ def stream(shape, start, end, per_day=3000, seed=0):
     It yields one stand-in for a Result again and again, which is far cheaper than making each.
     A seed fixes each day's luck, so a stream can be taken up at any hour with another shape.
     """
-    rng, result = random.Random(f"{seed} {start}"), _stand_in()
+    rng, result = random.Random(f"{seed} {start}"), stand_in()
     chance, record, midnight = rng.random, result.record, MONDAY.timestamp()
     for step in range(round(start / _STEP), round(end / _STEP)):
         hour = step * _STEP + 1e-9
@@ -120,7 +125,7 @@ def _luck(seed, day, memory):
     return memory * _luck(seed, day - 1, memory) + math.sqrt(1 - memory**2) * fresh
 
 
-def _stand_in():
+def stand_in():
     nothing = dict.fromkeys(["model", "session_id", "user_id", "trace_id"])
     record = SimpleNamespace(id="r", app="support", output="", tags={}, errors=(), **nothing)
     return SimpleNamespace(

@@ -5,12 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from monitor.common.clock import hour_number
 from monitor.model.moments import Moments
 from monitor.model.signals import Signal
 from monitor.model.slices import Slice
 from monitor.model.subjects import Family, Subject
-from monitor.watching.baseline.rhythm.lesson import AlarmHours, LearntLevel, Lesson
-from monitor.watching.baseline.rhythm.rhythm import NO_SHIFT, Rhythm, Shift
+from monitor.watching.baseline.rhythm import (
+    NO_SHIFT,
+    AlarmHours,
+    LearntLevel,
+    Lesson,
+    Rhythm,
+    Shift,
+)
 from monitor.watching.settings import DriftSettings
 from monitor.watching.stats.evidence import NullHypothesis, ShiryaevRoberts
 
@@ -20,8 +27,11 @@ _PRIOR_ONES = 2  # And the pseudo-counts.
 _MIN_PER_DAY = 1000
 _SLACK_DAYS = 0.25
 _SLACK_ERRORS = 2
-_SLACK_SPREADS = 1.7  # The day-to-day spreads that are added to the baseline.
-_LEAST_SPREADS = 2.8  # A smaller rise is never evidence.
+# The day-to-day spreads that are added to the baseline. Needed by `random-days` and `office`.
+_SLACK_SPREADS = 1.7
+_LEAST_SPREADS = 2.8  # A smaller rise is never evidence. Needed by `evenings` at 50,000.
+# From this share of the threshold, a rise is kept out of the rhythm. Needed by `first-week`.
+_IN_DOUBT = 0.01
 # Recovery is tested at a share of the incident's log odds ratio, kept within these bounds.
 _RECOVERY_SHARE = 0.7
 _MIN_RECOVERY_SIZE = 0.3
@@ -29,7 +39,9 @@ _MAX_RECOVERY_SIZE = 0.9
 _NORMAL_SHARE = 0.75  # A level within this share of `min_change` always counts as normal.
 _RECOVERED_RISE = 1 / 3  # A rare event is back to normal when so little of its rise is left.
 _NORMAL_ERRORS = 1.5  # So is a level within this many errors of a baseline from too few days.
-_LONG_RUN = 3000  # An alarm that has lasted longer than this takes more evidence to end.
+# An alarm that has lasted longer than this takes more evidence to end.
+# Needed by a rise of 6 points in `random-days` at 3,000.
+_LONG_RUN = 3000
 
 
 class DriftContext(NamedTuple):
@@ -88,23 +100,16 @@ class Series:
             return min(settings.min_change, self.mean())
         return settings.min_change
 
-    def own_shift(self, signal: Signal, hour: int) -> Shift:
-        """Return what the rhythm expects. A rate's good hours shrink if the whole rate has."""
-        if not (self.rhythm and self.rhythm.shifts):
-            return NO_SHIFT
-        shift = self.rhythm.shift(hour)
-        learnt_at = self.rhythm.level
-        if signal.is_rate and shift.low < 0 and self.baseline.weight and learnt_at > 0:
-            scale = min(1.0, self.mean() / learnt_at)
-            return Shift(*(max(each, each * scale) for each in shift))
-        return shift
+    def own_shift(self, hour: int) -> Shift:
+        """Return what its own rhythm expects in an hour."""
+        return self.rhythm.expected(hour) if self.rhythm else NO_SHIFT
 
-    def shift_beside(self, whole: "Series | None", signal: Signal, hour: int) -> Shift:
+    def shift_beside(self, whole: "Series | None", hour: int) -> Shift:
         """Return a slice's shift. It may or may not share the app's rhythm, so both must pass."""
-        own = self.own_shift(signal, hour)
+        own = self.own_shift(hour)
         if not (whole and whole.rhythm) or (self.rhythm and self.rhythm.trusted):
             return own
-        app = whole.own_shift(signal, hour)
+        app = whole.own_shift(hour)
         trough = self.rhythm.trough if self.rhythm else 0.0
         low = own.low if self.has_pattern else max(0.0, app.low)
         return Shift(low, own.usual, max(own.high, trough + app.high - whole.rhythm.trough))
@@ -133,6 +138,7 @@ class Series:
             return None
         lesson = Lesson(
             now=hour,
+            in_doubt_since=self._in_doubt_since(),
             ended=alarms.ended,
             open=alarms.open,
             level=self.baseline.mean,
@@ -183,6 +189,7 @@ class Series:
         null = self._null(signal, context, low)
         run = evidence.run_level
         # The first results overstate an incident, and it has good days too.
+        # Needed by a rise of 6 points in `office` at 300.
         error = math.sqrt(self.variance(signal, run - self.baseline.mean) / evidence.run_weight)
         run -= error + _LEAST_SPREADS * self.spread
         size = _RECOVERY_SHARE * null.log_odds_ratio(run + low)
@@ -196,6 +203,13 @@ class Series:
         caution = 1 + max(0.0, math.log10(evidence.run_weight / _LONG_RUN)) / 2
         return evidence.cusum(weight, total, size * null.gain / caution, break_even)
 
+    def _in_doubt_since(self) -> int | None:
+        """Return the hour since which the test has been gathering evidence of a rise, if it has."""
+        evidence = self.evidence
+        if evidence.alarmed or evidence.ratio < _IN_DOUBT or not evidence.run_weight:
+            return None
+        return hour_number(evidence.run_since)
+
     def _null(
         self, signal: Signal, context: DriftContext, shift: float, slack: float = 0.0
     ) -> NullHypothesis:
@@ -207,5 +221,8 @@ class Series:
         return NullHypothesis.of(mean, variance, margin + slack)
 
     def _error_of_days(self, per_day: float) -> float:
-        """Return the standard error that the baseline has because its days differed."""
+        """Return the standard error that the baseline has because its days differed.
+
+        Needed by `together` at 3,000 and `evenings` at 50,000.
+        """
         return self.spread / math.sqrt(max(1.0, self.baseline.weight / max(per_day, 1.0)))

@@ -10,8 +10,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from monitor.common.clock import DAY_HOURS, WEEK_HOURS
-from monitor.watching.baseline.rhythm.daily import daily_pattern, find_day_start, recent_rises
+from monitor.watching.baseline.rhythm.daily import daily_pattern, find_day_start
 from monitor.watching.baseline.rhythm.hours import Hours, Noise, weekday
+from monitor.watching.baseline.rhythm.recurrence import one_off_hours, recent_rises
 from monitor.watching.baseline.rhythm.spread import (
     Rise,
     day_variance,
@@ -34,24 +35,24 @@ def fit(normal: Hours, plausible: Hours, now: int, variance: float | None) -> Fi
     """Fit the patterns and the level to the `normal` hours, and the spread to the `plausible`."""
     noise = Noise(normal.mean, variance)
     hours = normal.minus([noise.level])
-    rough = hours.hourly_means()
-    day_start = find_day_start(hours.minus(rough))
+    day_start = find_day_start(hours.minus(hours.hourly_means()))
+    one_offs = one_off_hours(hours, noise)
+    usual = hours.without(one_offs)
 
-    # Backfitting, so that a bad day is not taken for a pattern of the hours that it covers.
-    centred = hours.minus(rough).minus_day_means(day_start).minus([-shift for shift in rough])
-    daily = daily_pattern(centred, noise)
-    offsets = weekday_offsets(hours.minus(daily).days(day_start), noise)
+    daily = daily_pattern(usual, noise)
+    offsets = weekday_offsets(usual.minus(daily).days(day_start), noise)
     shifts = [
         daily[hour % DAY_HOURS] + offsets[weekday(_noon(hour, day_start))]
         for hour in range(WEEK_HOURS)
     ]
+    # A weekly job is a one-off among the days, so it is looked for in all the hours.
     left = hours.minus(shifts).minus_day_means(day_start)
     shifts = list(map(add, shifts, weekly_hours(left, noise)))
 
     variance_of_days = day_variance(plausible.minus(shifts).days(day_start), noise)
-    days = normal.minus(shifts).days(day_start)
+    days = normal.without(one_offs).minus(shifts).days(day_start)
     precisions = precisions_of(days, variance_of_days, noise)
-    recent = recent_rises(left, now, noise)
+    recent = recent_rises(hours.minus(shifts), now, noise)
     return Fit(
         level=fmean([day.mean for day in days], precisions) if days else noise.level,
         daily=list(map(add, daily, recent)),
