@@ -59,8 +59,8 @@ def _own_version(actions: Actions, alert: Alert) -> str:
 
 
 def _firing_with(db: Connection, alert: Alert) -> list[Alert]:
-    firing = incidents.listed(db, app=alert.app, status="firing")
-    return [each.alert for each in firing if each.alert.incident_id == alert.incident_id]
+    incident = incidents.find(db, alert.id)
+    return incident.firing if incident else []
 
 
 @dataclass(frozen=True)
