@@ -50,8 +50,12 @@ def sort_alarmed_hours(residuals: Hours, lesson: Lesson, spread: float) -> Sorte
     brief = [span for span in ended if len(span) <= _LONGEST_WEEKLY]
     normal = _recurring(short, DAY_HOURS) | _recurring(_union(brief), WEEK_HOURS)
 
-    if lesson.from_first_sight:
-        calm = set(residuals.with_results()) - alarmed
+    # An alarm that is older than the history was raised against days that are no longer in it.
+    # Needed by `test_an_adopted_drift_lasts_while_its_cause_does_and_then_resolves`.
+    with_results = residuals.with_results()
+    is_in_history = all(span.first >= with_results[0] for span in lesson.ended)
+    if lesson.from_first_sight and is_in_history:
+        calm = set(with_results) - alarmed
         weekends = _union(span for span in brief if _is_weekend(span))
         normal |= _never_calm(short, calm, DAY_HOURS) | _never_calm(weekends, calm, WEEK_HOURS)
 
