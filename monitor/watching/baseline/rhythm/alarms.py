@@ -15,7 +15,7 @@ from monitor.watching.baseline.rhythm.lesson import MIN_WEIGHT, Lesson
 
 # An alarm as short as a long weekend may recur weekly. Needed by `evenings` at 3,000 and 50,000.
 _LONGEST_WEEKLY = 84
-_SHORTEST_DAY = 10  # A shorter alarm is a bad night, not a bad day or a weekend.
+_SHORTEST_DAY = 10  # A shorter alarm is a bad night, not a bad day.
 # A weekend in any time zone, in hours from the start of Monday in UTC. Needed by `weekends`.
 _WEEKEND_STARTS = 4 * DAY_HOURS + 10
 _WEEKEND_ENDS = 7 * DAY_HOURS + 20
@@ -103,7 +103,8 @@ def _never_calm(hours: set[int], calm: set[int], period: int) -> set[int]:
 
 
 def _is_weekend(span: set[int]) -> bool:
-    if len(span) < _SHORTEST_DAY:
+    # Needed by `test_an_adopted_drift_lasts_while_its_cause_does_and_then_resolves`.
+    if len(span) < DAY_HOURS:
         return False
     first = min(span)
     start = weekday(first) * DAY_HOURS + first % DAY_HOURS
