@@ -15,6 +15,7 @@ from monitor.model.slices import WHOLE, Slice
 _SKETCH = 1000  # Distinct ids are counted from so many of their smallest hashes, to 3%.
 _HASH_BYTES = 5
 _RECENT_FAILURES = 300  # They bridge the time from an incident's start to its alert.
+_MISDATED = 3  # About so many failures fall on the wrong side of an estimated start, or end.
 _LONGEST_SESSION = 30  # More failures under one id are not taken for one conversation.
 
 
@@ -160,6 +161,7 @@ def tally_since(
     count = max(round(len(inside) * max(1.0, span / max(1, len(rows)))), len(failures))
     outputs_each = sum(row.outputs for row in inside) / len(inside) if inside else 1.0
     tally.add_results(count, count * outputs_each)
+    tally.variance += 2 * _MISDATED**2 * outputs_each * (outputs_each - 1)
     return tally
 
 
