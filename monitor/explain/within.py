@@ -130,13 +130,15 @@ class _Search:
         start = None
         total = 0.0
         for count, place in enumerate(reversed(places), 1):
+            if not self._values[place]:
+                continue  # A change begins with a bad result.
             total += self._values[place]
             others = len(self._rows) - place - count
             others_total = self._totals_from[place] - total
             if others < _MIN_OTHERS:
                 others = min(place, _EARLIER)
                 others_total = self._totals_from[place - others] - self._totals_from[place]
-            if count < _MIN_RESULTS or others < _MIN_OTHERS or not self._values[place]:
+            if count < _MIN_RESULTS or others < _MIN_OTHERS:
                 continue
             level = (others_total + 1) / (others + 2)
             nats = gain * divergence(total / count, level)

@@ -1,6 +1,7 @@
 """An app's open incidents, and which of them accounts for a result."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from monitor.explain.summary import with_details
@@ -80,10 +81,12 @@ class Incidents:
         """Keep the results that this incident accounts for, or with None, that no incident does."""
         claims = [claim for claim in self._claims() if claim.family is family]
 
-        def owner_of(row: Observation) -> Incident | None:
-            return next((claim.incident for claim in claims if row.is_in(claim.where)), None)
+        @cache
+        def is_kept(slices: tuple[Slice, ...]) -> bool:
+            claiming = (each.incident for each in claims if each.where in (WHOLE, *slices))
+            return next(claiming, None) is owner
 
-        return [row for row in rows if owner_of(row) is owner]
+        return [row for row in rows if is_kept(row.slices)]
 
     def begin(self, incident: Incident) -> list[Alert]:
         """Open an incident, and return its first message unless that is held."""
