@@ -7,7 +7,7 @@ failures from elsewhere, which hide the slice that they are not in.
 from typing import NamedTuple
 
 from monitor.explain.normal import Normal
-from monitor.explain.onset import Onset, onset_within, stretches_from_the_end
+from monitor.explain.onset import Onset, gain_of_score, onset_within, stretches_from_the_end
 from monitor.model.moments import Sample
 from monitor.model.observation import Observation
 from monitor.model.slices import WHOLE, Slice
@@ -19,8 +19,6 @@ _CERTAIN = 5.0
 _THEME_HANDICAP = 3.0  # Among dozens, one is always unlucky.
 _NEW_HEAD_START = 2.0  # What has just been shipped is a likely cause.
 _MOST_OF_THE_TRAFFIC = 0.85  # A slice with more than this can't be told from the app.
-_MAX_GAIN = 10.0  # A score varies less than a rate, and so tells up to this much more.
-_MIN_VARIANCE = 1e-3
 
 
 class Location(NamedTuple):
@@ -77,4 +75,4 @@ def _gain(onset: Onset) -> float:
     sample = Sample.of(onset.rows, signal, WHOLE)
     if signal.is_rate or not sample.size:
         return 1.0
-    return min(_MAX_GAIN, sample.mean * (1 - sample.mean) / max(sample.variance, _MIN_VARIANCE))
+    return gain_of_score(sample.mean, sample.variance)

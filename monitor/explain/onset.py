@@ -12,6 +12,9 @@ _BIAS_ERRORS = 0.75  # The standard errors by which a first estimate is too high
 _FROM_THE_FIRST_NATS = 4.0
 _MIN_RATE = 1e-3  # This and the next keep a logarithm finite.
 _EPSILON = 1e-6
+_MIN_VARIANCE = 1e-3
+MAX_GAIN = 10.0
+"""A score varies less than a rate, and so tells up to this much more."""
 
 
 class Run(NamedTuple):
@@ -106,3 +109,8 @@ def divergence(mean: float, before: float) -> float:
     before = min(max(before, _MIN_RATE), 1 - _MIN_RATE)
     nats = mean * math.log(mean / before) + (1 - mean) * math.log((1 - mean) / (1 - before))
     return max(0.0, nats)
+
+
+def gain_of_score(mean: float, variance: float) -> float:
+    """Return the factor that turns a rate's `divergence` into that of a score with this mean."""
+    return min(MAX_GAIN, mean * (1 - mean) / max(variance, _MIN_VARIANCE))

@@ -9,7 +9,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from monitor.explain.normal import Normal, standardised
-from monitor.explain.onset import divergence
+from monitor.explain.onset import MAX_GAIN, divergence, gain_of_score
 from monitor.model.moments import Sample
 from monitor.model.observation import Change, Observation
 from monitor.model.signals import Signal
@@ -28,7 +28,6 @@ _EARLIER = 100  # A slice with all the traffic is held against so many results b
 _LOOK_BACK = (10, 20, 40, 80, 400)  # The lengths of a slice's earlier stretches.
 _LEAST_EXCESS = 0.05
 _NEAR_0 = 1e-3
-_MAX_GAIN = 10.0  # A score varies less than a rate, and so tells up to this much more.
 
 
 class Standout(NamedTuple):
@@ -126,7 +125,7 @@ class _Search:
     def _likeliest_start(self, places: list[int]) -> int | None:
         """Find where a slice's results part most clearly from the others, by a quick estimate."""
         strongest = _NEWCOMER_NATS / 2
-        gain = 1.0 if self._signal.is_rate else _MAX_GAIN
+        gain = 1.0 if self._signal.is_rate else MAX_GAIN
         start = None
         total = 0.0
         for count, place in enumerate(reversed(places), 1):
@@ -167,8 +166,7 @@ class _Search:
         nats += other_size * divergence(1 - expected, 1 - pooled)
         if self._signal.is_rate:
             return self._trust * nats
-        variance = max(own.variance, other.variance, _NEAR_0)
-        return self._trust * nats * min(_MAX_GAIN, pooled * (1 - pooled) / variance)
+        return self._trust * nats * gain_of_score(pooled, max(own.variance, other.variance))
 
 
 def _moved_alike(normal: float, others_normal: float, others: float) -> float:

@@ -8,12 +8,11 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 from monitor.messages import RubricRef, Sampling, Theme
-from tests.watching.traffic import START, Phase, simulate, watch
+from tests.watching.traffic import RATINGS, START, Phase, simulate, watch
 
 USUAL = 0.05
 MODELS = {"m-1": 0.45, "m-2": 0.25, "m-3": 0.2, "m-4": 0.1}
 THEMES = [Theme(id=f"t-{n}", name=f"topic {n}") for n in range(8)]
-_RATINGS = [SimpleNamespace(rating=n, score=(n - 1) / 9, reasoning="") for n in range(11)]
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def week(count, *events, seed=0, per_day=3000, first=1, themes=False, sampled=1.
         if version not in rubrics:
             rubrics[version] = RubricRef(name="general", version=version, criteria=criteria)
         ratings = {
-            name: _RATINGS[max(1, min(10, round((3 if name in lowered else 8.5) + error)))]
+            name: RATINGS[max(1, min(10, round((3 if name in lowered else 8.5) + error)))]
             for name, error in zip(criteria, noise, strict=False)
         }
         at = START + timedelta(number / per_day)

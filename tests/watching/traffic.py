@@ -13,7 +13,7 @@ from monitor.watching.watcher import Watcher
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 _NORMAL = NormalDist()
-_RATINGS = [SimpleNamespace(rating=n, score=(n - 1) / 9, reasoning="") for n in range(11)]
+RATINGS = [SimpleNamespace(rating=n, score=(n - 1) / 9, reasoning="") for n in range(11)]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def simulate(*phases, seed=0, per_day=100_000 / 30, turns=1, correlation=0.6, ap
             rate += phase.swing * math.sin(2 * math.pi * days)
             failed = _NORMAL.cdf(latent[0] + own * gauss()) < rate
             criteria = {
-                name: _RATINGS[max(1, min(10, round(mean + 1.5 * (part + own * gauss()))))]
+                name: RATINGS[max(1, min(10, round(mean + 1.5 * (part + own * gauss()))))]
                 for (name, mean), part in zip(phase.ratings.items(), latent[2:], strict=True)
             }
             at = START + timedelta(days)

@@ -53,9 +53,6 @@ class DriftDetector:
     def count(self) -> int:
         return self.baseline.count
 
-    def quality_alarms(self) -> list[Alarm]:
-        return [alarm for alarm in self.alarms if not alarm.signal.is_style]
-
     def series_of(self, alarm: Alarm) -> Series:
         return self.baseline.slices[alarm.where].series[alarm.signal]
 
@@ -94,7 +91,7 @@ class DriftDetector:
     def note_alarm(self, alarm: Alarm, at: float) -> None:
         """Record that a test has alarmed. A slice then gets a rhythm, in case that is why."""
         series = self.series_of(alarm)
-        if alarm.signal.is_style and len(self.alarms) == len(self.quality_alarms()):
+        if alarm.signal.is_style and not any(each.signal.is_style for each in self.alarms):
             self.first_alarm = self.count
         since = hour_number(series.evidence.run_since)
         self.log.begin(alarm.signal, since, hour_number(at), self._alarmed_signals())
