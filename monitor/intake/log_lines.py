@@ -5,17 +5,19 @@ import re
 from monitor.intake.calls import Call, Item, calls_among
 from monitor.intake.parsed import ParsedLog, Read
 
-_LEVEL = re.compile(r"\b(?:trace|debug|info|notice|warn|warning|error|critical|fatal)\b", re.I)
-# What a logger writes between the level and the message, apart from times and punctuation.
+_LEVEL = r"(?:trace|debug|info|notice|warn|warning|error|critical|fatal)\b"
+# What a logger writes before the message, apart from punctuation.
 _LOGGERS_OWN = re.compile(
-    r"""
-    \[ [^\]]{0,80} \]                 # a thread
-    | \A: [\w.]+ :                    # Python's default, INFO:name:
-    | \b \w+ (?: [.:] \w+ )+          # a logger's name, or a time
+    rf"""
+    \[ [^\]]{{0,80}} \]                            # a thread
+    | (?<=[\d|-]\s) [\w-]+ [\s|-]+ (?={_LEVEL})    # a logger's name, before the level
+    | \b {_LEVEL} : [\w.]+ :                       # Python's default, INFO:name:
+    | \b \w+ (?: [.:] \w+ )+                       # a logger's name, or a time
+    | \b {_LEVEL}
     | \b \d\w*
-    | \b std(?:out|err) \s [FP] \b    # a container runtime's stream
+    | \b std(?:out|err) \s [FP] \b                 # a container runtime's stream
     """,
-    re.VERBOSE,
+    re.VERBOSE | re.IGNORECASE,
 )
 _LONGEST_PREFIX = 300
 
@@ -41,7 +43,6 @@ def read_line(line: str, read: Read) -> ParsedLog | None:
 
 
 def _is_only_the_loggers(prefix: str) -> bool:
-    if len(prefix) > _LONGEST_PREFIX:
+    if len(prefix) > _LONGEST_PREFIX or prefix.rstrip().endswith("="):
         return False
-    after_level = _LEVEL.split(prefix, maxsplit=1)[-1]
-    return not any(map(str.isalpha, _LOGGERS_OWN.sub("", after_level)))
+    return not any(map(str.isalpha, _LOGGERS_OWN.sub("", prefix)))

@@ -194,3 +194,15 @@ async def test_json_after_a_loggers_own_prefix_keeps_its_labels(prefix):
 async def test_a_mapping_takes_labels_from_json_that_a_line_quotes():
     record = await one(shipped("INFO exchange "), mapping={"app": "app"})
     assert record.app == "billing"
+
+
+@pytest.mark.parametrize(
+    "prefix", ["User said: INFO ", "2026-01-02 10:00:00 asked: [error] ", "INFO user.message="]
+)
+async def test_a_typed_level_or_a_dotted_key_does_not_pass_for_the_loggers_prefix(prefix):
+    record = await one(shipped(prefix))
+    assert (record.output, record.app) == ("A", "default")
+
+
+async def test_a_loggers_name_may_stand_between_the_time_and_the_level():
+    assert (await one(shipped("2026-01-02 10:00:00 shop INFO "))).app == "billing"
