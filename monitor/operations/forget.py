@@ -88,9 +88,10 @@ class _Job:
             await self.bus.create_own_topics()
             await self._state.forgotten.add(self._tombstones.hashes)
         trail = TopicTrail(self.bus, self._tombstones)
+        async with aclosing(Intake(self._config.intake)) as intake:
+            await trail.find_logs(self._subject.id, intake)
         if self._subject.scope is Scope.USER:
-            async with aclosing(Intake(self._config.intake)) as intake:
-                await trail.find_sessions(self._subject.id, intake)
+            await trail.find_sessions()
         await trail.find_results()
         await trail.find_examples()
         await trail.find_quotes(await self._quotes())

@@ -1,13 +1,14 @@
 """Follows a forgotten user or session through the Kafka topics, and adds tombstones as it goes.
 
 The database holds only a sample, and only what the review role has got to. The topics also name the
-sessions whose other turns were never judged, and the results that only a watcher has seen.
+sessions and answers that were never judged, and the results that only a watcher has seen.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from monitor.errors import RecordError
 from monitor.intake.reader import Intake, Reading
@@ -15,6 +16,7 @@ from monitor.intake.runs.steps import unpack
 from monitor.kafka.bus import Bus
 from monitor.kafka.reader import KafkaMessage, open_reader, place_of
 from monitor.messages import Record, Result
+from monitor.model.signals import THUMBS_DOWN
 from monitor.operations.topic_results import all_results_on_topics
 from monitor.operations.topic_tallies import tallies_on_topic
 from monitor.privacy.pseudonyms import is_hashed
@@ -40,24 +42,40 @@ class _Turn:
         return cls(result.id, record, words_in(result.record.input or ""))
 
 
+class _Mention(NamedTuple):
+    """Whom a log names, and the ids of the answer that they got, if it holds one."""
+
+    user: str | None
+    session: str | None
+    record_ids: tuple[str | None, ...] = ()
+    trace_id: str | None = None
+
+
 class TopicTrail:
     def __init__(self, bus: Bus, tombstones: Tombstones) -> None:
         self._bus = bus
         self._tombstones = tombstones
         self._their_words: set[str] = set()
 
-    async def find_sessions(self, user: str, intake: Intake) -> None:
-        """Find the sessions in which a user spoke, in the logs and in the results."""
-        async for message in self._logs_that_may_name(user):
+    async def find_logs(self, id: str, intake: Intake) -> None:
+        """Find the sessions and the answers of the logs that name a user or a session."""
+        tombstones = self._tombstones
+        async for message in self._logs_that_may_name(id):
             try:
                 reading = await intake.read(
                     message.value, place=place_of(message), headers=message.headers
                 )
             except RecordError:
                 continue  # No replay can read it either.
-            self._add_sessions(_speakers_in(reading))
+            for user, session, record_ids, trace_id in _mentions_in(reading):
+                self._add_session(user, session)
+                if tombstones.has(Scope.USER, user) or tombstones.has(Scope.SESSION, session):
+                    tombstones.add_answer(record_ids, trace_id)
+
+    async def find_sessions(self) -> None:
+        """Find the sessions in which a user's results are, since those may outlast the logs."""
         async for result in all_results_on_topics(self._bus):
-            self._add_sessions([(user_of(result.record), result.record.session_id)])
+            self._add_session(user_of(result.record), result.record.session_id)
 
     async def find_results(self) -> None:
         """Find their results, and note the words of their questions."""
@@ -79,11 +97,15 @@ class TopicTrail:
                 self._their_words |= turn.words
 
     async def find_examples(self) -> None:
-        """Find their records that were not judged, and that an alert may have as examples."""
+        """Find their unjudged records and their thumbs, which an alert may have as examples."""
+        tombstones = self._tombstones
         async for tally in tallies_on_topic(self._bus):
             for specimen in tally.specimens:
-                if self._tombstones.covers_turn(specimen.user_id, specimen.session_id):
-                    self._tombstones.add(Scope.EXAMPLE, specimen.record_id)
+                is_their_thumb = specimen.signal == THUMBS_DOWN and tombstones.has_answer(
+                    specimen.record_id, specimen.trace_id
+                )
+                if is_their_thumb or tombstones.covers_turn(specimen.user_id, specimen.session_id):
+                    tombstones.add(Scope.EXAMPLE, specimen.record_id)
 
     async def find_quotes(self, quotes: Iterable[Quote]) -> None:
         """Add a tombstone for each quoted word of theirs that too few other people have used."""
@@ -97,14 +119,13 @@ class TopicTrail:
             for quote in by_words[words]:
                 self._tombstones.add(quote.scope, *quote.ids)
 
-    def _add_sessions(self, speakers: Iterable[tuple[str | None, str | None]]) -> None:
-        for user, session in speakers:
-            if self._tombstones.has(Scope.USER, user):
-                self._tombstones.add(Scope.THEIR_SESSION, session)
+    def _add_session(self, user: str | None, session: str | None) -> None:
+        if self._tombstones.has(Scope.USER, user):
+            self._tombstones.add(Scope.THEIR_SESSION, session)
 
-    async def _logs_that_may_name(self, user: str) -> AsyncIterator[KafkaMessage]:
+    async def _logs_that_may_name(self, id: str) -> AsyncIterator[KafkaMessage]:
         """Skip the plain JSON that lacks the id, since reading every log is far slower."""
-        pieces = [] if is_hashed(user) else _NEVER_ESCAPED.findall(user)
+        pieces = [] if is_hashed(id) else _NEVER_ESCAPED.findall(id)
         wanted = [piece.encode() for piece in pieces]
         existing = await self._bus.topics()
         for topic in self._bus.settings.input_topics:
@@ -134,14 +155,16 @@ class TopicTrail:
         return list(rare)
 
 
-def _speakers_in(reading: Reading) -> Iterator[tuple[str | None, str | None]]:
+def _mentions_in(reading: Reading) -> Iterator[_Mention]:
     """Yield each user and session that a message pairs, on one span or on two of a trace."""
     for record in (*reading.records, *reading.failed_calls):
-        yield user_of(record), record.session_id
+        own_ids = (record.id, record.span_id)
+        yield _Mention(user_of(record), record.session_id, own_ids, record.trace_id)
     for event in reading.feedback:
-        yield event.user_id, event.session_id
+        yield _Mention(event.user_id, event.session_id)
     traces: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for step in reading.steps:
         traces[step.trace_id] |= unpack([step])[0].labels.known()
-    for labels in traces.values():
-        yield labels.get("user_id"), labels.get("session_id")
+    for trace_id, labels in traces.items():
+        # A run's record has its trace's id.
+        yield _Mention(labels.get("user_id"), labels.get("session_id"), (trace_id,), trace_id)

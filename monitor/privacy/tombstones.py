@@ -109,9 +109,21 @@ class Tombstones:
     def add_result(self, result_id: str, record: Record) -> None:
         """Keep out a Result, and the reviews, revisions and feedback that name it."""
         self.add(Scope.RESULT, result_id)
-        self.add(Scope.RECORD, record.id, record.span_id)
-        if record.trace_id and not is_placeholder_id(record.trace_id):
-            self.add(Scope.TRACE, record.trace_id)
+        self.add_answer([record.id, record.span_id], record.trace_id)
+
+    def add_answer(self, record_ids: Iterable[str | None], trace_id: str | None) -> None:
+        """Keep out the feedback that names an answer, whether or not that was judged."""
+        self.add(Scope.RECORD, *record_ids)
+        if trace_id and not is_placeholder_id(trace_id):
+            self.add(Scope.TRACE, trace_id)
+
+    def has_answer(self, record_id: str | None, trace_id: str | None) -> bool:
+        """Say whether the ids that a thumb gives are those of a forgotten answer."""
+        return (
+            self.has(Scope.TRACE, trace_id)
+            or self.has(Scope.RESULT, record_id)
+            or self._has_record(record_id)
+        )
 
     def has_result(self, result_id: str) -> bool:
         return self.has(Scope.RESULT, result_id)
@@ -154,9 +166,7 @@ class Tombstones:
         return (
             self.covers_turn(event.user_id, event.session_id)
             or self.has(Scope.FEEDBACK, feedback_id(event))
-            or self.has(Scope.TRACE, event.trace_id)
-            or self.has(Scope.RESULT, event.record_id)
-            or self._has_record(event.record_id)
+            or self.has_answer(event.record_id, event.trace_id)
         )
 
     def _has_record(self, id: str | None) -> bool:

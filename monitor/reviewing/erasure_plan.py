@@ -149,12 +149,14 @@ def _turns(
 
 def _covered_feedback(db: Connection, tombstones: Tombstones, item_ids: set[str]) -> list[str]:
     c = feedback.c
+    events = sa.select(c.id, c.item_id, c.user_id, c.session_id, c.record_id, c.trace_id)
     return [
         event.id
-        for event in db.execute(sa.select(c.id, c.item_id, c.user_id, c.session_id, c.trace_id))
+        for event in db.execute(events)
         if event.item_id in item_ids
         or tombstones.covers_turn(event.user_id, event.session_id)
-        or tombstones.has(Scope.TRACE, event.trace_id)
+        # A record's id may be a mere counter, so a thumb on another's Result is not theirs by it.
+        or tombstones.has_answer(None if event.item_id else event.record_id, event.trace_id)
     ]
 
 

@@ -2,31 +2,38 @@
 
 import json
 import re
+import time
 import zlib
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from urllib.parse import quote
 
 import httpx2
+import pytest
 import sqlalchemy as sa
 
 from monitor.config.sections import Config
 from monitor.kafka.bus import Bus
 from monitor.messages import Theme
+from monitor.model.tally_format import encode
 from monitor.operations.alerts import list_alerts
 from monitor.operations.forget import forget
 from monitor.operations.topic_results import results_on_topics
-from monitor.privacy.tombstones import Scope
+from monitor.privacy.tombstones import Scope, Tombstones
 from monitor.reviewing.forgetting import DataSubject
 from monitor.reviewing.settings import ReviewSettings
 from monitor.state.tables import State
+from monitor.tallying.builder import TallyBuilder
+from monitor.tallying.sighter import Sighter
+from monitor.tallying.sighting import Place
 from monitor.themes.stored import StoredThemes
-from tests.reviewing.replica import TOKEN
-from tests.reviewing.results import answer, make_alert
+from tests.reviewing.replica import TOKEN, on_sqlite
+from tests.reviewing.results import answer, make_alert, thumb
 from tests.reviewing.test_forget import everything_in
 from tests.support.basics import run_monitor, wait_for
 from tests.support.scripted_judge import ScriptedJudge, default_reply
 from tests.support.workers import Worker, write_config
+from tests.tallying.helpers import REDACTOR
 
 ANN = "ann@example.com"
 PLANTED = re.compile("zanzibar|quixotitis", re.IGNORECASE)
@@ -93,12 +100,12 @@ def test_no_word_of_a_forgotten_user_is_left_or_comes_back(apache, database_url,
 
     hers = [log(f"a-{n}", f"s-{n // 2}", ANN if n % 2 else None) for n in range(20)]
     others = [log(f"b-{n}", f"o-{n}", f"u-{n}", f"Where is parcel {n}?") for n in range(40)]
-    thumb = json.dumps({"trace_id": "t-a-0", "vote": -1, "comment": HER_WORDS}).encode()
+    vote = json.dumps({"trace_id": "t-a-0", "vote": -1, "comment": HER_WORDS}).encode()
     as_it_once_was = make_alert(
         id="old", app="shop", status="resolved", keywords=["quixotitis"], summary='"quixotitis"'
     )
     apache.create()
-    apache.send([*others[:20], *hers, *others[20:], thumb])
+    apache.send([*others[:20], *hers, *others[20:], vote])
     with ScriptedJudge(quoting_reply) as judge:
         with (
             Worker(configure(), "score", "watch", "review") as worker,
@@ -175,3 +182,33 @@ async def test_with_no_database_the_topics_give_her_sessions_results_and_words(a
         await state.load()
     assert (other.id, alert.examples, alert.keywords) == ("result-2", [], [])
     assert state.themes["scope/support"].themes == [other.theme] != [theme]
+
+
+@on_sqlite
+@pytest.mark.parametrize("subject", [DataSubject(Scope.USER, ANN), DataSubject(Scope.SESSION, "s")])
+async def test_thumbs_that_name_only_her_unjudged_answers_go(apache, replica, subject):
+    config = Config.model_validate({"kafka": apache.settings})
+    named = [{"record_id": "hers"}, {"trace_id": "t-hers"}, {"record_id": "his"}]
+    thumbs = [
+        thumb("down", number, app="shop", comment=f"Comment {number}.", **ids)
+        for number, ids in enumerate(named)
+    ]
+    sighter = Sighter(REDACTOR, ())
+    seen = [sighter.of_thumb(each, time.time(), Place("logs", 0, 0)) for each in thumbs]
+    examples = [{"result_id": "", "record_id": each.ids.record} for each in seen]
+    apache.create()
+    apache.send([log("hers", "s", ANN), log("his", "other", "bob")])
+    await replica.add(*thumbs, make_alert(signal="thumbs_down_rate", examples=examples))
+    async with Bus(config.kafka) as bus:
+        await bus.create_own_topics()
+    builder = TallyBuilder("shop", REDACTOR, Tombstones())
+    tallies = [tally for each in seen for tally in builder.build([each])]
+    apache.send(map(encode, tallies), apache.topic("tallies"))
+
+    report = await forget(config, replica.reviewing.database, subject)
+
+    assert report.deleted["feedback"] == 2
+    left = await replica.reviewing.database.read(everything_in)
+    assert re.findall(r"Comment \d", left) == ["Comment 2"]
+    alert = (await replica.api.get("/v1/alerts/alert-1")).json()
+    assert [each["record_id"] for each in alert["examples"]] == ["his"]
