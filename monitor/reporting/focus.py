@@ -58,6 +58,8 @@ class Focus:
             return Facet(QUESTION + key(self.signal.part), key(self.signal.choice or "yes"))
         if self.signal == FAIL:
             return FAILED
+        if self.signal.measure is Measure.THUMBS_DOWN:
+            return Facet("thumb", "down")
         flag = FLAGS.get(self.signal._replace(mirrored=False))
         return Facet("flag", flag) if flag else None
 

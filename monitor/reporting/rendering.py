@@ -36,6 +36,7 @@ def environment(link: Link, *folders: Path) -> jinja2.Environment:
         "explore": partial(charts.explore, link),
         "between": wording.between,
         "figures_of": wording.figures_of,
+        "group_in_words": wording.group_in_words,
         "harm_of": wording.harm_of,
         "marked_in_words": wording.marked_in_words,
         "sparkline": charts.sparkline,

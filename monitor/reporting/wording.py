@@ -8,6 +8,7 @@ from monitor.common.text import counted, one_line
 from monitor.messages import Impact
 from monitor.model.signals import FAIL
 from monitor.model.subjects import fault_of
+from monitor.reporting.breakdown import FacetGroup
 from monitor.reporting.counting import Count
 from monitor.reporting.focus import Focus, signal_of
 from monitor.reporting.period import Period, when
@@ -154,6 +155,13 @@ def marked_in_words(focus: Focus, subtotal: Subtotal) -> str:
     if not (focus.mark or focus.is_tallied):
         return f"{subtotal.results:,} judged"
     return f"{subtotal.failed:,} of {subtotal.results:,} {focus.marked_as}"
+
+
+def group_in_words(focus: Focus, group: FacetGroup) -> str:
+    """Give the count behind one row of an incident's tables."""
+    if group.is_cause:
+        return counted(group.now.failed, "failure")
+    return marked_in_words(focus, group.now) if group.now.results else "no longer seen"
 
 
 def count_in_words(count: Count) -> str:

@@ -33,7 +33,7 @@ class Facet(NamedTuple):
             return "tag", f"{self.dimension.removeprefix(TAG)}={self.value}"
         if self.dimension.startswith(QUESTION):
             return "answer", f"{self.dimension.removeprefix(QUESTION)}={self.value}"
-        return self.dimension, self.value
+        return "feedback" if self.dimension == "thumb" else self.dimension, self.value
 
 
 ANSWERS = Facet("answers")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from monitor.messages import Alert
+from monitor.model.signals import THUMBS_DOWN
 from monitor.store.alert_history import AlertHistory
 from monitor.store.facets import in_range
 
@@ -78,6 +79,11 @@ class ReportedIncident:
     def is_about_quality(self) -> bool:
         """Whether the answers changed as a whole, rather than the traffic, judge or budget."""
         return self.account.kind in ("drift", "low_quality") and not self.is_notice
+
+    @property
+    def is_about_thumbs(self) -> bool:
+        """Whether its examples are thumbs, which don't say if their answers were judged."""
+        return self.account.signal == THUMBS_DOWN.name
 
     @property
     def is_notice(self) -> bool:

@@ -6,9 +6,10 @@ from monitor.common.clock import DAY_SECONDS
 from monitor.messages import Impact
 from monitor.privacy.tombstones import Scope, Tombstones, hash_of
 from monitor.reporting.period import Period
-from monitor.reporting.stored import stored_report
+from monitor.reporting.report import incident_in_words
+from monitor.reporting.stored import stored_analysis, stored_report
 from monitor.reviewing.retention import drop_old
-from monitor.store import tombstones
+from monitor.store import incidents, tombstones
 from monitor.tallying.builder import TallyBuilder
 from monitor.tallying.sighter import Sighter
 from monitor.tallying.sighting import Place
@@ -104,3 +105,35 @@ async def test_a_forgotten_example_that_has_no_result_is_not_stored(replica):
     await replica.reviewing.database.write(tombstones.save, {hash_of(Scope.EXAMPLE, "r-9")})
     await replica.add(make_alert(signal="failed_call_rate", examples=[EXAMPLE]))
     assert "r-9" not in await read(replica, "incidents/alert-1")
+
+
+@on_sqlite
+async def test_a_thumbs_incident_shows_and_exports_the_answers_that_got_them(replica):
+    await replica.reviewing.add_tallies(traffic(answer))
+    await replica.add(*(results.answer(n, False, app="shop", input=f"Why {n}?") for n in (1, 2)))
+    down = results.thumb("down", 3, app="shop", record_id=results.answer(1).record.id)
+    seen = Sighter(REDACTOR, ()).of_thumb(down, at(3).timestamp(), Place("feedback", 0, 0))
+    builder = TallyBuilder("shop", REDACTOR, Tombstones())
+    await replica.reviewing.add_tallies(list(builder.build([seen])))
+    example = EXAMPLE | {"record_id": down.record_id}
+    await replica.add(down, make_alert(app="shop", signal="thumbs_down_rate", examples=[example]))
+    examples = words_of(section(await read(replica, "incidents/alert-1"), "examples"))
+    assert "Why 1?" in examples and "Why 2?" not in examples
+    cases = await read(replica, "cases.jsonl?incident=alert-1")
+    assert "Why 1?" in cases and "Why 2?" not in cases
+    assert "Record r-1 got a thumbs-down" in examples
+    assert "A thumbs-down: Record r-1" in await in_a_terminal(replica)
+
+
+@on_sqlite
+async def test_a_terminal_says_which_values_are_no_longer_seen(replica):
+    await replica.reviewing.add_tallies(traffic(lambda _: failed_call("gamma")))
+    await replica.add(make_alert(app="shop", signal="failed_call_rate"))
+    [beta] = [line for line in (await in_a_terminal(replica)).splitlines() if "beta" in line]
+    assert beta.endswith("no longer seen")
+
+
+async def in_a_terminal(replica):
+    database = replica.reviewing.database
+    incident = await database.read(incidents.find, "alert-1")
+    return incident_in_words(await database.read(stored_analysis, incident), None)
