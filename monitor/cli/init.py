@@ -71,7 +71,8 @@ def init(
     if logs and logs != "-":
         console().print(f"To see the records, run\n  monitor inspect {logs} --explain{option}")
     console().print(
-        "Next: set your brokers, topic and judge in the first, export OPENAI_API_KEY, and run\n"
+        f"Next: set your brokers, topic and judge in {config_path}, export OPENAI_API_KEY,"
+        " and run\n"
         f"  monitor check{option}\n  monitor run{option}"
     )
 

@@ -43,4 +43,5 @@ class AuditedFile:
         if self.verdict.error:
             console().print(f"error: {self.verdict.error}")
         if self.verdict.proposal:
-            console().print(advice_for(self.verdict.proposal, self._config.privacy))
+            present = self._config.intake.mapping
+            console().print(advice_for(self.verdict.proposal, present, self._config.privacy))

@@ -124,9 +124,8 @@ async def _check_kafka(
             for finding in _reading(topic, found, verdict):
                 yield finding
             if verdict.proposal:
-                yield Finding(
-                    FindingLevel.PASTE, "mapping", advice_for(verdict.proposal, config.privacy)
-                )
+                advice = advice_for(verdict.proposal, config.intake.mapping, config.privacy)
+                yield Finding(FindingLevel.PASTE, "mapping", advice)
             if found.judged:
                 yield _cost(found, config)
             if catch := _time_to_catch(found, config):

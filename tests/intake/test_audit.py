@@ -159,6 +159,14 @@ def test_a_path_that_matched_nothing_is_a_warning(tmp_path):
     assert "Warning: intake.mapping.context (hits) matched nothing" in done.stderr
 
 
+def test_a_mapping_for_a_second_app_does_not_replace_the_firsts(tmp_path):
+    config = tmp_path / "monitor.yaml"
+    config.write_text("intake: {mapping: {input: chat.said, output: chat.replied}}")
+    logs = write_lines(tmp_path, [{"t": {"in": ASKS, "out": SAYS}}])
+    assert "`OLD || NEW`" in run_here("inspect", logs, "-c", config).stderr
+    assert "||" not in run_here("inspect", logs).stderr
+
+
 def test_requests_alone_are_skipped_without_a_doubt(tmp_path):
     turns = [*ASKED, {"role": "assistant", "content": SAYS}, {"role": "user", "content": ASKS}]
     done = run_here("inspect", write_lines(tmp_path, [{"model": "m", "messages": turns}]))

@@ -45,7 +45,7 @@ alerts:
 
 http:
   port: 9750                    # /metrics, /healthz and /readyz
-  # token: ${MONITOR_TOKEN}     # also serves /v1, and the web pages
+  # token: ${MONITOR_HTTP__TOKEN}   # also serves /v1, and the web pages
 
 # For the web pages, install the `review` extra, set the token, and start the worker with
 # `monitor run --role score --role watch --role review`.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from monitor.common.text import one_line
 from monitor.intake.proposal.candidates import CandidateMapping, ProposedPath
+from monitor.intake.settings import MappingSettings
 from monitor.privacy.outbound import OutboundMask
 from monitor.privacy.settings import PrivacySettings
 
@@ -14,6 +15,7 @@ _EXAMPLE_CHARS = 60
 _MASKED_CHARS = 10_000  # Far beyond what is shown, so that no secret is cut before it is masked.
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_.()\[\]*-]*")
 _NOT_STRINGS = {"true", "false", "yes", "no", "on", "off", "null", "y", "n"}
+_KEEP_OTHER_PATHS = "If your present paths are for other logs, keep them, as in `OLD || NEW`."
 
 
 def mask_for(privacy: PrivacySettings) -> Mask | None:
@@ -21,8 +23,13 @@ def mask_for(privacy: PrivacySettings) -> Mask | None:
     return OutboundMask(privacy.patterns).text if privacy.include_text else None
 
 
-def advice_for(candidate: CandidateMapping, privacy: PrivacySettings) -> str:
+def advice_for(
+    candidate: CandidateMapping, present: MappingSettings, privacy: PrivacySettings
+) -> str:
+    """Offer a mapping. A worker has only one, so it must not just replace another app's paths."""
     heading = "This mapping reads a sample of the logs. Check it, and put it in monitor.yaml:"
+    if present.input or present.output:
+        heading = f"{_KEEP_OTHER_PATHS}\n{heading}"
     return f"\n{heading}\n\n{as_yaml(candidate, mask_for(privacy))}"
 
 
