@@ -33,9 +33,10 @@ async def run_worker(
     BoundedLabel.mask_with(OutboundMask(config.privacy.patterns).name)
     context = WorkerContext(config, stop or asyncio.Event())
     with first_error():
-        async with AsyncExitStack() as resources:
+        # The server closes first, so that no request meets a closed database or client.
+        async with AsyncExitStack() as resources, AsyncExitStack() as server:
             worker = Worker(context, roles)
-            await until(context.stop, worker.start(resources))
+            await until(context.stop, worker.start(resources, server))
             if not context.stop.is_set():
                 await worker.run(ready or asyncio.Event())
     log.info("stopped")
@@ -52,11 +53,11 @@ class Worker:
         self._running = False
         self._was_ready = False
 
-    async def start(self, resources: AsyncExitStack) -> None:
+    async def start(self, resources: AsyncExitStack, server: AsyncExitStack) -> None:
         """Serve the health checks first, since a service may take minutes to load its model."""
         context = self._context
         app = health_app(self._not_alive, self._not_ready, self._update_metrics)
-        await resources.enter_async_context(serving(app, context.config.http))
+        await server.enter_async_context(serving(app, context.config.http))
         routers: list[APIRouter] = []
         for service in self._services:
             await service.start(resources)

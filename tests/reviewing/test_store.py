@@ -6,8 +6,10 @@ import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+import httpx2
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -20,9 +22,10 @@ from monitor.errors import Unreachable, UsageError
 from monitor.messages import Review, Revision
 from monitor.reviewing import retention
 from monitor.store import tables
+from monitor.store.database import Database
 from monitor.store.reviews import history
 from monitor.worker.runtime import run_worker
-from tests.reviewing.replica import TOKEN, make_review, on_postgresql, on_sqlite
+from tests.reviewing.replica import TOKEN, endpoint, make_review, on_postgresql, on_sqlite
 from tests.support.basics import ROOT, eventually, free_port, make_record, make_result
 
 
@@ -278,3 +281,41 @@ async def test_an_unusable_database_is_named_without_its_password(start, tmp_pat
 async def test_the_role_refuses_to_start_without_a_token():
     with pytest.raises(UsageError, match=r"http\.token"):
         await run_worker(Config(), ["review"])
+
+
+async def test_a_stopping_worker_takes_no_request_once_its_database_is_closed(
+    tmp_path, monkeypatch
+):
+    port = free_port()
+    nowhere = f"127.0.0.1:{free_port()}"
+    sections = {
+        "kafka": {"bootstrap_servers": nowhere},
+        "judge": {"model": "unused", "base_url": f"http://{nowhere}"},
+        "http": {"token": TOKEN, "port": port},
+        "review": {
+            "database_url": f"sqlite:///{tmp_path}/monitor.db",
+            "memories": endpoint(f"http://{nowhere}"),
+        },
+    }
+    close = Database.aclose
+    statuses = []
+
+    async def status():
+        async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}) as web:
+            with suppress(httpx2.ConnectError):
+                return (await web.get(f"http://127.0.0.1:{port}/v1/results")).status_code
+
+    async def is_serving():
+        return worker.done() or await status() == 200
+
+    async def close_and_ask(database):
+        await close(database)
+        statuses.append(await status())
+
+    monkeypatch.setattr(Database, "aclose", close_and_ask)
+    stop = asyncio.Event()
+    worker = asyncio.create_task(run_worker(Config.model_validate(sections), ["review"], stop=stop))
+    await eventually(is_serving)
+    stop.set()
+    await worker
+    assert statuses == [None]
