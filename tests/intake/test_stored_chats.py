@@ -38,6 +38,7 @@ def halves(chat):
 
 STORES = {
     "bare lists": [turns(chat) for chat in CHATS],
+    "a field of turns": [{"messages": turns(chat)} for chat in CHATS],
     "turns with times": [{"messages": timed(chat)} for chat in CHATS],
     "listed in a document": [{"chats": [{"messages": turns(chat)} for chat in CHATS]}],
     "keyed by id": [{f"c{n}": {"messages": turns(chat)} for n, chat in enumerate(CHATS)}],
@@ -107,6 +108,14 @@ def test_a_chat_that_is_logged_as_it_grows_gives_each_reply_once(tmp_path):
 
 def test_one_earlier_reply_in_the_log_of_a_call_is_no_doubt(tmp_path):
     done = run_here("inspect", write_lines(tmp_path, [{"messages": turns(CHATS[0])}]))
+    assert (done.status, "Warning" in done.stderr) == (0, False)
+
+
+@pytest.mark.parametrize("examples", [1, 2])
+def test_the_examples_that_every_prompt_repeats_are_no_doubt(tmp_path, examples):
+    asked = [(f"Is bike {n} free?", f"Yes, bike {n} is free today.") for n in range(10)]
+    logs = [{"messages": turns([*CHATS[0][:examples], exchange])} for exchange in asked]
+    done = run_here("inspect", write_lines(tmp_path, logs))
     assert (done.status, "Warning" in done.stderr) == (0, False)
 
 

@@ -13,12 +13,14 @@ from monitor.messages import Record
 
 _REMEMBERED = 10_000
 _TIME_WORDS = frozenset({"time", "timestamp", "ts", "created"})
-_FEWEST_MISSED = 2  # In a call's log, one may be an example, or the turn before a restart.
+_FEWEST_MISSED = 2  # In all the logs of calls, one may be an example, or from before a restart.
 
 
 class TranscriptWatch:
     def __init__(self) -> None:
-        self._outputs: LRUCache[int, bool] = LRUCache(_REMEMBERED)
+        self._known: LRUCache[int, bool] = LRUCache(_REMEMBERED)
+        """The replies so far. A prompt's examples come with every call, and are missed once."""
+        self._missed = 0
 
     def doubts(self, call: Call, record: Record) -> list[Doubt]:
         """Doubt a transcript with no known user, or whose earlier answers were in no record."""
@@ -27,16 +29,18 @@ class TranscriptWatch:
             return []
         if not record.input and any(map(has_unknown_role, record.messages)):
             return [Doubt(DoubtKind.UNREAD_INPUT, path)]
-        self._outputs[hash(record.output)] = True
+        self._known[hash(record.output)] = True
         answers = [
-            turn.content
+            hash(turn.content)
             for turn, following in pairwise(record.messages)
             if turn.role == "assistant" and following.role == "user"
         ]
-        missed = [answer for answer in answers if hash(answer) not in self._outputs]
-        if not missed or hash(answers[-1]) in self._outputs:
+        missed = [answer for answer in answers if answer not in self._known]
+        self._known.update(dict.fromkeys(answers, True))
+        if not missed or missed[-1] != answers[-1]:
             return []
-        if len(missed) < _FEWEST_MISSED and not _is_a_stored_chat(call, path):
+        self._missed += len(missed)
+        if self._missed < _FEWEST_MISSED and not _is_a_stored_chat(call, path):
             return []
         return [Doubt(DoubtKind.EARLIER_REPLIES, path)]
 
