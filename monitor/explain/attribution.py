@@ -69,7 +69,8 @@ def described(
     onset: Onset, suspects: list[Slice], normal: Normal, signals: Iterable[Signal]
 ) -> Attribution:
     """Put a change into words. If it has suspects, it is measured in the first."""
-    change = debiased(onset.change, onset.rows)
+    sample = Sample.of(onset.rows, onset.change.signal, onset.change.where)
+    change = debiased(onset.change, sample)
     inside = [row for row in onset.rows if row.is_in(change.where)]
     also_moved = [
         signal.title
@@ -78,7 +79,8 @@ def described(
         and compare(normal, change.where, inside, signal).z_score >= _Z_SIGNAL
     ]
     details = f"Also moved: {', '.join(also_moved[:_MAX_ALSO_MOVED])}." if also_moved else ""
-    return Attribution(change, suspects, _headline(change, suspects, normal, onset.rows), details)
+    headline = _headline(change, suspects, normal, onset.rows, sample.size)
+    return Attribution(change, suspects, headline, details)
 
 
 def without_baseline(change: Change) -> Attribution:
@@ -128,7 +130,7 @@ def _led_by_fail_rate(change: Change, normal: Normal, inside: list[Observation])
 
 
 def _headline(
-    change: Change, suspects: list[Slice], normal: Normal, rows: list[Observation]
+    change: Change, suspects: list[Slice], normal: Normal, rows: list[Observation], size: int
 ) -> str:
     def named(where: Slice) -> str:
         return f"the new {where.title}" if normal.is_new(where) else where.title
@@ -141,7 +143,6 @@ def _headline(
             words += f", and on {others}"
     elif grown := find_grown_slice(normal, rows, change):
         words += f", because the mix of traffic moved toward {grown.title}"
-    size = Sample.of(rows, change.signal, change.where).size
     if 0 < size < _FEW_RESULTS:
         unit = "record" if change.signal.is_tallied else "result"
         words += f", going by the first {counted(size, unit)}"

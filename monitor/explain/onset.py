@@ -101,9 +101,8 @@ def _onset_at(
     return Onset(Change(signal, where, before, stretch.mean, since), rows[stretch.start :])
 
 
-def debiased(change: Change, rows: list[Observation]) -> Change:
+def debiased(change: Change, sample: Sample) -> Change:
     """Lower a first estimate: an alarm comes on a run of bad luck, which overstates the change."""
-    sample = Sample.of(rows, change.signal, change.where)
     if not sample.size:
         return change
     bias = _BIAS_ERRORS * math.sqrt(sample.variance / sample.effective_size)

@@ -26,8 +26,11 @@ def find_centres(vectors: Matrix, count: int) -> Matrix:
 
     Each clear kind of question has one. Varied traffic has no clear kinds, and gets all `count`.
     """
-    kinds = _kinds(vectors, count)
-    return _k_means(vectors, count) if kinds is None else kinds
+    pieces = _pieces(vectors, count)
+    kinds = clear_kinds(vectors, nearest(vectors, pieces), count)
+    if kinds is not None:
+        return kinds
+    return pieces if count >= _FEWEST_PIECES else _k_means(vectors, count)
 
 
 def adapt(vectors: Matrix, centres: Matrix, count: int) -> Matrix:
@@ -35,7 +38,8 @@ def adapt(vectors: Matrix, centres: Matrix, count: int) -> Matrix:
 
     The others stay exactly where they are, so their themes keep their baselines.
     """
-    kinds = _kinds(vectors, count)  # If there are such, a part of one is no candidate.
+    # If there are clear kinds, a part of one is no candidate.
+    kinds = clear_kinds(vectors, nearest(vectors, _pieces(vectors, count)), count)
     draw = np.random.default_rng(0)
     for _ in range(count):
         best = (vectors @ centres.T).max(axis=1)
@@ -53,9 +57,8 @@ def adapt(vectors: Matrix, centres: Matrix, count: int) -> Matrix:
     return centres
 
 
-def _kinds(vectors: Matrix, count: int) -> Matrix | None:
-    pieces = nearest(vectors, _k_means(vectors, max(count, _FEWEST_PIECES)))
-    return clear_kinds(vectors, pieces, count)
+def _pieces(vectors: Matrix, count: int) -> Matrix:
+    return _k_means(vectors, max(count, _FEWEST_PIECES))
 
 
 def _k_means(vectors: Matrix, count: int) -> Matrix:

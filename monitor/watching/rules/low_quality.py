@@ -97,7 +97,7 @@ class LowQuality(QualityRule):
             self.evidence.run_since, self.evidence.run_weight, self.evidence.run_level
         )
         onset = find_onset(app.window.observations, FAIL, WHOLE, self.limit, run)
-        change = debiased(onset.change, onset.rows)
+        change = debiased(onset.change, Sample.of(onset.rows, FAIL, WHOLE))
         rate = FAIL.in_words(change.after)
         headline = f"Fail rate is {rate}, above the limit of {FAIL.in_words(self.limit)}."
         drift = _drift_behind_it(app)

@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = 100
 
 
 class _Written(NamedTuple):
-    """What decides when a row is next written. The row itself takes a hundred times the memory."""
+    """What decides when a row is next written. Keeping the row would hold all its figures."""
 
     at: datetime
     hold: str | None
@@ -41,13 +41,13 @@ class _Written(NamedTuple):
     def of(cls, row: ReleaseRow) -> "_Written":
         release = row.release
         return cls(
-            row.at,
-            row.hold,
-            row.is_listed,
-            release.verdict,
-            release.status,
-            release.results,
-            release.last_seen_at,
+            at=row.at,
+            hold=row.hold,
+            is_listed=row.is_listed,
+            verdict=release.verdict,
+            status=release.status,
+            results=release.results,
+            last_seen_at=release.last_seen_at,
         )
 
 
