@@ -252,6 +252,14 @@ def found_under(path: str, items: list[Item]) -> list[Item]:
     return add_origins(items, {"output": path})
 
 
+def respell_origins(items: list[Item], spellings: dict[str, str]) -> None:
+    """Replace the first name of each path that a field came from."""
+    for call in calls_among(items):
+        for part, path in call.origins.items():
+            name, dot, rest = (path, "", "") if path in spellings else path.partition(".")
+            call.origins[part] = spellings.get(name, name) + dot + rest
+
+
 def add_source(items: list[Item], logged: Any) -> list[Item]:
     """Note the logged value that each call came from, unless one closer to it is known."""
     for call in attempts_among(items):

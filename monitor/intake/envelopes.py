@@ -4,13 +4,22 @@ import base64
 from typing import Any, NamedTuple
 
 from monitor.errors import RecordError
-from monitor.intake.calls import NO_USAGE, Labels, found_under, skip
+from monitor.intake.calls import NO_USAGE, Labels, found_under, respell_origins, skip
 from monitor.intake.fields.details import details_of
 from monitor.intake.fields.names import INPUT_NAMES, is_output
 from monitor.intake.log_lines import read_line
 from monitor.intake.parsed import ParsedLog, Read, ambiguous, unrecognised
 from monitor.intake.skips import SkipReason
-from monitor.intake.values import Fields, by_plain_name, dig, first, label, parse_json, unpacked
+from monitor.intake.values import (
+    Fields,
+    by_plain_name,
+    dig,
+    first,
+    label,
+    parse_json,
+    spellings_of,
+    unpacked,
+)
 
 
 class _Shipper(NamedTuple):
@@ -97,6 +106,7 @@ def wrapper(fields: Fields, read: Read) -> ParsedLog | None:
         if len(found.items) > 1:
             details.usage = NO_USAGE  # It is the whole batch's.
         details.add_to(found_under(name, found.items))
+        respell_origins(found.items, spellings_of(fields))
         return found.inside(shipper.name if shipper else name, Labels())
     if shipper is None:
         return None

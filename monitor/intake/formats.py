@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from monitor.errors import RecordError
-from monitor.intake.calls import Item, Labels, add_labels, skip
+from monitor.intake.calls import Item, Labels, add_labels, respell_origins, skip
 from monitor.intake.containers import turn_lines
 from monitor.intake.containers.span_list import is_span
 from monitor.intake.fields.names import is_input
@@ -85,7 +85,7 @@ def recognise(
         return ParsedLog("stream", read_reply(value) or skip(SkipReason.NO_OUTPUT))
     found = nested.stored_chat(value) or flat.read({"messages": value}, read)
     if found:
-        flat.respell_origins(found.items, {"messages": "@"})
+        respell_origins(found.items, {"messages": "@"})
     return found
 
 

@@ -15,6 +15,7 @@ from monitor.intake.calls import (
     add_source,
     calls_among,
     leading_call,
+    respell_origins,
     skip,
 )
 from monitor.intake.fields import texts
@@ -37,7 +38,15 @@ from monitor.intake.providers.usage import usage_in
 from monitor.intake.settings import DateOrder, MappingSettings
 from monitor.intake.skips import SkipReason, skipped
 from monitor.intake.times import parse_timestamp
-from monitor.intake.values import Fields, as_list, by_plain_name, plain_name, text, unpacked
+from monitor.intake.values import (
+    Fields,
+    as_list,
+    by_plain_name,
+    plain_name,
+    spellings_of,
+    text,
+    unpacked,
+)
 from monitor.messages import USAGE_FIELDS, Record
 
 _TEXTS = ("input", "output", "messages")
@@ -105,7 +114,7 @@ class FieldMapping:
         if found is None:
             return None
         if isinstance(logged, dict):
-            flat.respell_origins(found.items, {plain_name(name): name for name in logged})
+            respell_origins(found.items, spellings_of(logged))
         for call in calls_among(found.items):
             call.is_mapped = True
             call.origins |= {key: path.expression for key, path in self._texts.items()}

@@ -209,5 +209,10 @@ def plain_names(spaced: str) -> tuple[str, ...]:
     return tuple(map(plain_name, spaced.split()))
 
 
+def spellings_of(fields: Fields) -> dict[str, str]:
+    """Give each field's name as it was logged, by its plain name."""
+    return {plain_name(name): name for name in fields}
+
+
 def by_plain_name(fields: Fields) -> Fields:
     return {plain_name(name): value for name, value in fields.items()}

@@ -181,6 +181,15 @@ def test_explain_says_where_fields_came_from_and_what_was_left(tmp_path):
     assert unread == "  desk.remark  # Write to [EMAIL] about it\n"
 
 
+@pytest.mark.parametrize("holder", ["turn", "payload", "Last_Turn"])
+def test_explain_spells_the_fields_around_a_nested_record_as_they_were_logged(tmp_path, holder):
+    row = {"Session_Id": "s1", holder: PAIR}
+    done = run_here("inspect", write_lines(tmp_path, [row]), "--explain")
+    lines = [line.split() for line in done.stderr.splitlines()]
+    assert ["session_id", "Session_Id"] in lines
+    assert ["output", f"{holder}.answer"] in lines
+
+
 def test_explain_names_the_mapped_one_of_two_fields_with_the_same_words(tmp_path):
     config = tmp_path / "monitor.yaml"
     config.write_text("intake: {mapping: {records: '{role: who, content: said, session_id: n}'}}")

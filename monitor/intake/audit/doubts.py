@@ -44,7 +44,8 @@ _WORDING = {
     " intake.mapping.records.",
     DoubtKind.LIKE_STEPS: "the field {path} seems to name one step of a request, so these"
     " may be its inner steps. Keep only the answers with intake.mapping.where.",
-    DoubtKind.UNMATCHED_PATH: "{path} matched nothing. Correct the path, or remove it.",
+    DoubtKind.UNMATCHED_PATH: "{path} matched nothing."
+    " Correct or remove the path, unless it is for logs of another kind.",
 }
 
 

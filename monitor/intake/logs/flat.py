@@ -17,6 +17,7 @@ from monitor.intake.calls import (
     add_usage,
     calls_among,
     leading_call,
+    respell_origins,
     said,
     skip,
 )
@@ -37,6 +38,7 @@ from monitor.intake.values import (
     first,
     plain_name,
     plain_names,
+    spellings_of,
     text,
     unpacked_list,
 )
@@ -56,20 +58,12 @@ def read(fields: Fields, _: Read) -> ParsedLog | None:
     spellings = dict(zip(named, fields, strict=False))
     if len(named) < len(fields):
         _refuse_twins(fields)
-        spellings = {plain_name(name): name for name in fields}
+        spellings = spellings_of(fields)
     found = read_named(named, read_body(fields))
     if found is None:
         return None
     respell_origins(found.items, spellings)
     return ParsedLog(found.format, add_source(found.items, fields))
-
-
-def respell_origins(items: list[Item], spellings: dict[str, str]) -> None:
-    """Replace the first name of each path that a field came from."""
-    for call in calls_among(items):
-        for field, path in call.origins.items():
-            name, dot, rest = (path, "", "") if path in spellings else path.partition(".")
-            call.origins[field] = spellings.get(name, name) + dot + rest
 
 
 def read_named(named: Fields, items: list[Item] | None = None) -> ParsedLog | None:

@@ -18,6 +18,7 @@ from monitor.intake.calls import (
     add_source,
     calls_among,
     found_under,
+    respell_origins,
 )
 from monitor.intake.fields.details import Details, details_of
 from monitor.intake.fields.names import is_input, is_output
@@ -29,7 +30,7 @@ from monitor.intake.providers.requests import conversation
 from monitor.intake.providers.turns import read_linked_turns, read_turns
 from monitor.intake.skips import SkipReason, skipped
 from monitor.intake.times import is_time_of_day, looks_like_a_date, nanoseconds
-from monitor.intake.values import Fields, as_object, by_plain_name, plain_name
+from monitor.intake.values import Fields, as_object, by_plain_name, plain_name, spellings_of
 from monitor.messages import Turn
 
 # What such a field holds went into an answer, or was made on the way to one.
@@ -67,6 +68,7 @@ def read(fields: Fields, read_inner: Read) -> ParsedLog | None:
     if len(reading.items) > 1:
         details.usage = NO_USAGE  # It is that of them all.
     details.add_to(found_under(name, reading.items))
+    respell_origins(reading.items, spellings_of(fields))
     return ParsedLog(f"{reading.format}, nested", reading.items, reading.traces)
 
 
