@@ -9,6 +9,7 @@ from monitor.model.signals import FAIL
 from monitor.model.slices import Slice
 
 _MIN_CAUSED = 3  # The fewest failures with one cause that are worth a sentence.
+_GROWTH_ERRORS = 2.5  # With fewer standard errors, some cause or other grows by chance.
 _MIN_EARLIER = 10  # With fewer results before the change, nothing is said to have grown.
 # A surge is by this factor, so many standard errors, and so large a share of the traffic.
 _SURGE_FACTOR = 2
@@ -36,11 +37,14 @@ def grown_cause(before: list[Asked], during: list[Asked]) -> str | None:
         return now[cause] / len(during) - usual
 
     cause = max(now, key=growth)
-    if now[cause] < _MIN_CAUSED or growth(cause) <= 0:
+    if now[cause] < _MIN_CAUSED:
         return None
     if not has_past:
         failures = sum(1 for row in during if row.failure)
         return f'The commonest cause is "{cause}": {now[cause]:,} of {failures:,} failures.'
+    error = _error_of_growth(then[cause] + now[cause], len(before), len(during))
+    if growth(cause) < _GROWTH_ERRORS * error:
+        return None
     return (
         f'The cause that grew most is "{cause}": {now[cause]:,} of {len(during):,} results,'
         f" against {then[cause]:,} of {len(before):,} before."
@@ -57,8 +61,7 @@ def surged_theme(before: list[Asked], during: list[Asked]) -> str | None:
         earlier = len(before) - first
         usual = then[theme] / earlier
         share = now[theme] / now.total()
-        pooled = (then[theme] + now[theme]) / (earlier + now.total())
-        error = math.sqrt(pooled * (1 / earlier + 1 / now.total()))
+        error = _error_of_growth(then[theme] + now[theme], earlier, now.total())
         if share - usual >= max((_SURGE_FACTOR - 1) * usual, _SURGE_ERRORS * error, _SURGE_POINTS):
             surges.append(_Surge(share - usual, theme, usual, share))
     if not surges:
@@ -69,6 +72,12 @@ def surged_theme(before: list[Asked], during: list[Asked]) -> str | None:
         f" to {FAIL.in_words(surge.share)} of the traffic,"
         " so it may be the questions that changed rather than the answers."
     )
+
+
+def _error_of_growth(count: int, before: int, during: int) -> float:
+    """Return the standard error of the change in a share, given its count over both periods."""
+    pooled = count / (before + during)
+    return math.sqrt(pooled * (1 / before + 1 / during))
 
 
 def _themes(rows: list[Asked]) -> Counter[Slice]:

@@ -21,6 +21,10 @@ def test_the_only_cause_is_shown_by_the_share_that_grew():
     assert sentence.endswith('"invented fact": 5 of 8 results, against 111 of 2,000 before.')
 
 
+def test_a_cause_that_grew_no_more_than_chance_allows_is_not_named():
+    assert grown_cause(asked(473, 34), asked(14, 3)) is None
+
+
 def test_a_keyword_is_counted_from_the_incidents_start():
     rows = []
     for number in range(60):
