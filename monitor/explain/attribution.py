@@ -145,5 +145,5 @@ def _headline(
         words += f", because the mix of traffic moved toward {grown.title}"
     if 0 < size < _FEW_RESULTS:
         unit = "record" if change.signal.is_tallied else "result"
-        words += f", going by the first {counted(size, unit)}"
+        words += f", as estimated from the first {counted(size, unit)}"
     return f"{words[0].upper()}{words[1:]}."

@@ -323,5 +323,5 @@ def test_a_model_that_gets_one_theme_wrong_is_the_incident_and_the_theme_only_a_
 @pytest.mark.parametrize(("fail_rate", "is_rough"), [(1.0, True), (0.2, False)])
 def test_a_headline_says_when_its_level_rests_on_few_results(fail_rate, is_rough):
     [page] = pages(alerts_of(Event(FIRST, fail_rate=fail_rate), count=SECOND))
-    assert page.headline.endswith(f"going by the first {page.impact.results} results.") == is_rough
-    assert ("going by" in page.headline) == is_rough
+    assert page.headline.endswith(f"from the first {page.impact.results} results.") == is_rough
+    assert ("estimated" in page.headline) == is_rough

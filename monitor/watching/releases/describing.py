@@ -119,7 +119,7 @@ def _wait_in_words(
     if judgement.fail_rate is None and trial.is_alone and trial.results:
         return "The app has too few earlier results under this rubric and judge to give a level."
     if judgement.fail_rate is None:
-        return "A verdict needs judged results of both sides, usually a few hundred."
+        return "A verdict needs judged results of both sides, and a pass needs hundreds or more."
     if needed is None:
         return "More results alone are unlikely to decide it."
     time = f", which takes about {_roughly(seconds)}" if seconds else ""

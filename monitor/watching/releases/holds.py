@@ -6,8 +6,9 @@ from monitor.model.slices import slice_of
 
 def unseen(app: str, tag: str, value: str) -> Release:
     summary = (
-        f"This app has not been seen to ship {slice_of(tag, value).title}. It must be logged as the"
-        " model or as a tag in alerts.drift.tags, beside or after another value."
+        f"This app has not been seen to ship {slice_of(tag, value).title}. Check the app's name,"
+        " and that the release is logged as the model or as a tag in alerts.drift.tags, beside or"
+        " after another value."
     )
     return Release(app=app, tag=tag, value=value, verdict="undecided", summary=summary)
 
