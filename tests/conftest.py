@@ -1,7 +1,13 @@
+import os
+import sys
 from contextlib import closing
 
 import pytest
 from hypothesis import settings
+
+# The tests start hundreds of processes, which would otherwise each compile all the source.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 pytest.register_assert_rewrite("tests.support")
 

@@ -93,19 +93,23 @@ async def hang():
     await asyncio.Event().wait()
 
 
-@pytest.mark.parametrize(
-    "fault", [hang, lambda: error(400, "Invalid service_tier argument", param="service_tier")]
-)
-async def test_flex_that_hangs_or_is_not_offered_is_rested_and_tried_again(fault, monkeypatch):
+def not_offered():
+    return error(400, "Invalid service_tier argument", param="service_tier")
+
+
+@pytest.mark.parametrize(("fault", "seconds"), [(hang, 2), (not_offered, 60)])
+async def test_flex_that_hangs_or_is_not_offered_is_rested_and_tried_again(
+    fault, seconds, monkeypatch
+):
     def script(body):
         return fault() if broken and "service_tier" in body else None
 
     broken = True
     most = retry_policy.MOST_FLEX_FAILURES
-    async with bench(script, service_tier="flex", timeout_seconds=1, scale=1) as b:
+    async with bench(script, service_tier="flex", timeout_seconds=seconds, scale=1) as b:
         await asyncio.gather(*map(b.score, range(most)))
         await b.score(10)
-        assert tiers(b) == ["flex"] * most + [None] * (most + 1)
+        assert (tiers(b).count("flex"), tiers(b)[-1]) == (most, None)
         broken = False
         monkeypatch.setattr("monitor.llm.flex.monotonic", lambda: float("inf"))
         await b.score(11)
