@@ -66,6 +66,7 @@ def kept(folder, command, **env):
     ],
     ids=["bad config", "killed", "ended", "missing", "hung", "not polling", "leaking"],
 )
+@pytest.mark.slow
 def test_the_container_outlives_the_worker_and_starts_it_again(tmp_path, command, env, problem):
     with kept(tmp_path, command, **env) as log:
         wait_for(lambda: log().count(problem) >= 2)

@@ -12,6 +12,8 @@ from monitor.judging.local.model import LocalModel
 from monitor.judging.local.network import MAX_PROMPT_TOKENS
 from tests.support.basics import make_record
 
+pytestmark = pytest.mark.slow
+
 POLICY = "Unused items can be returned within 30 days. Refunds reach your card in five days."
 TRUE = "You can return unused items within 30 days."
 INVENTED = "Every return also earns a $50 voucher."
@@ -90,7 +92,6 @@ async def test_a_long_output_is_flagged_and_its_likeliest_invention_still_judged
     assert INVENTED in support.feedback
 
 
-@pytest.mark.slow
 async def test_a_huge_record_costs_a_bounded_number_of_tokens(model, monkeypatch):
     monkeypatch.setattr(
         model._network, "answers", lambda prompts: [Chances(0.1, 0.1)] * len(prompts)

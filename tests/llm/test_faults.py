@@ -61,6 +61,7 @@ async def test_a_20_second_outage_costs_few_calls_and_no_record(fault):
 @pytest.mark.parametrize(
     "nonsense", [lambda: "Sure, I can help!", lambda: "", lambda: verdict(other=5)]
 )
+@pytest.mark.slow
 async def test_a_judge_that_answers_nonsense_is_waited_out_after_one_round(nonsense, records):
     down = True
     async with bench(lambda _: nonsense() if down else None, scale=0.05) as b:
@@ -169,6 +170,7 @@ async def test_a_closed_port_is_named():
 
 @pytest.mark.parametrize("others", [0, 200])
 @pytest.mark.parametrize("fault", [lambda: error(500, "poison"), lambda: error(403), hang])
+@pytest.mark.slow
 async def test_a_record_that_always_breaks_the_judge_is_set_aside(fault, others):
     async with bench(
         lambda body: fault() if "poison" in str(body) else None,

@@ -12,6 +12,8 @@ from tests.watching.traffic import (
     watch,
 )
 
+pytestmark = pytest.mark.slow
+
 LATER = START + timedelta(days=10)
 HOUR = timedelta(hours=1)
 

@@ -6,6 +6,8 @@ import pytest
 from tests.support.basics import run_monitor
 from tests.watching.traffic import START, Phase, as_result, simulate
 
+pytestmark = pytest.mark.slow
+
 OPTIONAL = {"source", "checks", "origin", "sampling", "critical", "refused", "output_length"}
 SWITCH = Phase(600), Phase(200, 0.7, models={"<script>&\x01\uffff": 1})
 

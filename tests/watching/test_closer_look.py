@@ -24,6 +24,8 @@ from tests.support.basics import make_record, make_result
 from tests.watching.looks import APP, Loop
 from tests.watching.traffic import START, Phase, restarted
 
+pytestmark = pytest.mark.slow
+
 CLOSER, PER_DAY = {"rate": 0.05, "closer_look": {}}, 40_000
 LIMITS, EVERYTHING, NOON = Limits(1.0, 0.25), Raise(rate=1), START + timedelta(hours=12)
 

@@ -19,6 +19,8 @@ from tests.watching.traffic import (
     without_feedback,
 )
 
+pytestmark = pytest.mark.slow
+
 NORMAL = Phase(1500, 0.04)
 BAD = Phase(1500, 0.26)
 
@@ -51,7 +53,6 @@ def test_the_resolution_has_the_true_figures_and_a_sign_of_recovery_comes_first(
     assert f"fail rate was {ended.during:.0%}" in ended.summary and "For 1" in ended.summary
 
 
-@pytest.mark.slow
 def test_a_first_estimate_is_not_too_high_on_average():
     firsts = [story(Phase(400, 0.04), Phase(150, 0.26), seed=seed) for seed in range(60)]
     estimates = [alerts[0].current for alerts in firsts if alerts and not alerts[0].suspects]
@@ -86,13 +87,11 @@ def test_a_rollback_of_the_bad_model_is_a_sign_of_recovery():
     assert openings(alerts) == ["It is recovering", "The suspect has no traffic any more"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("turns", [1, 8])
 def test_a_steady_incident_has_no_updates(turns):
     assert len(story(NORMAL, BAD.then(8000), turns=turns)) == 1
 
 
-@pytest.mark.slow
 def test_there_are_three_updates_an_hour_at_most_and_the_rest_wait():
     swings = [Phase(300, 0.9), Phase(80, 0.04)] * 8
     alerts = story(NORMAL, BAD.then(300), *swings, Phase(3000, 0.9), per_day=50_000)

@@ -9,6 +9,8 @@ from tests.watching.test_canaries import rounds
 from tests.watching.test_heartbeats import beat, run, story
 from tests.watching.traffic import Phase, make_watcher, restarted, simulate, watch
 
+pytestmark = pytest.mark.slow
+
 NORMAL = Phase(1500)
 INCIDENTS = {
     "fail rate": {"fail_rate": 0.3},

@@ -21,6 +21,8 @@ from tests.watching.traffic import (
     without_feedback,
 )
 
+pytestmark = pytest.mark.slow
+
 FIRST, SECOND, END = 1000, 1400, 1800
 M1, M2, M5 = ({"model": name} for name in ("m-1", "m-2", "m-5"))
 R2, R3 = ({"release": name} for name in ("r2", "r3"))
@@ -214,7 +216,6 @@ def test_the_impact_and_the_duration_are_the_faults_own():
     assert [at(ended.started_at), at(ended.ended_at)] == pytest.approx([FIRST, 1750], abs=50)
 
 
-@pytest.mark.slow
 def test_a_samples_impact_has_an_interval_that_mostly_holds_the_truth():
     outcomes = [(ended, failed) for ended, failed in map(sampled_impact, range(6)) if ended]
     assert sum(holds(ended.impact.failed_outputs, failed) for ended, failed in outcomes) >= 4
@@ -236,7 +237,6 @@ EVENTS = st.builds(
 )
 
 
-@pytest.mark.slow
 @settings(max_examples=10)
 @given(
     events=st.lists(EVENTS, min_size=2, max_size=6),

@@ -92,6 +92,7 @@ def test_every_measure_counts(changes, name, severity):
 
 
 @pytest.mark.parametrize(("latency", "limit"), [(2.6, 1.5), (7.0, None), (7.0, 5)])
+@pytest.mark.slow
 def test_a_slower_release_is_cleared_within_its_limit(latency, limit):
     old = Side(0.5, latency=2.0)
     stream, watch = started(old=old, releases={"max_latency_ratio": limit})
@@ -113,6 +114,7 @@ def test_a_release_that_is_better_overall_names_the_subset_where_it_is_worse():
 
 @pytest.mark.parametrize(("extra", "verdict"), [(0, "no_worse"), (0.15, "worse")])
 @pytest.mark.parametrize("hard_share", [0.1, 0.7])
+@pytest.mark.slow
 def test_like_is_compared_with_like(hard_share, extra, verdict):
     old = Side(0.5, languages={"en": (0.6, 0.03), "de": (0.4, 0.35)})
     languages = {"en": (1 - hard_share, 0.03 + extra), "de": (hard_share, 0.35 + extra)}
@@ -135,6 +137,7 @@ def test_traffic_that_the_baseline_never_gets_is_not_compared(tag, ignored, verd
 
 
 @pytest.mark.parametrize(("fail_rate", "verdict"), [(0.1, "no_worse"), (0.3, "worse")])
+@pytest.mark.slow
 def test_a_release_that_took_all_the_traffic_is_held_to_the_past(fail_rate, verdict):
     stream = Stream(1, seconds_apart=40)
     watch = Watch().add(stream.of(5000, v1=OLD)).add(stream.of(2000, v2=Side(1, fail_rate)))

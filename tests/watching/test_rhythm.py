@@ -25,6 +25,8 @@ from tests.watching.rhythms import (
 )
 from tests.watching.traffic import make_watcher, restarted, watch
 
+pytestmark = pytest.mark.slow
+
 DAY, WEEK, PER_DAY = 24, 168, 600
 KINDS = ("low_quality", "drift")
 BAD_NIGHTS = Shape(lambda hour: 0.2 if is_night(hour) else 0.04)
@@ -66,7 +68,6 @@ def test_a_bad_night_pages_once_and_is_announced_once():
     assert watcher.firing() == []
 
 
-@pytest.mark.slow
 def test_a_lasting_rise_is_measured_from_the_hour_and_is_never_learnt():
     watcher, start = learnt()[0], WEEK + 12
     alerts = run(watcher, BAD_NIGHTS.plus(0.1, start), start, start + 5 * WEEK, per_day=300)
@@ -78,7 +79,6 @@ def test_a_lasting_rise_is_measured_from_the_hour_and_is_never_learnt():
     assert (expected(watcher, 2), expected(watcher, 12)) == pytest.approx((0.2, 0.04), abs=0.03)
 
 
-@pytest.mark.slow
 def test_a_lasting_rise_that_one_day_could_hide_still_pages():
     shape, start = RANDOM_DAYS.but(spread=0.03), 3 * WEEK
     watcher, _ = learnt(shape, 0, start, 400)
@@ -246,7 +246,6 @@ def test_a_restart_changes_nothing():
     assert successor.app("support").judgings == watcher.app("support").judgings
 
 
-@pytest.mark.slow
 def test_an_alert_does_not_resolve_while_light_traffic_stays_bad():
     watcher, _ = learnt(OFFICE, 0, 3 * WEEK, 300)
     alerts = run(watcher, OFFICE.plus(0.1, 3 * WEEK), 3 * WEEK, 6 * WEEK, 300)
